@@ -1,0 +1,47 @@
+#pragma once
+
+#include <linreg/export.h>
+
+#include <memory>
+#include <string>
+
+namespace linreg {
+
+/// Where a call runs. A Device owns the GPU handles and workspaces that its calls need, and frees them when its last
+/// copy goes, so keep one for repeated calls. Threads may share a Device: each call borrows its own workspace.
+class LINREG_API Device {
+ public:
+  /// As `automatic()`, with workspaces that all default Devices share and that last as long as the process.
+  Device() = default;
+
+  /// The GPU that holds X. For X on the host, the CPU, unless the job is large and wide enough to repay the trip.
+  [[nodiscard]] static Device automatic();
+
+  /// `threads` OpenMP threads at most; 0 means OpenMP's own default.
+  [[nodiscard]] static Device cpu(int threads = 0);
+
+  /// GPU `index`. All work is queued on `stream`, a `cudaStream_t` that is borrowed and must outlive the Device's
+  /// calls. Every call waits for the stream before it returns. Throws Error, with the reason, if the GPU is unusable.
+  [[nodiscard]] static Device cuda(int index = 0, void* stream = nullptr);
+
+  /// For people: "NVIDIA H100 80GB HBM3", or "2 threads, AVX2".
+  [[nodiscard]] std::string description() const;
+
+ private:
+  friend class Lease;
+  struct State;
+  explicit Device(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  [[nodiscard]] State& state() const;
+
+  std::shared_ptr<State> state_;
+};
+
+enum class DeviceKind { cpu, cuda };
+
+/// "cpu" or "cuda".
+constexpr const char* name_of(DeviceKind kind) { return kind == DeviceKind::cpu ? "cpu" : "cuda"; }
+
+/// The library's version, as "major.minor.patch".
+[[nodiscard]] LINREG_API const char* version();
+
+}  // namespace linreg

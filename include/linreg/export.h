@@ -1,0 +1,3 @@
+#pragma once
+
+#define LINREG_API __attribute__((visibility("default")))

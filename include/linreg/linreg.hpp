@@ -1,0 +1,16 @@
+/// linreg: least squares, ridge and gradient descent on CPUs and NVIDIA GPUs.
+///
+/// Names come from the mathematics. X has n rows and d columns, and y holds k targets. w are the coefficients and
+/// b the intercept; "weights" (s) are always sample weights. r = Xw + b - y is the residual, and G = X^T X the
+/// Gram matrix.
+///
+/// No call changes or keeps its input, prints or exits. Separate calls are safe from separate threads. The same
+/// call on the same device and thread count gives the same bits.
+#pragma once
+
+#include <linreg/descent.hpp>
+#include <linreg/device.hpp>
+#include <linreg/error.hpp>
+#include <linreg/fit.hpp>
+#include <linreg/matrix_view.hpp>
+#include <linreg/model.hpp>

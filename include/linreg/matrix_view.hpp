@@ -1,0 +1,108 @@
+#pragma once
+
+#include <linreg/error.hpp>
+
+#include <concepts>
+#include <cstdint>
+#include <iterator>
+#include <type_traits>
+
+namespace linreg {
+
+using Index = std::int64_t;
+
+enum class ElementType { f32, f64 };
+enum class Memory { host, device };
+
+template <class T>
+concept Element = std::same_as<std::remove_const_t<T>, float> || std::same_as<std::remove_const_t<T>, double>;
+
+template <Element T>
+inline constexpr ElementType element_type = sizeof(T) == sizeof(float) ? ElementType::f32 : ElementType::f64;
+
+/// The size of one element in bytes.
+constexpr Index size_of(ElementType type) { return type == ElementType::f32 ? 4 : 8; }
+
+/// A matrix that the caller owns. Element (i, j) lies `i * row_stride + j * col_stride` elements after `data`.
+///
+/// A view runs at full speed when either stride is 1, at any address aligned to its element. Other strides, zero
+/// and negative ones included, give the same answer more slowly.
+struct MatrixView {
+  const void* data = nullptr;
+  ElementType type = ElementType::f64;
+  Memory memory = Memory::host;
+  Index rows = 0;
+  Index cols = 0;
+  Index row_stride = 0;
+  Index col_stride = 0;
+
+  /// `count` rows from `first` on. Throws Error if they are not all inside.
+  [[nodiscard]] MatrixView slice_rows(Index first, Index count) const {
+    return {address(first, count, rows, row_stride), type, memory, count, cols, row_stride, col_stride};
+  }
+  /// `count` columns from `first` on. Throws Error if they are not all inside.
+  [[nodiscard]] MatrixView slice_cols(Index first, Index count) const {
+    return {address(first, count, cols, col_stride), type, memory, rows, count, row_stride, col_stride};
+  }
+
+ private:
+  [[nodiscard]] const void* address(Index first, Index count, Index extent, Index stride) const {
+    if (first < 0 || count < 0 || first > extent || count > extent - first) {
+      throw Error(ErrorCode::invalid_argument, "a slice of " + std::to_string(count) + " from " +
+                                                   std::to_string(first) + " lies outside an extent of " +
+                                                   std::to_string(extent));
+    }
+    return data == nullptr ? nullptr : static_cast<const char*>(data) + first * stride * size_of(type);
+  }
+};
+
+/// A view that may be written through. The functions below return one for a pointer that is not const.
+struct OutputView : MatrixView {
+  OutputView(void* first, ElementType element, Memory where, Index n, Index m, Index row_step, Index col_step)
+      : MatrixView{first, element, where, n, m, row_step, col_step} {}
+
+  [[nodiscard]] void* writable() const { return const_cast<void*>(data); }
+  [[nodiscard]] OutputView slice_rows(Index first, Index count) const {
+    return OutputView(MatrixView::slice_rows(first, count));
+  }
+  [[nodiscard]] OutputView slice_cols(Index first, Index count) const {
+    return OutputView(MatrixView::slice_cols(first, count));
+  }
+
+ private:
+  explicit OutputView(const MatrixView& view) : MatrixView(view) {}
+};
+
+template <Element T>
+using ViewOf = std::conditional_t<std::is_const_v<T>, MatrixView, OutputView>;
+
+template <Element T>
+ViewOf<T> strided(T* data, Index rows, Index cols, Index row_stride, Index col_stride, Memory memory = Memory::host) {
+  return {data, element_type<T>, memory, rows, cols, row_stride, col_stride};
+}
+
+/// C order: the elements of a row are neighbours.
+template <Element T>
+ViewOf<T> row_major(T* data, Index rows, Index cols, Memory memory = Memory::host) {
+  return strided(data, rows, cols, cols, 1, memory);
+}
+
+/// Fortran order: the elements of a column are neighbours.
+template <Element T>
+ViewOf<T> col_major(T* data, Index rows, Index cols, Memory memory = Memory::host) {
+  return strided(data, rows, cols, 1, rows, memory);
+}
+
+/// One column.
+template <Element T>
+ViewOf<T> column(T* data, Index rows, Memory memory = Memory::host) {
+  return col_major(data, rows, 1, memory);
+}
+
+/// One column, from a contiguous container in host memory.
+template <class Container>
+auto column(Container& values) -> decltype(column(std::data(values), 0)) {
+  return column(std::data(values), static_cast<Index>(std::size(values)));
+}
+
+}  // namespace linreg

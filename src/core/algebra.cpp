@@ -1,0 +1,55 @@
+#include "core/algebra.hpp"
+
+#include <Eigen/QR>
+#include <numeric>
+
+namespace linreg {
+
+Pairs to_pairs(const Vector& values) {
+  Pairs pairs(values.size());
+  for (Index i = 0; i < values.size(); ++i) pairs[i].high = values[i];
+  return pairs;
+}
+
+Vector rounded(const Pairs& values) {
+  return Vector::NullaryExpr(std::ssize(values), [&](Index i) { return rounded(values[i]); });
+}
+
+Indices first_indices(Index count) {
+  Indices indices(count);
+  std::iota(indices.begin(), indices.end(), Index{0});
+  return indices;
+}
+
+void solve_upper(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b) {
+  if (b.size() > 0) u.triangularView<Eigen::Upper>().solveInPlace(b);
+}
+
+void solve_normal(const Matrix& u, Eigen::Ref<Vector> b) {
+  if (b.size() > 0) u.transpose().triangularView<Eigen::Lower>().solveInPlace(b);
+  solve_upper(u, b);
+}
+
+Matrix qr_triangle(Matrix tall) {
+  const Eigen::HouseholderQR<Eigen::Ref<Matrix>> in_place(tall);
+  return tall.topRows(tall.cols()).triangularView<Eigen::Upper>();
+}
+
+Matrix column_triangle(const Eigen::Ref<const Matrix>& u, const Indices& columns) {
+  const Index count = std::ssize(columns);
+  Matrix a = u(Eigen::all, columns);
+  Vector workspace(count);
+  for (Index j = 0; j < count; ++j) {
+    const Index height = columns[j] - j + 1;  // Column j is zero below row columns[j].
+    if (height == 1) continue;
+    auto below = a.col(j).segment(j, height);
+    double tau = 0;
+    double beta = 0;
+    below.makeHouseholderInPlace(tau, beta);
+    a.block(j, j + 1, height, count - j - 1).applyHouseholderOnTheLeft(below.tail(height - 1), tau, workspace.data());
+    a(j, j) = beta;
+  }
+  return a.topRows(count).triangularView<Eigen::Upper>();
+}
+
+}  // namespace linreg

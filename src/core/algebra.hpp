@@ -1,0 +1,44 @@
+// The small host algebra, which is Eigen's.
+#pragma once
+
+#include <linreg/matrix_view.hpp>
+
+#include <Eigen/Core>
+#include <span>
+#include <vector>
+
+#include "core/pair.hpp"
+
+namespace linreg {
+
+using Matrix = Eigen::MatrixXd;
+using Vector = Eigen::VectorXd;
+using RowMatrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+using Indices = std::vector<Index>;
+using Pairs = std::vector<Pair>;
+
+/// The relative error of one f64 operation.
+inline constexpr double kRoundoff = 0x1p-53;
+
+template <class Dense>
+auto span_of(Dense& values) {
+  return std::span(values.data(), static_cast<std::size_t>(values.size()));
+}
+
+Pairs to_pairs(const Vector& values);
+Vector rounded(const Pairs& values);
+/// 0, 1, ..., count - 1.
+Indices first_indices(Index count);
+
+/// Overwrites b with U^-1 b, or with (U^T U)^-1 b, for an upper triangular U.
+void solve_upper(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b);
+void solve_normal(const Matrix& u, Eigen::Ref<Vector> b);
+
+/// R of the QR factorisation of `tall`.
+Matrix qr_triangle(Matrix tall);
+
+/// R of the QR factorisation of some columns of an upper triangular U, given in ascending order. It costs little
+/// when few columns are chosen, and also when few are left out.
+Matrix column_triangle(const Eigen::Ref<const Matrix>& u, const Indices& columns);
+
+}  // namespace linreg

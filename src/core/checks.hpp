@@ -1,0 +1,37 @@
+// Checks on input that need no pass over the data.
+#pragma once
+
+#include <linreg/fit.hpp>
+
+#include <new>
+#include <string>
+
+#include "core/backend.hpp"
+#include "core/message.hpp"
+
+namespace linreg {
+
+void check_view(const MatrixView& view, const char* name);
+
+/// A view that has this many rows, and a place of its own for each element.
+void check_output(const OutputView& out, Index rows);
+
+/// The rows of a problem whose shapes and options make sense.
+Rows checked_problem(const MatrixView& x, const MatrixView& y, const Options& options);
+
+void check_model(const Model& model, Index features, Index targets);
+
+/// Refuses a job whose `values` doubles of workspace cannot fit this machine's memory.
+void check_memory(double values, const Rows& rows);
+
+/// Runs a public call, so that running out of memory is an Error like any other.
+template <class F>
+auto guarded(F&& call) {
+  try {
+    return call();
+  } catch (const std::bad_alloc&) {
+    fail(ErrorCode::out_of_memory, "the host ran out of memory");
+  }
+}
+
+}  // namespace linreg

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "core/algebra.hpp"
+#include "core/passes.hpp"
+
+namespace linreg {
+
+/// The weighted first and second moments of [X Y], whose columns are here numbered from 0.
+///
+/// Values are in the units of `frame`. "Centred" means about the mean with an intercept, and about zero without:
+/// a fit through the origin then needs no code of its own.
+struct Moments {
+  Frame frame;
+  Index features;
+  bool intercept;
+  double weight = 0;  ///< The sum of the weights.
+  Vector offset{};    ///< Each column's centre less its shift.
+  Vector norm{};      ///< The length of each centred column.
+  Vector size{};      ///< The length of each column about zero.
+  Matrix gram{};      ///< X^T S X, centred, if it was asked for.
+  Matrix cross{};     ///< X^T S Y, likewise.
+
+  [[nodiscard]] Index targets() const { return norm.size() - features; }
+  [[nodiscard]] Pair centre(Index j) const { return exact_sum(frame.shift[j + 1], offset[j]); }
+  [[nodiscard]] double scale(Index j) const { return frame.scale[j + 1]; }
+  [[nodiscard]] int exponent(Index j) const { return std::ilogb(scale(j)); }
+  /// The root mean square of a column: a lower bound on its largest magnitude.
+  [[nodiscard]] double typical(Index j) const { return size[j] / std::sqrt(weight); }
+};
+
+enum class Detail { columns, gram };
+
+/// One pass for most data. More if the squares leave the range of f64, or if the sample misjudged a centre.
+/// Throws Error for a value that is not finite and for bad weights.
+Moments measure(Passes& passes, bool intercept, Detail detail);
+
+/// The symmetric, centred Gram matrix of the d features, from the answer to a GramRequest for all predictors.
+Matrix centred_gram(const Eigen::Map<const RowMatrix>& sums, bool intercept);
+
+}  // namespace linreg

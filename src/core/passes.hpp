@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "core/lease.hpp"
+
+namespace linreg {
+
+/// The passes over all rows of one problem, wherever they lie. This is all that the algorithms see of the data.
+///
+/// Rows outside the backend's memory are brought there, at once if they fit and else block by block, and the
+/// blocks' results are merged. Each pass means what it means in Backend.
+class Passes {
+ public:
+  /// `flops` is as in Lease. `out` is the view that `predict` will write.
+  Passes(const Device& device, const Rows& rows, double flops, const MatrixView& out = {});
+
+  [[nodiscard]] const Rows& rows() const { return rows_; }
+  [[nodiscard]] DeviceKind device() const { return lease_.kind(); }
+  [[nodiscard]] int threads() const { return lease_.threads(); }
+  /// How often X has been read.
+  [[nodiscard]] Index count() const { return count_; }
+
+  /// The chosen rows of [s X Y], column after column.
+  std::vector<double> sample(std::span<const Index> chosen);
+  std::vector<double> gram(const GramRequest& request);
+  std::vector<double> gradient(std::span<const double> coefficients, bool subtract_y = true);
+  std::vector<Pair> exact_gradient(const Frame& frame, const Combinations& residuals);
+  bool predict(std::span<const double> coefficients, const OutputView& out);
+  /// Scan::largest. Throws Error, with the row and column, for a bad value or if no weight is positive.
+  std::vector<double> scan();
+  /// One step for each batch of `size` rows in `order`. A short last batch decays in proportion.
+  std::vector<double> epoch(std::span<const double> coefficients, Index size, std::span<const Index> order, Step step);
+  bool cholesky(Index order, std::span<double> h, std::span<double> b);
+
+ private:
+  [[nodiscard]] bool is_away(const MatrixView& view) const { return view.cols > 0 && view.memory != lease_.memory(); }
+  OutputView local_buffer(int slot, const MatrixView& like);
+  Rows local_rows(Index first, Index count);
+  template <class F>
+  void for_each_block(F visit);
+  template <class Pass>
+  auto sum_blocks(Pass pass);
+
+  Rows rows_;
+  Lease lease_;
+  Index block_rows_;
+  std::optional<Rows> whole_;  // All rows, once they are in the backend's memory.
+  std::array<std::vector<double>, Gpu::kBuffers> host_buffers_;
+  Index count_ = 0;
+};
+
+}  // namespace linreg

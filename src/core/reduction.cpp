@@ -1,0 +1,112 @@
+#include "core/reduction.hpp"
+
+#include <cmath>
+
+#include "core/message.hpp"
+
+namespace linreg {
+namespace {
+
+/// A penalty this heavy already makes its coefficient vanish, and the cap keeps it finite.
+constexpr double kHeaviestRoot = 0x1p1000;
+
+/// This link's entry of T^T w_kept.
+Pair share_of(const Link& link, const Pairs& kept_share) {
+  Pair share;
+  for (std::size_t i = 0; i < link.t.size(); ++i) share += link.t[i] * kept_share[link.support[i]];
+  return share;
+}
+
+}  // namespace
+
+Reduction::Reduction(const Moments& moments, Indices kept, std::vector<Link> links, double ridge)
+    : moments_(moments), kept_(std::move(kept)), links_(std::move(links)), ridge_(ridge) {
+  if (links_.empty()) return;
+  const Index rank = std::ssize(kept_);
+  Matrix stacked = Matrix::Identity(rank + std::ssize(links_), rank);
+  Index row = rank;
+  for (Link& link : links_) {
+    for (std::size_t i = 0; i < link.t.size(); ++i) {
+      link.t[i] = times_two_to(link.t[i], moments.exponent(kept_[link.support[i]]) - moments.exponent(link.column));
+      stacked(row, link.support[i]) = link.t[i].high;
+    }
+    ++row;
+  }
+  root_ = qr_triangle(std::move(stacked));
+}
+
+// A small coefficient of a huge column can be the difference of large ones, so the solve is refined in pairs.
+Pairs Reduction::kept_share(const Pairs& v) const {
+  Pairs left(v.size());
+  for (std::size_t i = 0; i < v.size(); ++i) left[i] = times_two_to(v[i], moments_.exponent(kept_[i]));
+  if (links_.empty()) return left;
+
+  Pairs share(v.size());
+  for (int round = 0;; ++round) {
+    Vector solution = rounded(left);
+    solve_normal(root_, solution);
+    const Pairs step = to_pairs(solution);
+    for (std::size_t i = 0; i < v.size(); ++i) share[i] += step[i];
+    if (round == 4 || (solution.array().abs() <= 1e-10 * rounded(share).array().abs()).all()) return share;
+    for (std::size_t i = 0; i < v.size(); ++i) left[i] -= step[i];
+    for (const Link& link : links_) {
+      const Pair taken = share_of(link, step);
+      for (std::size_t i = 0; i < link.t.size(); ++i) left[link.support[i]] -= link.t[i] * taken;
+    }
+  }
+}
+
+double Reduction::add_penalty_slope(const Pairs& v, Pairs& slope) const {
+  if (!is_penalised()) return 0;
+  // The powers of two go on last and together, so that no partial product leaves the range of f64.
+  int exponent = 0;
+  const double fraction = std::frexp(ridge_, &exponent);
+  exponent += std::ilogb(moments_.frame.weight_scale);
+  const Pairs share = kept_share(v);
+  double penalty = 0;
+  for (std::size_t i = 0; i < v.size(); ++i) {
+    const Pair part = times_two_to(share[i] * fraction, exponent + moments_.exponent(kept_[i]));
+    slope[i] += part;
+    penalty += part.high * v[i].high;
+  }
+  return penalty;
+}
+
+Vector Reduction::penalty_diagonal() const {
+  const double root = std::sqrt(ridge_) * std::sqrt(moments_.frame.weight_scale);
+  return Vector::NullaryExpr(std::ssize(kept_),
+                             [&](Index i) { return std::min(root * moments_.scale(kept_[i]), kHeaviestRoot); });
+}
+
+Matrix Reduction::penalty_root() const {
+  Matrix root = penalty_diagonal().asDiagonal();
+  if (is_linked()) root_.transpose().triangularView<Eigen::Lower>().solveInPlace(root);
+  return root;
+}
+
+Model Reduction::expand(std::span<const Regression> fits) const {
+  const Index d = moments_.features;
+  Model model{std::vector<double>(fits.size() * d, 0.0), {}};
+  for (const Regression& fit : fits) {
+    const auto in_callers_units = [&](Pair value) {
+      const double result = rounded(value) / moments_.scale(fit.target);
+      if (!std::isfinite(result)) {
+        fail(ErrorCode::overflow, "a coefficient for target ", fit.target - d, " is too large for f64: rescale X or y");
+      }
+      return result;
+    };
+    double* w = &model.coefficients[(fit.target - d) * d];
+    const Pairs share = kept_share(fit.w);
+    for (std::size_t i = 0; i < share.size(); ++i) w[kept_[i]] = in_callers_units(share[i]);
+    Pair b = fit.b;
+    for (const Link& link : links_) {
+      const Pair coefficient = share_of(link, share);
+      w[link.column] = in_callers_units(coefficient);
+      b -= link.constant * times_two_to(coefficient, -moments_.exponent(link.column));
+    }
+    model.intercepts.push_back(in_callers_units(b));
+  }
+  return model;
+}
+
+}  // namespace linreg

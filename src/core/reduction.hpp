@@ -1,0 +1,50 @@
+#pragma once
+
+#include <linreg/model.hpp>
+
+#include "core/regression.hpp"
+
+namespace linreg {
+
+/// A dependent column as a constant plus a combination of kept columns, in the units of the frame.
+struct Link {
+  Index column;
+  Indices support;  ///< Positions among the kept columns.
+  Pairs t;
+  Pair constant;
+};
+
+/// The whole problem, restated on its independent columns.
+///
+/// Let the dependent columns be X_kept T plus constants. A fit v on the kept columns is matched by every w with
+/// w_kept + T w_rest = v. The shortest has w_kept = (I + T T^T)^-1 v and w_rest = T^T w_kept, and its squared length
+/// is v . w_kept. So ridge on all columns is a penalty on v.
+class Reduction {
+ public:
+  /// Columns that are neither kept nor linked get the coefficient zero.
+  Reduction(const Moments& moments, Indices kept, std::vector<Link> links, double ridge);
+
+  [[nodiscard]] const Indices& kept() const { return kept_; }
+  [[nodiscard]] bool is_linked() const { return !links_.empty(); }
+  [[nodiscard]] bool is_penalised() const { return ridge_ > 0; }
+
+  /// Adds half the gradient of the penalty at v to `slope`, and returns the penalty.
+  double add_penalty_slope(const Pairs& v, Pairs& slope) const;
+  /// A matrix P such that the penalty is ||P v||^2, and the diagonal that P has without links.
+  [[nodiscard]] Matrix penalty_root() const;
+  [[nodiscard]] Vector penalty_diagonal() const;
+
+  /// The model of least norm, in the caller's units, for one fit of each target. Throws Error if it overflows.
+  [[nodiscard]] Model expand(std::span<const Regression> fits) const;
+
+ private:
+  [[nodiscard]] Pairs kept_share(const Pairs& v) const;
+
+  const Moments& moments_;
+  Indices kept_;
+  std::vector<Link> links_;  // With t in the caller's units, in which the norm is taken.
+  double ridge_;
+  Matrix root_;  // Upper triangular, with root^T root = I + T T^T. Empty without links.
+};
+
+}  // namespace linreg

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "core/moments.hpp"
+
+namespace linreg {
+
+/// One column of [X Y] as a constant plus a combination of columns of X, in the units of the frame.
+/// The coefficients are pairs, so that corrections below their last digit are not lost.
+struct Regression {
+  /// Takes the intercept that is best for `slopes`. `on` must outlive it.
+  Regression(const Moments& moments, Index of, std::span<const Index> on, const Vector& slopes);
+
+  /// Adds `step` to w, and moves b so that the mean residual falls by `mean_residual`.
+  void advance(const Moments& moments, const Vector& step, double mean_residual = 0);
+
+  /// The largest term or target, which the accuracy contract measures errors against, and the smallest term.
+  [[nodiscard]] double largest_term(const Moments& moments) const;
+  [[nodiscard]] double smallest_term(const Moments& moments) const;
+
+  Index target;
+  std::span<const Index> columns;
+  Pairs w;
+  Pair b;
+};
+
+/// Half the gradient of the weighted residual sum of squares, with every digit.
+struct Slope {
+  Pairs centred;         ///< (X - centre)^T S r.
+  double mean_residual;  ///< Zero without an intercept.
+  double squares;        ///< r^T S r.
+};
+
+/// The slopes of all `regressions`, from one compensated pass.
+std::vector<Slope> exact_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions);
+
+}  // namespace linreg

@@ -1,0 +1,94 @@
+#include "core/triangle.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+namespace linreg {
+namespace {
+
+constexpr Index kProbes = 4;
+
+/// Fixed pseudo-random entries of variance 1. For such a z, (a . z)^2 averages ||a||^2, so a few solves estimate the
+/// length of every row of H^-1 at once.
+Matrix probes(Index rows, Index count) {
+  std::minstd_rand random(20270102);
+  const double half_width = std::sqrt(3.0);
+  Matrix z(rows, count);
+  for (double& value : span_of(z)) value = half_width * (static_cast<double>(random()) * 0x1p-30 - 1);
+  return z;
+}
+
+}  // namespace
+
+Triangle::Triangle(const Moments& moments, Indices columns, Matrix u, Vector norm, double gram_condition)
+    : columns_(std::move(columns)), u_(std::move(u)), norm_(std::move(norm)), gram_condition_(gram_condition) {
+  if (columns_.empty()) return;
+  Matrix response = probes(u_.cols(), kProbes);
+  for (Index i = 0; i < kProbes; ++i) solve_normal(u_, response.col(i));
+
+  Eigen::Matrix<double, 1, kProbes> intercept = Eigen::Matrix<double, 1, kProbes>::Zero();
+  for (Index i = 0; i < u_.cols(); ++i) {
+    const double centre = rounded(moments.centre(columns_[i]));
+    const double peak = std::abs(centre) + 4 * moments.norm[columns_[i]] / std::sqrt(moments.weight);
+    amplification_ = std::max(amplification_, peak / norm_[i] * response.row(i).norm());
+    intercept += centre / norm_[i] * response.row(i);
+  }
+  amplification_ = std::max(amplification_, intercept.norm()) / std::sqrt(double{kProbes});
+
+  // Inverse iteration, from the probe that grew most.
+  Index best = 0;
+  response.colwise().squaredNorm().maxCoeff(&best);
+  auto v = response.col(best);
+  for (int step = 0; step < 2; ++step) {
+    v /= v.norm();
+    solve_normal(u_, v);
+  }
+  inverse_norm_ = std::sqrt(v.norm());
+}
+
+double Triangle::condition() const {
+  if (columns_.empty()) return 1;
+  // Power iteration. Unit columns make ||U|| at least 1.
+  Vector v = probes(u_.cols(), 1);
+  for (int step = 0; step < 4; ++step) {
+    const Vector image = u_.triangularView<Eigen::Upper>() * v.normalized();
+    v = u_.transpose().triangularView<Eigen::Lower>() * image;
+  }
+  return std::max(1.0, std::sqrt(v.norm())) * std::max(1.0, inverse_norm_);
+}
+
+Vector Triangle::solve(const Vector& right) const {
+  Vector scaled = right.cwiseQuotient(norm_);
+  solve_normal(u_, scaled);
+  return scaled.cwiseQuotient(norm_);
+}
+
+// A Cholesky factor is exact for H + E, with E of the order of the roundoff, so a solution c errs by H^-1 E c.
+// A QR factor is exact for columns that moved by E, which gives the smaller H^-1 (U^T E + E^T U) c. Re-orthogonalising
+// adds to that the error of its last Cholesky factor, in the norm ||U c||.
+double Triangle::error_of_relation(const Vector& solution, double residual_norm) const {
+  double length = solution.cwiseProduct(norm_).norm();
+  if (gram_condition_ != kFromGram) {
+    length = std::min(length, length / inverse_norm_ + residual_norm * (1 + gram_condition_ / inverse_norm_));
+  }
+  return kRoundoff * amplification_ * length;
+}
+
+double Triangle::error_of_step(const Vector& solution) const {
+  if (columns_.empty()) return 0;
+  const Vector scaled = solution.cwiseProduct(norm_);
+  return error_of_relation(solution, (u_.triangularView<Eigen::Upper>() * scaled).norm());
+}
+
+double Triangle::error_of_fit(const Vector& solution, double target_norm) const {
+  return kRoundoff * amplification_ * (target_norm + solution.cwiseProduct(norm_).norm());
+}
+
+Triangle Triangle::subset(const Moments& moments, const Indices& positions) const {
+  Indices chosen;
+  for (const Index position : positions) chosen.push_back(columns_[position]);
+  return {moments, std::move(chosen), column_triangle(u_, positions), norm_(positions), gram_condition_};
+}
+
+}  // namespace linreg
