@@ -20,10 +20,10 @@ namespace linreg {
 struct Rows {
   MatrixView x, y, weights;
 
-  [[nodiscard]] Index count() const { return x.rows; }
-  [[nodiscard]] Index predictors() const { return 1 + x.cols; }
-  [[nodiscard]] Index columns() const { return 1 + x.cols + y.cols; }
-  [[nodiscard]] bool weighted() const { return weights.cols > 0; }
+  [[nodiscard]] constexpr Index count() const { return x.rows; }
+  [[nodiscard]] constexpr Index predictors() const { return 1 + x.cols; }
+  [[nodiscard]] constexpr Index columns() const { return 1 + x.cols + y.cols; }
+  [[nodiscard]] constexpr bool weighted() const { return weights.cols > 0; }
   [[nodiscard]] Rows slice(Index first, Index rows) const {
     const auto part = [&](const MatrixView& view) { return view.cols > 0 ? view.slice_rows(first, rows) : view; };
     return {part(x), part(y), part(weights)};
@@ -119,16 +119,16 @@ class Backend {
 /// A backend with memory of its own.
 class Gpu : public Backend {
  public:
-  static constexpr int kBuffers = 4;
-
   [[nodiscard]] virtual int index() const = 0;
 
-  /// How many bytes the buffers below may hold in all, given that they would like `wanted`.
+  /// How many of the `wanted` bytes `arena` can have.
   virtual Index room(Index wanted) = 0;
-  /// Device memory, which stays valid until the next call for this `slot`.
-  virtual void* buffer(int slot, Index bytes) = 0;
+  /// Device memory for rows, which stays valid until this or `rest` is called.
+  virtual void* arena(Index bytes) = 0;
+  /// Ends a call: lets the stream finish, and gives back large allocations.
+  virtual void rest() noexcept = 0;
   /// Copies between views of one type and shape, of which one is on the host and one on the device.
-  virtual void copy(const MatrixView& from, const OutputView& to) = 0;
+  virtual void copy(const MatrixView& from, const OutputView& to, int threads) = 0;
   /// The chosen rows of a view on the device, column after column.
   virtual std::vector<double> sample(const MatrixView& view, std::span<const Index> rows) = 0;
   /// Waits for all that was queued on the stream.

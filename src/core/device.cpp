@@ -39,6 +39,7 @@ struct Device::State {
   }
 
   void give_back(std::unique_ptr<Gpu> gpu) noexcept {
+    gpu->rest();
     const std::lock_guard lock(mutex);
     *std::find(places.begin(), places.end(), nullptr) = std::move(gpu);
   }
@@ -53,7 +54,12 @@ int gpu_holding(std::span<const MatrixView> views) {
   int gpu = -1;
   for (const MatrixView& view : views) {
     if (view.cols == 0 || view.memory == Memory::host) continue;
-    const int here = cuda_module().access(view.data).gpu;
+    int here = -1;
+    try {
+      here = cuda_module().access(view.data).gpu;
+    } catch (const Error& error) {
+      fail(error.code(), "a view is labelled as device memory, but ", error.what());
+    }
     if (here < 0) fail(ErrorCode::invalid_argument, "a view labelled as device memory holds a host pointer");
     if (gpu >= 0 && here != gpu) fail(ErrorCode::invalid_argument, "the data lies on GPUs ", gpu, " and ", here);
     gpu = here;

@@ -12,6 +12,8 @@ namespace {
 
 /// Device data reaches the CPU backend in blocks of this size.
 constexpr Index kHostBlockBytes = Index{64} << 20;
+constexpr Index kAlignment = 256;
+constexpr int kOutputSlot = 3;
 
 [[noreturn]] void report_bad_value(const Rows& rows, Index row, Index column, double value) {
   constexpr auto kCode = ErrorCode::invalid_data;
@@ -26,18 +28,25 @@ constexpr Index kHostBlockBytes = Index{64} << 20;
 
 Passes::Passes(const Device& device, const Rows& rows, double flops, const MatrixView& out)
     : rows_(rows), lease_(device, std::array{rows.x, rows.y, rows.weights, out}, flops), block_rows_(rows.count()) {
+  const std::array views{rows.x, rows.y, rows.weights, out};
   Index away = 0;
-  for (const MatrixView& view : {rows.x, rows.y, rows.weights, out}) away += is_away(view) ? bytes_per_row(view) : 0;
+  for (const MatrixView& view : views) away += is_away(view) ? bytes_per_row(view) : 0;
   if (away == 0) return;
-  const Index room = lease_.memory() == Memory::host ? kHostBlockBytes : lease_.gpu().room(away * rows.count());
+  const bool on_host = lease_.memory() == Memory::host;
+  const Index room = on_host ? kHostBlockBytes : lease_.gpu().room(away * rows.count());
   block_rows_ = std::clamp(room / away, Index{1}, rows.count());
+
+  const Index bytes = away * block_rows_ + std::ssize(views) * kAlignment;
+  if (on_host) host_arena_.resize(bytes / sizeof(double));
+  auto* next = static_cast<char*>(on_host ? host_arena_.data() : lease_.gpu().arena(bytes));
+  for (std::size_t slot = 0; slot < views.size(); ++slot) {
+    buffers_[slot] = next;
+    if (is_away(views[slot])) next += round_up(bytes_per_row(views[slot]) * block_rows_, kAlignment);
+  }
 }
 
 OutputView Passes::local_buffer(int slot, const MatrixView& like) {
-  const Index bytes = like.rows * bytes_per_row(like);
-  if (lease_.memory() == Memory::device) return compact_like(like, lease_.gpu().buffer(slot, bytes), Memory::device);
-  host_buffers_[slot].resize(divide_up(bytes, sizeof(double)));
-  return compact_like(like, host_buffers_[slot].data(), Memory::host);
+  return compact_like(like, buffers_[slot], lease_.memory());
 }
 
 Rows Passes::local_rows(Index first, Index count) {
@@ -46,7 +55,7 @@ Rows Passes::local_rows(Index first, Index count) {
     for (MatrixView* view : {&part.x, &part.y, &part.weights}) {
       if (is_away(*view)) {
         const OutputView local = local_buffer(slot, *view);
-        lease_.gpu().copy(*view, local);
+        lease_.gpu().copy(*view, local, threads());
         *view = static_cast<const MatrixView&>(local);
       }
       ++slot;
@@ -123,9 +132,9 @@ bool Passes::predict(std::span<const double> coefficients, const OutputView& out
   bool finite = true;
   for_each_block([&](const Rows& block, Index first) {
     const OutputView part = out.slice_rows(first, block.count());
-    const OutputView local = is_away(out) ? local_buffer(Gpu::kBuffers - 1, part) : part;
+    const OutputView local = is_away(out) ? local_buffer(kOutputSlot, part) : part;
     finite = lease_.backend().predict(block.x, coefficients, local) && finite;
-    if (is_away(out)) lease_.gpu().copy(local, part);
+    if (is_away(out)) lease_.gpu().copy(local, part, threads());
   });
   if (out.memory == Memory::device) lease_.gpu().wait();
   return finite;

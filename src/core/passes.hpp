@@ -47,7 +47,8 @@ class Passes {
   Lease lease_;
   Index block_rows_;
   std::optional<Rows> whole_;  // All rows, once they are in the backend's memory.
-  std::array<std::vector<double>, Gpu::kBuffers> host_buffers_;
+  std::array<void*, 4> buffers_{};  // For a block of X, y, the weights and the output, where they are away.
+  std::vector<double> host_arena_;
   Index count_ = 0;
 };
 

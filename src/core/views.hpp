@@ -5,6 +5,8 @@
 
 #include <cstdlib>
 
+#include "core/pair.hpp"
+
 namespace linreg {
 
 constexpr Index divide_up(Index a, Index b) { return (a + b - 1) / b; }
@@ -29,8 +31,8 @@ inline OutputView compact_like(const MatrixView& like, void* data, Memory memory
   return {data, like.type, memory, like.rows, like.cols, by_row ? like.cols : 1, by_row ? 1 : like.rows};
 }
 
-/// One element of a view on the host.
-inline double element(const MatrixView& view, Index row, Index col) {
+/// One element of a view in the memory of whoever asks.
+LINREG_HOST_DEVICE inline double element(const MatrixView& view, Index row, Index col) {
   const Index at = row * view.row_stride + col * view.col_stride;
   return view.type == ElementType::f32 ? static_cast<const float*>(view.data)[at]
                                        : static_cast<const double*>(view.data)[at];

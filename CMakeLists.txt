@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.22)
+project(linreg VERSION 0.1.0 DESCRIPTION "Linear regression on CPUs and NVIDIA GPUs" LANGUAGES CXX)
+
+include(GNUInstallDirs)
+
+set(LINREG_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for wherever there is a CUDA Toolkit")
+option(LINREG_BUILD_TOOLS "Build the linreg command, bench_linreg and the worked example" ${PROJECT_IS_TOP_LEVEL})
+option(LINREG_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The type of build" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# The build tree has the layout of an install, where the library finds its CUDA module beside itself.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+list(PREPEND CMAKE_INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+# Compensated sums need each operation rounded as written, and the checks on input need NaN, whatever flags a parent
+# project or a site has set.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-fno-fast-math;-fno-math-errno;-ffp-contract=off>")
+
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(hwy 1.0 REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+include(cmake/Cuda.cmake)
+
+add_subdirectory(src)
+if(LINREG_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "core/backend.hpp"
+
+namespace linreg::cpu {
+
+/// The passes on at most `threads` OpenMP threads, with the widest vectors that this processor has.
+std::unique_ptr<Backend> make_backend(int threads);
+
+}  // namespace linreg::cpu

@@ -1,0 +1,124 @@
+// The compensated gradient: reads each row once, for about 22 operations for each term.
+#include "cpu/parallel.hpp"
+#include "cpu/passes.hpp"
+#include "cpu/prefetch.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/exact_gradient.cpp"
+#include <hwy/foreach_target.h>  // Must precede the -inl files.
+
+#include "cpu/panel-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace linreg::cpu::HWY_NAMESPACE {
+namespace {
+
+/// A Pair in each lane.
+struct Pairs {
+  Vec high, low;
+};
+
+HWY_INLINE Pairs exact_sum(Vec a, Vec b) {
+  const Vec sum = a + b;
+  const Vec from_b = sum - a;
+  return {sum, (a - (sum - from_b)) + (b - from_b)};
+}
+
+HWY_INLINE Pairs times(Vec a, Pairs b) {
+  const Vec product = a * b.high;
+#if HWY_NATIVE_FMA
+  const Vec error = hn::MulSub(a, b.high, product);
+#else
+  // Dekker: halves of 26 bits multiply without rounding.
+  const Vec splitter = hn::Set(kTag, 0x1p27 + 1);
+  const Vec a1 = splitter * a - (splitter * a - a);
+  const Vec b1 = splitter * b.high - (splitter * b.high - b.high);
+  const Vec error = (a1 * b1 - product) + a1 * (b.high - b1) + (a - a1) * b1 + (a - a1) * (b.high - b1);
+#endif
+  return {product, hn::MulAdd(a, b.low, error)};
+}
+
+/// Leaves the halves to overlap, which is harmless over one panel.
+HWY_INLINE Pairs plus(Pairs a, Pairs b) {
+  const Pairs sum = exact_sum(a.high, b.high);
+  return {sum.high, a.low + (sum.low + b.low)};
+}
+
+HWY_INLINE Pairs load(const double* high, const double* low) { return {hn::LoadU(kTag, high), hn::LoadU(kTag, low)}; }
+
+HWY_INLINE void store(Pairs value, double* high, double* low) {
+  const Pairs tidy = exact_sum(value.high, value.low);
+  hn::StoreU(tidy.high, kTag, high);
+  hn::StoreU(tidy.low, kTag, low);
+}
+
+std::vector<Pair> sum_rows(const Rows& rows, const Frame& frame, const Combinations& residuals) {
+  const Index m = rows.columns();
+  const Index terms = std::ssize(residuals.columns);
+  Panel panel(panel_height(rows.count(), m, 16384, 128), m + 2);
+  double* const high = panel.column(m);  // Of S r.
+  double* const low = panel.column(m + 1);
+  Prefetcher prefetcher(rows, panel.height());
+  std::vector<double> lanes(terms * 2 * kLanes, 0.0);
+  const Pairs zero{hn::Zero(kTag), hn::Zero(kTag)};
+
+  for (Index first = 0; first < rows.count(); first += panel.height()) {
+    panel.load(rows, first, frame);
+    if (rows.weighted()) panel.clear_weightless_rows();
+    prefetcher.advance(terms, panel.height() / kLanes);
+    const Index end = panel.padded();
+    for (Index c = 0; c < residuals.count(); ++c) {
+      for (Index i = 0; i < end; i += kLanes) {
+        Pairs r = zero;
+        for (Index term = residuals.starts[c]; term < residuals.starts[c + 1]; ++term) {
+          const Pair coefficient = residuals.coefficients[term];
+          const Vec z = hn::Load(kTag, panel.column(residuals.columns[term]) + i);
+          r = plus(r, times(z, {hn::Set(kTag, coefficient.high), hn::Set(kTag, coefficient.low)}));
+        }
+        if (rows.weighted()) r = times(hn::Load(kTag, panel.weights() + i), exact_sum(r.high, r.low));
+        store(r, high + i, low + i);
+      }
+      for (Index term = residuals.starts[c]; term < residuals.starts[c + 1]; ++term) {
+        const double* const z = panel.column(residuals.columns[term]);
+        Fetches fetches = prefetcher.take_share();
+        Pairs sum = zero;
+        for (Index i = 0; i < end; i += kLanes) {
+          fetches.step();
+          sum = plus(sum, times(hn::Load(kTag, z + i), load(high + i, low + i)));
+        }
+        double* const total = &lanes[term * 2 * kLanes];
+        store(plus(load(total, total + kLanes), sum), total, total + kLanes);
+      }
+    }
+  }
+
+  std::vector<Pair> sums(terms);
+  for (Index term = 0; term < terms; ++term) {
+    const double* const total = &lanes[term * 2 * kLanes];
+    for (int lane = 0; lane < kLanes; ++lane) sums[term] += Pair{total[lane], total[kLanes + lane]};
+  }
+  return sums;
+}
+
+}  // namespace
+
+std::vector<Pair> exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals, int threads) {
+  const double passes = 1 + 3 * static_cast<double>(residuals.columns.size()) / static_cast<double>(rows.columns());
+  return sum_shares(rows, useful_threads(rows, passes, threads),
+                    [&](const Rows& share) { return sum_rows(share, frame, residuals); });
+}
+
+}  // namespace linreg::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace linreg::cpu {
+
+HWY_EXPORT(exact_gradient);
+
+std::vector<Pair> exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals, int threads) {
+  return HWY_DYNAMIC_DISPATCH(exact_gradient)(rows, frame, residuals, threads);
+}
+
+}  // namespace linreg::cpu
+#endif

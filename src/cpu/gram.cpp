@@ -1,0 +1,171 @@
+// The Gram pass: reads each row once, for m^2 flops. Bound by memory up to about 32 columns, and by arithmetic beyond.
+#include "cpu/long_sums.hpp"
+#include "cpu/parallel.hpp"
+#include "cpu/passes.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/gram.cpp"
+#include <hwy/foreach_target.h>  // Must precede the -inl files.
+
+#include "cpu/tiles-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace linreg::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr Index kTileSize = sums_size(kTile, kTile);
+/// This many columns of a panel stay in the second cache while the others pass by.
+constexpr Index kCachedColumns = Index{32} * kTile;
+/// Past this many tiles, threads share the tiles rather than the rows, so that none needs a copy of G.
+constexpr Index kMostPrivateTiles = (Index{1} << 18) / kTileSize;
+
+/// The first row and column of a square of G.
+struct Tile {
+  Index row, column;
+};
+
+/// The tiles that cover the `leading` rows of the upper triangle, and the diagonal.
+std::vector<Tile> list_tiles(Index leading, Index m) {
+  std::vector<Tile> tiles;
+  for (Index block = 0; block < leading; block += kCachedColumns) {
+    const Index end = std::min(leading, block + kCachedColumns);
+    for (Index column = block; column < m; column += kTile) {
+      for (Index row = block; row < end && row <= column; row += kTile) tiles.push_back({row, column});
+    }
+  }
+  for (Index column = round_up(leading, kTile); column < m; column += kTile) tiles.push_back({column, column});
+  return tiles;
+}
+
+/// Multiplies the first p columns by R^-1: each loses its share of those before it, and is divided by the diagonal.
+void whiten(const Panel& panel, const double* r, Index p) {
+  const Index end = panel.padded();
+  for (Index j = 0; j < p; ++j) {
+    const bool in_tile = j < p / kTile * kTile;
+    if (in_tile && j % kTile == 0) subtract_combinations<kTile>(panel, j, {r + j, p, 1}, j);
+    if (!in_tile) subtract_combinations<1>(panel, j, {r + j, p, 1}, j);
+    const Vec inverse = hn::Set(kTag, 1 / r[j * p + j]);
+    double* const z = panel.column(j);
+    for (Index i = 0; i < end; i += kLanes) {
+      Vec value = hn::Load(kTag, z + i);
+      for (Index back = in_tile ? j % kTile : 0; back > 0; --back) {
+        value = hn::NegMulAdd(hn::Load(kTag, panel.column(j - back) + i), hn::Set(kTag, r[(j - back) * p + j]), value);
+      }
+      hn::Store(value * inverse, kTag, z + i);
+    }
+  }
+}
+
+void load(Panel& panel, const Rows& rows, Index first, const GramRequest& request) {
+  panel.load_weighted(rows, first, request.frame);
+  if (!request.whitener.empty()) whiten(panel, request.whitener.data(), rows.predictors());
+}
+
+void multiply(const Panel& panel, std::span<const Tile> tiles, LongSums& sums, Prefetcher& prefetcher) {
+  prefetcher.advance(std::ssize(tiles), panel.height() / kLanes);
+  double* to = sums.data();
+  for (const Tile& tile : tiles) {
+    if (tile.row == tile.column) {
+      add_products<kTile, kTile, true>(panel, tile.row, tile.column, to, prefetcher.take_share());
+    } else {
+      add_products<kTile, kTile>(panel, tile.row, tile.column, to, prefetcher.take_share());
+    }
+    to += kTileSize;
+  }
+  sums.end_panel();
+}
+
+/// A low panel overlaps best with memory. A high one spreads the cost of adding up each tile's lanes.
+Panel make_panel(const Rows& rows) {
+  const Index m = rows.columns();
+  return {panel_height(rows.count(), m, 8192, std::clamp<Index>(3 * m, 64, 256)), m};
+}
+
+std::vector<double> sum_all_tiles(const Rows& rows, const GramRequest& request, std::span<const Tile> tiles) {
+  Panel panel = make_panel(rows);
+  Prefetcher prefetcher(rows, panel.height());
+  LongSums sums(std::ssize(tiles) * kTileSize);
+  for (Index first = 0; first < rows.count(); first += panel.height()) {
+    load(panel, rows, first, request);
+    multiply(panel, tiles, sums, prefetcher);
+  }
+  return sums.finish();
+}
+
+/// Copies the sums of some tiles into the answer to a GramRequest.
+void place(std::span<const Tile> tiles, const std::vector<double>& sums, Index leading, Index m, double* answer) {
+  const double* from = sums.data();
+  for (const Tile& tile : tiles) {
+    for (Index j = tile.column; j < std::min(m, tile.column + kTile); ++j) {
+      for (Index i = tile.row; i <= std::min(j, tile.row + kTile - 1); ++i) {
+        const double value = from[(j - tile.column) * kTile + i - tile.row];
+        if (i < leading) answer[i * m + j] = value;
+        if (i == j) answer[leading * m + j] = value;
+      }
+    }
+    from += kTileSize;
+  }
+}
+
+/// In each round every thread loads one panel, and then multiplies its own tiles on all of them.
+void share_tiles(const Rows& rows, const GramRequest& request, std::span<const Tile> tiles, int threads, double* answer) {
+  const auto tiles_of = [&](int part) {
+    const std::size_t first = tiles.size() * part / threads;
+    return tiles.subspan(first, tiles.size() * (part + 1) / threads - first);
+  };
+  std::vector<Panel> panels;
+  std::vector<LongSums> sums;
+  for (int part = 0; part < threads; ++part) {
+    if (part == 0 || part * panels[0].height() < rows.count()) panels.push_back(make_panel(rows));
+    sums.emplace_back(std::ssize(tiles_of(part)) * kTileSize);
+  }
+  const Index height = panels[0].height();
+  for (Index first = 0; first < rows.count(); first += height * threads) {
+    const Index loaded = std::min<Index>(threads, divide_up(rows.count() - first, height));
+    for_each_part(threads, [&](int part) {
+      if (part < loaded) load(panels[part], rows, first + part * height, request);
+    });
+    for_each_part(threads, [&](int part) {
+      Prefetcher none;
+      for (Index i = 0; i < loaded; ++i) multiply(panels[i], tiles_of(part), sums[part], none);
+    });
+  }
+  for_each_part(threads,
+                [&](int part) { place(tiles_of(part), sums[part].finish(), request.leading, rows.columns(), answer); });
+}
+
+}  // namespace
+
+std::vector<double> gram(const Rows& rows, const GramRequest& request, int threads) {
+  const Index m = rows.columns();
+  const std::vector<Tile> tiles = list_tiles(request.leading, m);
+  std::vector<double> answer((request.leading + 1) * m);
+  if (std::ssize(tiles) > kMostPrivateTiles) {
+    share_tiles(rows, request, tiles, threads, answer.data());
+    return answer;
+  }
+  const int parts = useful_threads(rows, 1 + static_cast<double>(request.leading) / 16, threads);
+  const auto sums = sum_shares(rows, parts, [&](const Rows& share) { return sum_all_tiles(share, request, tiles); });
+  place(tiles, sums, request.leading, m, answer.data());
+  return answer;
+}
+
+const char* instruction_set() { return kLanes == 8 ? "AVX-512" : hwy::TargetName(HWY_TARGET); }
+
+}  // namespace linreg::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace linreg::cpu {
+
+HWY_EXPORT(gram);
+HWY_EXPORT(instruction_set);
+
+std::vector<double> gram(const Rows& rows, const GramRequest& request, int threads) {
+  return HWY_DYNAMIC_DISPATCH(gram)(rows, request, threads);
+}
+
+const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(instruction_set)(); }
+
+}  // namespace linreg::cpu
+#endif

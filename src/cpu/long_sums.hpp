@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "core/backend.hpp"
+
+namespace linreg::cpu {
+
+/// Sums over any number of panels, whose error does not grow with that number: every so often they move into
+/// totals, and only the rounding error of that addition stays behind.
+class LongSums {
+ public:
+  explicit LongSums(Index size) : recent_(size, 0.0) {}
+
+  /// Where to add a panel's sums.
+  [[nodiscard]] double* data() { return recent_.data(); }
+
+  void end_panel() {
+    if (++panels_ % kPanelsPerCarry != 0) return;
+    totals_.resize(recent_.size());
+    for (std::size_t i = 0; i < recent_.size(); ++i) {
+      const Pair sum = exact_sum(totals_[i], recent_[i]);
+      totals_[i] = sum.high;
+      recent_[i] = sum.low;
+    }
+  }
+
+  [[nodiscard]] std::vector<double> finish() {
+    for (std::size_t i = 0; i < totals_.size(); ++i) recent_[i] += totals_[i];
+    return std::move(recent_);
+  }
+
+ private:
+  static constexpr Index kPanelsPerCarry = 32;
+
+  std::vector<double> recent_, totals_;
+  Index panels_ = 0;
+};
+
+}  // namespace linreg::cpu

@@ -1,0 +1,17 @@
+// The passes of Backend. Each is compiled for several instruction sets and chooses one when it is called.
+#pragma once
+
+#include "core/backend.hpp"
+
+namespace linreg::cpu {
+
+std::vector<double> gram(const Rows& rows, const GramRequest& request, int threads);
+std::vector<double> gradient(const Rows& rows, std::span<const double> coefficients, int threads);
+bool predict(const MatrixView& x, std::span<const double> coefficients, const OutputView& out, int threads);
+std::vector<Pair> exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals, int threads);
+Scan scan(const Rows& rows, int threads);
+
+/// The instruction set that the passes choose.
+const char* instruction_set();
+
+}  // namespace linreg::cpu

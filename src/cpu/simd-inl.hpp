@@ -1,0 +1,71 @@
+// Vectors of the instruction set being compiled. Highway includes each -inl file once for each set.
+#if defined(LINREG_CPU_SIMD_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef LINREG_CPU_SIMD_INL
+#undef LINREG_CPU_SIMD_INL
+#else
+#define LINREG_CPU_SIMD_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <linreg/matrix_view.hpp>
+
+#ifndef LINREG_UNROLL
+#define LINREG_UNROLL _Pragma("GCC unroll 32")
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace linreg::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::ScalableTag<double>;
+using Vec = hn::Vec<Tag>;
+inline constexpr Tag kTag;
+inline constexpr int kLanes = hn::MaxLanes(kTag);
+
+/// Kernels hold a square of this many vectors a side in registers, of which only AVX-512 has 32.
+inline constexpr int kTile = kLanes == 8 ? 4 : 3;
+
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load_as_double(D d, const T* from) {
+  if constexpr (sizeof(T) == sizeof(double)) {
+    return hn::LoadU(d, from);
+  } else {
+    return hn::PromoteTo(d, hn::LoadU(hn::Rebind<T, D>(), from));
+  }
+}
+
+// ConcatEven and ConcatOdd go unqualified, since the scalar target neither has nor needs them.
+
+/// Each round moves the lowest bit of an element's index to the top.
+template <int Width, class D>
+HWY_INLINE void transpose(D d, hn::Vec<D> (&v)[Width]) {
+  if constexpr (Width > 1) {
+    LINREG_UNROLL for (int round = 1; round < Width; round *= 2) {
+      hn::Vec<D> next[Width];
+      LINREG_UNROLL for (int i = 0; i < Width / 2; ++i) {
+        next[i] = ConcatEven(d, v[2 * i + 1], v[2 * i]);
+        next[i + Width / 2] = ConcatOdd(d, v[2 * i + 1], v[2 * i]);
+      }
+      LINREG_UNROLL for (int i = 0; i < Width; ++i) v[i] = next[i];
+    }
+  }
+}
+
+/// Lane i of the result is the sum of the lanes of v[i].
+template <int Count, class V>
+HWY_INLINE V sum_each(const V* v) {
+  if constexpr (Count == 1) {
+    return v[0];
+  } else {
+    const V low = sum_each<Count / 2>(v);
+    const V high = sum_each<Count / 2>(v + Count / 2);
+    return ConcatEven(hn::DFromV<V>(), high, low) + ConcatOdd(hn::DFromV<V>(), high, low);
+  }
+}
+
+}  // namespace linreg::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,196 @@
+// Sends each pass to a fused kernel if one takes it, and else through staged rows.
+#include "cuda/backend.hpp"
+
+#include "core/views.hpp"
+#include "cuda/staged.hpp"
+#include "cuda/transfer.hpp"
+
+namespace linreg::cuda {
+namespace {
+
+/// A buffer larger than this does not outlive its call.
+constexpr Index kLargestKept = Index{256} << 20;
+/// Uploaded rows leave this much, or half of what is free, for the passes and for whoever else uses the GPU.
+constexpr Index kHeadroom = Index{4} << 30;
+
+bool suits_fused_gram(const Rows& rows, const GramRequest& request) {
+  const Frame& frame = request.frame;
+  return request.whitener.empty() && rows.y.type == rows.x.type &&
+         (!rows.weighted() || rows.weights.type == rows.x.type) && frame.weight_scale == 1 &&
+         std::ranges::all_of(frame.scale, [](double scale) { return scale == 1; });
+}
+
+/// From the kernels' order of columns, [X Y 1], to the answer to a GramRequest.
+std::vector<double> arrange(const std::vector<double>& square, Index side, Index leading, Index m) {
+  const auto at = [&](Index i, Index j) {
+    const Index a = (i + m - 1) % m;
+    const Index b = (j + m - 1) % m;
+    return square[std::min(a, b) * side + std::max(a, b)];
+  };
+  std::vector<double> answer((leading + 1) * m);
+  for (Index j = 0; j < m; ++j) {
+    for (Index i = 0; i < std::min(leading, j + 1); ++i) answer[i * m + j] = at(i, j);
+    answer[leading * m + j] = at(j, j);
+  }
+  return answer;
+}
+
+/// What must be freed while its GPU is current.
+struct Resources {
+  Resources(int index, cudaStream_t stream) : workspace(index, stream) {}
+
+  Workspace workspace;
+  Libraries libraries{workspace};
+  Transfer transfer{workspace};
+};
+
+class Cuda final : public Gpu {
+ public:
+  Cuda(int index, cudaStream_t stream) : index_(index) {
+    const Entered entered(index_);
+    own_ = std::make_unique<Resources>(index, stream);
+  }
+  ~Cuda() override {
+    const CurrentDevice current(index_);
+    own_.reset();
+  }
+  Cuda(const Cuda&) = delete;
+  Cuda& operator=(const Cuda&) = delete;
+
+  [[nodiscard]] int index() const override { return index_; }
+
+  [[nodiscard]] std::string description() const override {
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, index_), "querying the GPU");
+    return properties.name;
+  }
+
+  std::vector<double> gram(const Rows& rows, const GramRequest& request) override {
+    const Entered entered(index_);
+    if (suits_fused_gram(rows, request)) {
+      const double* const shift = workspace().upload(Use::frame, std::span(request.frame.shift).subspan(1));
+      const auto panel = rows.x.type == ElementType::f32 ? gram_panel<float> : gram_panel<double>;
+      for (const auto kernel : {gram_narrow, panel}) {
+        if (const auto found = kernel(workspace(), rows, shift, request.frame.checked)) {
+          const auto square = workspace().download(add_partials(workspace(), found->partials), found->partials.size);
+          return arrange(square, found->side, request.leading, rows.columns());
+        }
+      }
+    }
+    return staged_gram(workspace(), own_->libraries, rows, request);
+  }
+
+  std::vector<double> gradient(const Rows& rows, std::span<const double> coefficients) override {
+    const Entered entered(index_);
+    const Index targets = std::ssize(coefficients) / rows.predictors();
+    const double* const sums = queue_gradient(rows, workspace().upload(Use::coefficients, coefficients), targets);
+    return workspace().download(sums, targets * (rows.predictors() + 2));
+  }
+
+  std::vector<Pair> exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals) override {
+    const Entered entered(index_);
+    return cuda::exact_gradient(workspace(), rows, frame, residuals);
+  }
+
+  bool predict(const MatrixView& x, std::span<const double> coefficients, const OutputView& out) override {
+    const Entered entered(index_);
+    const double* const c = workspace().upload(Use::coefficients, coefficients);
+    const Predictions predictions{out, workspace().zeros<int>(Use::flags, 1)};
+    if (!fused_gradient(workspace(), {x, {}, {}}, c, out.cols, predictions)) {
+      staged_predict(workspace(), own_->libraries, x, c, predictions);
+    }
+    return workspace().download(predictions.bad, 1)[0] == 0;
+  }
+
+  Scan scan(const Rows& rows) override {
+    const Entered entered(index_);
+    return cuda::scan(workspace(), rows);
+  }
+
+  void start_steps(std::span<const double> coefficients) override {
+    const Entered entered(index_);
+    held_ = {workspace().upload(Use::coefficients, coefficients), coefficients.size()};
+  }
+
+  void step(const Rows& batch, const Step& update) override {
+    const Entered entered(index_);
+    const double* const sums = queue_gradient(batch, held_.data(), batch.y.cols);
+    apply_step(workspace(), update, sums, batch.predictors(), batch.y.cols, held_.data());
+  }
+
+  std::vector<double> finish_steps() override {
+    const Entered entered(index_);
+    return workspace().download(held_.data(), std::ssize(held_));
+  }
+
+  bool cholesky(Index order, std::span<double> h, std::span<double> b) override {
+    const Entered entered(index_);
+    return own_->libraries.cholesky(order, h, b);
+  }
+
+  Index room(Index wanted) override {
+    const Index held = workspace()[Use::rows].bytes();
+    if (wanted <= held) return wanted;
+    const Entered entered(index_);
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "querying the GPU's memory");
+    const Index available = held + static_cast<Index>(free);
+    const Index most = available - std::min(kHeadroom, available / 2);
+    // Rows that do not all fit are uploaded again in each pass, and larger blocks would gain nothing.
+    return wanted <= most ? wanted : std::min(most, kLargestKept);
+  }
+
+  void* arena(Index bytes) override {
+    const Entered entered(index_);
+    return workspace()[Use::rows].reserve<char>(bytes);
+  }
+
+  void rest() noexcept override {
+    const CurrentDevice current(index_);
+    cudaStreamSynchronize(workspace().stream());  // A failure here was, or will be, reported by a call that can throw.
+    for (DeviceBuffer& buffer : workspace().buffers()) {
+      if (buffer.bytes() > kLargestKept) buffer.release();
+    }
+  }
+
+  void copy(const MatrixView& from, const OutputView& to, int threads) override {
+    const Entered entered(index_);
+    if (from.memory == Memory::host) return own_->transfer.upload(from, to, threads);
+    own_->transfer.download(from, to, threads);
+  }
+
+  std::vector<double> sample(const MatrixView& view, std::span<const Index> rows) override {
+    const Entered entered(index_);
+    return cuda::sample(workspace(), view, rows);
+  }
+
+  void wait() override {
+    const Entered entered(index_);
+    workspace().wait();
+  }
+
+ private:
+  struct Entered : CurrentDevice {
+    explicit Entered(int index) : CurrentDevice(index) { check(status(), "selecting the GPU"); }
+  };
+
+  Workspace& workspace() { return own_->workspace; }
+
+  const double* queue_gradient(const Rows& rows, const double* coefficients, Index targets) {
+    if (const auto fused = fused_gradient(workspace(), rows, coefficients, targets)) {
+      return add_partials(workspace(), *fused);
+    }
+    return staged_gradient(workspace(), own_->libraries, rows, coefficients, targets);
+  }
+
+  int index_;
+  std::unique_ptr<Resources> own_;
+  std::span<double> held_;  // On the device.
+};
+
+}  // namespace
+
+std::unique_ptr<Gpu> make_backend(int index, cudaStream_t stream) { return std::make_unique<Cuda>(index, stream); }
+
+}  // namespace linreg::cuda

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "core/backend.hpp"
+
+namespace linreg::cuda {
+
+/// The passes on GPU `index`, which exists.
+std::unique_ptr<Gpu> make_backend(int index, cudaStream_t stream);
+
+}  // namespace linreg::cuda

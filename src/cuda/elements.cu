@@ -1,0 +1,103 @@
+// Kernels that visit each element once, in any layout, and are bound by memory. In `stage` and `scan` a thread walks
+// along a row for one cache line's worth of columns, so neither layout wastes a fetch.
+#include <bit>
+#include <cfloat>
+
+#include "cuda/kernels.hpp"
+#include "cuda/lanes.cuh"
+
+namespace linreg::cuda {
+namespace {
+
+constexpr int kWalk = 16;
+
+__global__ void stage_kernel(Rows rows, const double* scales, double weight_scale, bool checked, double* to,
+                             Index height, Index width) {
+  const Index groups = divide_up(width, kWalk);
+  const Index row = block_index() / groups * kThreads + thread_index();
+  if (row >= height) return;
+  const double root = row < rows.count() ? sqrt(cell(rows, row, 0) * weight_scale) : 0;
+  const Index m = rows.columns();
+  const Index filled = row >= rows.count() || (checked && root == 0) ? 0 : m;
+  const Index first = block_index() % groups * kWalk;
+  for (Index j = first; j < lesser(first + kWalk, width); ++j) {
+    double value = 0;
+    if (j < filled) value = j == 0 ? root : root * (cell(rows, row, j) * scales[j] - scales[m + j]);
+    to[j * height + row] = value;
+  }
+}
+
+using Bits = unsigned long long;  // NOLINT(google-runtime-int): the type of CUDA's atomics.
+
+/// `found` holds the bits of each column's largest magnitude, which order as the numbers do, and then the complement
+/// of the first bad place. Taking a maximum gives the same result in any order.
+__global__ void __launch_bounds__(kThreads, 3) scan_kernel(Rows rows, Index groups, Bits* found) {
+  const Index m = rows.columns();
+  const Index first = block_index() % groups * kWalk;
+  const Index hop = block_count() / groups * kThreads;
+  double largest[kWalk] = {};
+  Index first_bad = Scan::kClean;
+  for (Index row = block_index() / groups * kThreads + thread_index(); row < rows.count(); row += hop) {
+    const double weight = cell(rows, row, 0);
+#pragma unroll
+    for (int c = 0; c < kWalk; ++c) {
+      if (first + c >= m) continue;
+      const double size = fabs(first + c == 0 ? spoil_if_negative(weight) : cell(rows, row, first + c));
+      if (!(size <= DBL_MAX)) first_bad = lesser(first_bad, row * m + first + c);
+      if (weight > 0) largest[c] = fmax(largest[c], size);
+    }
+  }
+  if (first_bad != Scan::kClean) atomicMax(found + m, ~static_cast<Bits>(first_bad));
+#pragma unroll
+  for (int c = 0; c < kWalk; ++c) {
+    if (first + c >= m) continue;
+    for (int step = 1; step < 32; step *= 2) largest[c] = fmax(largest[c], from_lane_across(largest[c], step));
+    if (lane_index() == 0) atomicMax(found + first + c, static_cast<Bits>(__double_as_longlong(largest[c])));
+  }
+}
+
+__global__ void convert_kernel(MatrixView from, MatrixView to, bool by_row, int* bad) {
+  const Index i = grid_index();
+  if (i >= to.rows * to.cols) return;
+  const Index row = by_row ? i / to.cols : i % to.rows;
+  const Index col = by_row ? i % to.cols : i / to.rows;
+  if (!store(to, row, col, element(from, row, col)) && bad != nullptr) *bad = 1;
+}
+
+__global__ void sample_kernel(MatrixView view, const Index* rows, Index count, double* to) {
+  const Index i = grid_index();
+  if (i < count * view.cols) to[i] = element(view, rows[i % count], i / count);
+}
+
+}  // namespace
+
+void stage(Workspace& workspace, const Rows& rows, const Frame& frame, const double* scales, const OutputView& to) {
+  workspace.launch(stage_kernel, divide_up(to.rows, kThreads) * divide_up(to.cols, kWalk), 0, rows, scales,
+                   frame.weight_scale, frame.checked, static_cast<double*>(to.writable()), to.rows, to.cols);
+}
+
+Scan scan(Workspace& workspace, const Rows& rows) {
+  const Index m = rows.columns();
+  const Index groups = divide_up(m, kWalk);
+  const Index blocks = workspace.resident_blocks(scan_kernel, divide_up(rows.count(), kThreads) * groups);
+  auto* const on_device = workspace.zeros<Bits>(Use::flags, m + 1);
+  workspace.launch(scan_kernel, round_up(blocks, groups), 0, rows, groups, on_device);
+  const std::vector<Bits> found = workspace.download(on_device, m + 1);
+  Scan result{std::vector<double>(m), found[m] == 0 ? Scan::kClean : static_cast<Index>(~found[m])};
+  for (Index j = 0; j < m; ++j) result.largest[j] = std::bit_cast<double>(found[j]);
+  return result;
+}
+
+void convert(Workspace& workspace, const MatrixView& from, const MatrixView& to, int* bad) {
+  workspace.launch(convert_kernel, divide_up(to.rows * to.cols, kThreads), 0, from, to, runs_along_rows(to), bad);
+}
+
+std::vector<double> sample(Workspace& workspace, const MatrixView& view, std::span<const Index> rows) {
+  const Index size = std::ssize(rows) * view.cols;
+  double* const to = workspace[Use::staged].reserve(size);
+  workspace.launch(sample_kernel, divide_up(size, kThreads), 0, view, workspace.upload(Use::starts, rows),
+                   std::ssize(rows), to);
+  return workspace.download(to, size);
+}
+
+}  // namespace linreg::cuda

@@ -1,0 +1,92 @@
+// The Gram matrix of a few columns, in any layout. A thread owns whole rows and holds the triangle in registers.
+// Reads each row once, and is bound by memory.
+#include "cuda/kernels.hpp"
+#include "cuda/lanes.cuh"
+
+namespace linreg::cuda {
+namespace {
+
+/// A thread moves its sums to memory after this many rows, so that their error does not grow with n.
+constexpr int kRowsPerFlush = 512;
+
+/// [X Y] has D columns. A thread reads U rows at a time. Each warp adds to a partial result of its own.
+template <class T, int D, int U>
+__global__ void __launch_bounds__(kThreads)
+    gram_narrow_kernel(Rows rows, const double* shifts, bool checked, double* partials) {
+  constexpr int kSide = D + 1;
+  const T* column[D];
+  Index stride[D];
+  double shift[D];
+#pragma unroll
+  for (int c = 0; c < D; ++c) {
+    const bool in_x = c < rows.x.cols;
+    column[c] = in_x ? static_cast<const T*>(rows.x.data) + c * rows.x.col_stride
+                     : static_cast<const T*>(rows.y.data) + (c - rows.x.cols) * rows.y.col_stride;
+    stride[c] = in_x ? rows.x.row_stride : rows.y.row_stride;
+    shift[c] = shifts[c];
+  }
+  const T* const weights = static_cast<const T*>(rows.weights.data);
+  double* const out = partials + (block_index() * kWarps + warp_index()) * kSide * kSide;
+  const Index n = rows.count();
+  const Index hop = block_count() * kThreads * U;
+
+  Index top = block_index() * kThreads * U;
+  while (top < n) {
+    double sum[kSide][kSide] = {};
+    for (int taken = 0; taken < kRowsPerFlush && top < n; taken += U, top += hop) {
+      T raw[U][kSide];
+#pragma unroll
+      for (int u = 0; u < U; ++u) {
+        const Index row = lesser(top + (u * kThreads + thread_index()), n - 1);
+#pragma unroll
+        for (int c = 0; c < D; ++c) raw[u][c] = column[c][row * stride[c]];
+        raw[u][D] = rows.weighted() ? weights[row * rows.weights.row_stride] : 1;
+      }
+#pragma unroll
+      for (int u = 0; u < U; ++u) {
+        const double weight = spoil_if_negative(raw[u][D]);
+        if (top + (u * kThreads + thread_index()) >= n || (checked && weight == 0)) continue;
+        double z[kSide];
+#pragma unroll
+        for (int c = 0; c < kSide; ++c) z[c] = c < D ? raw[u][c] - shift[c % D] : 1;
+#pragma unroll
+        for (int i = 0; i < kSide; ++i) {
+#pragma unroll
+          for (int j = i; j < kSide; ++j) sum[i][j] += weight * z[i] * z[j];
+        }
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kSide; ++i) {
+#pragma unroll
+      for (int j = i; j < kSide; ++j) {
+        const double total = sum_lanes(sum[i][j]);
+        if (lane_index() == 0) out[i * kSide + j] += total;
+      }
+    }
+  }
+}
+
+template <int D>
+GramPartials run(Workspace& workspace, const Rows& rows, const double* shift, bool checked) {
+  return with_element_type(rows.x.type, [&](auto type) {
+    constexpr int kRows = D <= 3 ? 32 / sizeof(type) : 4;
+    constexpr Index kSide = D + 1;
+    const auto kernel = gram_narrow_kernel<decltype(type), D, kRows>;
+    const Index blocks = workspace.resident_blocks(kernel, divide_up(rows.count(), Index{kThreads} * kRows));
+    auto* const partials = workspace.zeros<double>(Use::partials, blocks * kWarps * kSide * kSide);
+    workspace.launch(kernel, blocks, 0, rows, shift, checked, partials);
+    return GramPartials{{partials, blocks * kWarps, kSide * kSide}, kSide};
+  });
+}
+
+}  // namespace
+
+std::optional<GramPartials> gram_narrow(Workspace& workspace, const Rows& rows, const double* shift, bool checked) {
+  constexpr std::array kByWidth{run<2>, run<3>, run<4>, run<5>, run<6>};
+  const Index choice = rows.x.cols + rows.y.cols - 2;
+  if (choice < 0 || choice >= std::ssize(kByWidth)) return std::nullopt;
+  return kByWidth[choice](workspace, rows, shift, checked);
+}
+
+}  // namespace linreg::cuda

@@ -1,0 +1,62 @@
+// What the kernels offer to the host code. Pointers and views here are on the device, and nothing waits unless it
+// returns a result.
+#pragma once
+
+#include <optional>
+
+#include "cuda/workspace.hpp"
+
+namespace linreg::cuda {
+
+/// `count` partial results of `size` values each, one after another.
+struct Partials {
+  const double* data;
+  Index count;
+  Index size;
+};
+
+/// Adds partial results in a fixed order, in compensated arithmetic, to what earlier calls left unless this is the
+/// `first`. Returns the `size` rounded totals, which are followed by their rounding errors.
+const double* add_partials(Workspace& workspace, Partials partials, bool first = true);
+
+/// The upper triangle of the weighted Gram matrix of [X Y 1] - shift, as row-major squares with `side` rows.
+struct GramPartials {
+  Partials partials;
+  Index side;
+};
+
+/// The fused Gram kernels, for rows all of one type. `shift` is for [X Y]. With `checked`, they skip rows of weight
+/// zero. Each gives nothing if the rows are too wide for it.
+std::optional<GramPartials> gram_narrow(Workspace& workspace, const Rows& rows, const double* shift, bool checked);
+template <class T>
+std::optional<GramPartials> gram_panel(Workspace& workspace, const Rows& rows, const double* shift, bool checked);
+
+/// Where the gradient kernel writes [1 X] c, if anywhere, and the flag that it sets for a value that is not finite.
+struct Predictions {
+  MatrixView out{};
+  int* bad = nullptr;
+};
+
+/// The sums of Backend::gradient, or nothing if there are too many columns or targets for the fused kernel.
+std::optional<Partials> fused_gradient(Workspace& workspace, const Rows& rows, const double* coefficients,
+                                       Index targets, const Predictions& predictions = {});
+
+/// Applies `step` to the p x k `coefficients`, from the sums of Backend::gradient.
+void apply_step(Workspace& workspace, const Step& step, const double* sums, Index p, Index k, double* coefficients);
+
+/// Writes the rows of Z, as seen in `frame` and times the roots of their weights, to the first columns of a
+/// column-major f64 matrix, and zeros to the rest of it. `scales` is the uploaded frame.
+void stage(Workspace& workspace, const Rows& rows, const Frame& frame, const double* scales, const OutputView& to);
+
+/// For each run of `split` rows of a f64 view, the sum of squares of each column, at `to[run * size + column * step]`.
+void column_squares(Workspace& workspace, const MatrixView& view, Index split, double* to, Index size, Index step);
+
+/// Copies between any two views of one shape. Sets `bad`, unless it is null, for a value that ends up not finite.
+void convert(Workspace& workspace, const MatrixView& from, const MatrixView& to, int* bad = nullptr);
+
+std::vector<double> sample(Workspace& workspace, const MatrixView& view, std::span<const Index> rows);
+std::vector<Pair> exact_gradient(Workspace& workspace, const Rows& rows, const Frame& frame,
+                                 const Combinations& residuals);
+Scan scan(Workspace& workspace, const Rows& rows);
+
+}  // namespace linreg::cuda

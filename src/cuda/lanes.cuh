@@ -1,0 +1,71 @@
+// A thread's place in the grid, and what the lanes of a warp do together.
+#pragma once
+
+#include <limits>
+
+#include "core/views.hpp"
+#include "cuda/workspace.hpp"
+
+namespace linreg::cuda {
+
+inline constexpr unsigned kAllLanes = ~0U;
+
+__device__ inline int thread_index() { return static_cast<int>(threadIdx.x); }
+__device__ inline int lane_index() { return thread_index() % 32; }
+__device__ inline int warp_index() { return thread_index() / 32; }
+__device__ inline Index block_index() { return blockIdx.x; }
+__device__ inline Index block_count() { return gridDim.x; }
+__device__ inline Index grid_index() { return block_index() * kThreads + thread_index(); }
+
+template <class T>
+__device__ inline T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+/// A negative weight must spoil the sums, so that the core looks for it.
+__device__ inline double spoil_if_negative(double weight) {
+  return weight < 0 ? std::numeric_limits<double>::quiet_NaN() : weight;
+}
+
+/// Column j of [s X Y].
+__device__ inline double cell(const Rows& rows, Index row, Index j) {
+  if (j == 0) return rows.weighted() ? element(rows.weights, row, 0) : 1.0;
+  return j < rows.predictors() ? element(rows.x, row, j - 1) : element(rows.y, row, j - rows.predictors());
+}
+
+/// Writes one element of a view. Returns whether it is finite in the view's type.
+__device__ inline bool store(const MatrixView& out, Index row, Index col, double value) {
+  void* const data = const_cast<void*>(out.data);
+  const Index at = row * out.row_stride + col * out.col_stride;
+  if (out.type == ElementType::f32) return isfinite(static_cast<float*>(data)[at] = static_cast<float>(value));
+  return isfinite(static_cast<double*>(data)[at] = value);
+}
+
+__device__ inline double from_lane_across(double value, int step) { return __shfl_xor_sync(kAllLanes, value, step); }
+__device__ inline Pair from_lane_across(Pair value, int step) {
+  return {from_lane_across(value.high, step), from_lane_across(value.low, step)};
+}
+
+/// The sum over the lanes whose numbers differ only in the bits from `from` up to `to`, both powers of two.
+template <class T>
+__device__ inline T sum_lanes(T value, int from = 1, int to = 32) {
+  for (int step = from; step < to; step *= 2) value += from_lane_across(value, step);
+  return value;
+}
+
+/// C (16 x 8) += A (16 x 4) * B (4 x 8). With g = lane / 4 and t = lane % 4, a lane holds
+/// a0 = A[g][t], a1 = A[g + 8][t], b = B[t][g] and c[i] = C[g + 8 * (i / 2)][2 * t + i % 2].
+__device__ inline void mma_by_shuffles(double (&c)[4], double a0, double a1, double b) {
+  const int g = lane_index() / 4;
+  const int t = lane_index() % 4;
+#pragma unroll 1
+  for (int k = 0; k < 4; ++k) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const double left = __shfl_sync(kAllLanes, i < 2 ? a0 : a1, 4 * g + k);
+      c[i] += left * __shfl_sync(kAllLanes, b, 4 * (2 * t + i % 2) + k);
+    }
+  }
+}
+
+}  // namespace linreg::cuda

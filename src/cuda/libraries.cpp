@@ -1,0 +1,94 @@
+#include "cuda/libraries.hpp"
+
+#include <limits>
+
+namespace linreg::cuda {
+namespace {
+
+constexpr double kOne = 1;
+constexpr double kZero = 0;
+constexpr double kMinusOne = -1;
+
+void check(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  fail(status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorCode::out_of_memory : ErrorCode::device_failure,
+       "cuBLAS failed: ", cublasGetStatusString(status));
+}
+
+void check(cusolverStatus_t status) {
+  if (status == CUSOLVER_STATUS_SUCCESS) return;
+  fail(status == CUSOLVER_STATUS_ALLOC_FAILED ? ErrorCode::out_of_memory : ErrorCode::device_failure,
+       "cuSOLVER failed with status ", static_cast<int>(status));
+}
+
+/// Both libraries take 32-bit sizes. Rows come in chunks, so only a count of columns can be too large.
+int narrow(Index size) {
+  if (size > std::numeric_limits<int>::max()) {
+    fail(ErrorCode::invalid_argument, "the GPU takes fewer than 2^31 columns and targets, not ", size);
+  }
+  return static_cast<int>(size);
+}
+
+const double* values(const MatrixView& view) { return static_cast<const double*>(view.data); }
+double* values(const OutputView& view) { return static_cast<double*>(view.writable()); }
+
+}  // namespace
+
+cublasHandle_t Libraries::blas() {
+  if (!blas_) {
+    cublasHandle_t handle = nullptr;
+    check(cublasCreate(&handle));
+    decltype(blas_) fresh(handle);
+    check(cublasSetStream(handle, workspace_.stream()));
+    blas_ = std::move(fresh);
+  }
+  return blas_.get();
+}
+
+cusolverDnHandle_t Libraries::solver() {
+  if (!solver_) {
+    cusolverDnHandle_t handle = nullptr;
+    check(cusolverDnCreate(&handle));
+    decltype(solver_) fresh(handle);
+    check(cusolverDnSetStream(handle, workspace_.stream()));
+    solver_ = std::move(fresh);
+  }
+  return solver_.get();
+}
+
+void Libraries::residuals(const MatrixView& a, const double* c, const OutputView& y) {
+  check(cublasDgemm(blas(), CUBLAS_OP_N, CUBLAS_OP_N, narrow(y.rows), narrow(y.cols), narrow(a.cols), &kOne, values(a),
+                    narrow(a.col_stride), c, narrow(a.cols), &kMinusOne, values(y), narrow(y.col_stride)));
+}
+
+void Libraries::products(const MatrixView& a, const MatrixView& b, Index split, double* to, Index size, Index step) {
+  check(cublasDgemmStridedBatched(blas(), CUBLAS_OP_T, CUBLAS_OP_N, narrow(a.cols), narrow(b.cols), narrow(split),
+                                  &kOne, values(a), narrow(a.col_stride), split, values(b), narrow(b.col_stride), split,
+                                  &kZero, to, narrow(step), size, narrow(a.rows / split)));
+}
+
+void Libraries::whiten(const OutputView& a, const double* r) {
+  // Read as column-major, R is its own transpose, which is lower triangular.
+  check(cublasDtrsm(blas(), CUBLAS_SIDE_RIGHT, CUBLAS_FILL_MODE_LOWER, CUBLAS_OP_T, CUBLAS_DIAG_NON_UNIT,
+                    narrow(a.rows), narrow(a.cols), &kOne, r, narrow(a.cols), values(a), narrow(a.col_stride)));
+}
+
+bool Libraries::cholesky(Index order, std::span<double> h, std::span<double> b) {
+  constexpr cublasFillMode_t kUpper = CUBLAS_FILL_MODE_UPPER;
+  const int n = narrow(order);
+  auto* const matrix = workspace_.upload<double>(Use::staged, h);
+  int* const info = workspace_[Use::flags].reserve<int>(2);
+  int work = 0;
+  check(cusolverDnDpotrf_bufferSize(solver(), kUpper, n, matrix, n, &work));
+  double* const scratch = workspace_[Use::partials].reserve(std::max(work, 1));
+  check(cusolverDnDpotrf(solver(), kUpper, n, matrix, n, scratch, work, info));
+  if (!b.empty()) {
+    auto* const right = workspace_.upload<double>(Use::coefficients, b);
+    check(cusolverDnDpotrs(solver(), kUpper, n, narrow(std::ssize(b) / order), matrix, n, right, n, info + 1));
+    workspace_.download(right, b);
+  }
+  workspace_.download(matrix, h);
+  return workspace_.download(info, 1)[0] == 0;
+}
+
+}  // namespace linreg::cuda

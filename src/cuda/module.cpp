@@ -1,0 +1,44 @@
+// The entry point of liblinreg_cuda.so.
+#include <cstring>
+
+#include "cuda/backend.hpp"
+#include "cuda/runtime.hpp"
+
+namespace linreg::cuda {
+namespace {
+
+int count_gpus() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess) return count;
+  cudaGetLastError();
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  fail(ErrorCode::device_unavailable,
+       "there is no usable GPU: ", driver == 0 ? "no NVIDIA driver is installed" : cudaGetErrorString(status));
+}
+
+class Module final : public CudaModule {
+ public:
+  [[nodiscard]] Access access(const void* pointer) const override {
+    count_gpus();
+    cudaPointerAttributes found{};
+    check(cudaPointerGetAttributes(&found, pointer), "asking where a pointer lies");
+    return {found.type == cudaMemoryTypeUnregistered ? -1 : found.device, found.type != cudaMemoryTypeDevice};
+  }
+
+  [[nodiscard]] std::unique_ptr<Gpu> open(int index, void* stream) const override {
+    if (const int count = count_gpus(); index < 0 || index >= count) {
+      fail(ErrorCode::device_unavailable, "there is no GPU ", index, ": CUDA sees ", count, ", numbered from 0");
+    }
+    return make_backend(index, static_cast<cudaStream_t>(stream));
+  }
+};
+
+}  // namespace
+}  // namespace linreg::cuda
+
+extern "C" LINREG_API const linreg::CudaModule* linreg_cuda_module(const char* version) {
+  static const linreg::cuda::Module instance;
+  return std::strcmp(version, LINREG_VERSION) == 0 ? &instance : nullptr;
+}

@@ -1,0 +1,21 @@
+// The passes for what the fused kernels do not take: many columns or targets, mixed types, scaling and whitening.
+// Rows are staged as f64, a chunk at a time, for cuBLAS to multiply.
+#pragma once
+
+#include "cuda/kernels.hpp"
+#include "cuda/libraries.hpp"
+
+namespace linreg::cuda {
+
+/// As Backend::gram.
+std::vector<double> staged_gram(Workspace& workspace, Libraries& libraries, const Rows& rows,
+                                const GramRequest& request);
+
+/// The sums of Backend::gradient, on the device.
+const double* staged_gradient(Workspace& workspace, Libraries& libraries, const Rows& rows, const double* coefficients,
+                              Index targets);
+
+void staged_predict(Workspace& workspace, Libraries& libraries, const MatrixView& x, const double* coefficients,
+                    const Predictions& predictions);
+
+}  // namespace linreg::cuda
