@@ -22,7 +22,10 @@ class LINREG_API Device {
 
   /// GPU `index`. All work is queued on `stream`, a `cudaStream_t` that is borrowed and must outlive the Device's
   /// calls. Every call waits for the stream before it returns. Throws Error, with the reason, if the GPU is unusable.
-  [[nodiscard]] static Device cuda(int index = 0, void* stream = nullptr);
+  ///
+  /// Each call holds at most `memory_limit` bytes of the GPU's memory (0: what is free), besides what CUDA and its
+  /// libraries keep for themselves. Host data that does not fit streams through in blocks.
+  [[nodiscard]] static Device cuda(int index = 0, void* stream = nullptr, std::size_t memory_limit = 0);
 
   /// For people: "NVIDIA H100 80GB HBM3", or "2 threads, AVX2".
   [[nodiscard]] std::string description() const;

@@ -6,6 +6,7 @@
 #include <linreg/device.hpp>
 #include <linreg/matrix_view.hpp>
 
+#include <functional>
 #include <limits>
 #include <memory>
 #include <span>
@@ -92,6 +93,8 @@ class Backend {
   [[nodiscard]] virtual std::string description() const = 0;
 
   virtual std::vector<double> gram(const Rows& rows, const GramRequest& request) = 0;
+  /// How many times the usual error the sums of `gram` may have, for so many columns.
+  [[nodiscard]] virtual double gram_error(Index /*columns*/) const { return 1; }
 
   /// For each target, with r = [1 X] c - y, p + 2 values: [1 X]^T S r, then r^T S r, then the sum of the weights.
   /// Without y, r = [1 X] c. A negative weight makes r^T S r NaN.
@@ -129,6 +132,9 @@ class Gpu : public Backend {
   virtual void rest() noexcept = 0;
   /// Copies between views of one type and shape, of which one is on the host and one on the device.
   virtual void copy(const MatrixView& from, const OutputView& to, int threads) = 0;
+  /// Has the next pass call `uploads` once its kernels are queued. They go on a stream of their own, beside those
+  /// kernels, and are complete when that pass returns.
+  virtual void meanwhile(std::function<void()> uploads) = 0;
   /// The chosen rows of a view on the device, column after column.
   virtual std::vector<double> sample(const MatrixView& view, std::span<const Index> rows) = 0;
   /// Waits for all that was queued on the stream.
@@ -146,7 +152,7 @@ class CudaModule {
 
   virtual ~CudaModule() = default;
   [[nodiscard]] virtual Access access(const void* pointer) const = 0;
-  [[nodiscard]] virtual std::unique_ptr<Gpu> open(int index, void* stream) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Gpu> open(int index, void* stream, Index memory_limit) const = 0;
 };
 
 /// The module's one exported symbol. It returns null unless it was built from the same version as the library.

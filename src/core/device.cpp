@@ -19,6 +19,7 @@ struct Device::State {
   int threads = 0;
   int index = 0;
   void* stream = nullptr;
+  Index memory_limit = std::numeric_limits<Index>::max();
 
   std::mutex mutex;
   std::list<std::unique_ptr<Gpu>> places;  // One for each Gpu ever opened, empty while it is lent.
@@ -33,7 +34,7 @@ struct Device::State {
     for (auto& place : places) {
       if (place && place->index() == gpu) return std::move(place);
     }
-    auto opened = cuda_module().open(gpu, stream);
+    auto opened = cuda_module().open(gpu, stream, memory_limit);
     places.emplace_back();
     return opened;
   }
@@ -97,12 +98,13 @@ Device Device::cpu(int threads) {
   return device;
 }
 
-Device Device::cuda(int index, void* stream) {
+Device Device::cuda(int index, void* stream, std::size_t memory_limit) {
   Device device = automatic();
   State& state = *device.state_;
   state.kind = DeviceKind::cuda;
   state.index = index;
   state.stream = stream;
+  if (memory_limit > 0) state.memory_limit = static_cast<Index>(std::min<std::size_t>(memory_limit, state.memory_limit));
   state.give_back(state.borrow(index));
   return device;
 }

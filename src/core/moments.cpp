@@ -119,6 +119,7 @@ Moments measure(Passes& passes, bool intercept, Detail detail) {
   const Index d = rows.x.cols;
   const Index leading = detail == Detail::gram ? rows.predictors() : 1;
   Moments moments{Frame(rows.columns()), d, intercept};
+  moments.roundoff *= passes.gram_error();
   if (intercept) choose_shift(passes, moments.frame);
 
   for (int pass = 1;; ++pass) {

@@ -14,6 +14,7 @@ struct Moments {
   Index features;
   bool intercept;
   double weight = 0;  ///< The sum of the weights.
+  double roundoff = kRoundoff;  ///< The usual relative error of these sums.
   Vector offset{};    ///< Each column's centre less its shift.
   Vector norm{};      ///< The length of each centred column.
   Vector size{};      ///< The length of each column about zero.

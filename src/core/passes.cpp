@@ -33,45 +33,58 @@ Passes::Passes(const Device& device, const Rows& rows, double flops, const Matri
   for (const MatrixView& view : views) away += is_away(view) ? bytes_per_row(view) : 0;
   if (away == 0) return;
   const bool on_host = lease_.memory() == Memory::host;
-  const Index room = on_host ? kHostBlockBytes : lease_.gpu().room(away * rows.count());
-  block_rows_ = std::clamp(room / away, Index{1}, rows.count());
+  const Index slack = 2 * std::ssize(views) * kAlignment;
+  const Index whole = away * rows.count() + slack;
+  const Index room = on_host ? kHostBlockBytes : lease_.gpu().room(whole);
+  const Index sides = on_host || whole <= room ? 1 : 2;
+  block_rows_ = std::clamp((room - slack) / sides / away, Index{1}, rows.count());
 
-  const Index bytes = away * block_rows_ + std::ssize(views) * kAlignment;
+  const Index bytes = sides * away * block_rows_ + slack;
   if (on_host) host_arena_.resize(bytes / sizeof(double));
-  auto* next = static_cast<char*>(on_host ? host_arena_.data() : lease_.gpu().arena(bytes));
+  auto* const arena = static_cast<char*>(on_host ? host_arena_.data() : lease_.gpu().arena(bytes));
+  Index used = 0;
   for (std::size_t slot = 0; slot < views.size(); ++slot) {
-    buffers_[slot] = next;
-    if (is_away(views[slot])) next += round_up(bytes_per_row(views[slot]) * block_rows_, kAlignment);
+    buffers_[slot] = arena + used;
+    if (is_away(views[slot])) used += round_up(bytes_per_row(views[slot]) * block_rows_, kAlignment);
   }
+  side_bytes_ = (sides - 1) * used;
 }
 
-OutputView Passes::local_buffer(int slot, const MatrixView& like) {
-  return compact_like(like, buffers_[slot], lease_.memory());
+OutputView Passes::local_buffer(int slot, const MatrixView& like, int side) {
+  return compact_like(like, buffers_[slot] + side * side_bytes_, lease_.memory());
+}
+
+Rows Passes::bring(Rows part, int side) {
+  int slot = 0;
+  for (MatrixView* view : {&part.x, &part.y, &part.weights}) {
+    if (is_away(*view)) {
+      const OutputView local = local_buffer(slot, *view, side);
+      lease_.gpu().copy(*view, local, threads());
+      *view = static_cast<const MatrixView&>(local);
+    }
+    ++slot;
+  }
+  return part;
 }
 
 Rows Passes::local_rows(Index first, Index count) {
-  const auto bring = [&](Rows part) {
-    int slot = 0;
-    for (MatrixView* view : {&part.x, &part.y, &part.weights}) {
-      if (is_away(*view)) {
-        const OutputView local = local_buffer(slot, *view);
-        lease_.gpu().copy(*view, local, threads());
-        *view = static_cast<const MatrixView&>(local);
-      }
-      ++slot;
-    }
-    return part;
-  };
-  if (block_rows_ < rows_.count()) return bring(rows_.slice(first, count));
-  if (!whole_) whole_ = bring(rows_);
+  if (block_rows_ < rows_.count()) return bring(rows_.slice(first, count), 0);
+  if (!whole_) whole_ = bring(rows_, 0);
   return whole_->slice(first, count);
 }
 
 template <class F>
 void Passes::for_each_block(F visit) {
   ++count_;
+  const auto height = [&](Index first) { return std::min(block_rows_, rows_.count() - first); };
+  std::optional<Rows> next;
   for (Index first = 0; first < rows_.count(); first += block_rows_) {
-    visit(local_rows(first, std::min(block_rows_, rows_.count() - first)), first);
+    const Rows block = next ? *next : local_rows(first, height(first));
+    if (const Index after = first + block_rows_; side_bytes_ > 0 && after < rows_.count()) {
+      if (first == 0) lease_.gpu().wait();  // The two streams share their pinned buffers.
+      lease_.gpu().meanwhile([&, after] { next = bring(rows_.slice(after, height(after)), after / block_rows_ % 2 == 0 ? 0 : 1); });
+    }
+    visit(block, first);
   }
 }
 
@@ -132,7 +145,7 @@ bool Passes::predict(std::span<const double> coefficients, const OutputView& out
   bool finite = true;
   for_each_block([&](const Rows& block, Index first) {
     const OutputView part = out.slice_rows(first, block.count());
-    const OutputView local = is_away(out) ? local_buffer(kOutputSlot, part) : part;
+    const OutputView local = is_away(out) ? local_buffer(kOutputSlot, part, 0) : part;
     finite = lease_.backend().predict(block.x, coefficients, local) && finite;
     if (is_away(out)) lease_.gpu().copy(local, part, threads());
   });
@@ -157,6 +170,9 @@ std::vector<double> Passes::scan() {
 
 std::vector<double> Passes::epoch(std::span<const double> coefficients, Index size, std::span<const Index> order,
                                   Step step) {
+  if (size > block_rows_) {
+    fail(ErrorCode::out_of_memory, "a mini-batch of ", size, " rows is too large to bring over at once: ", block_rows_, " fit");
+  }
   ++count_;
   const double decay_per_row = step.decay / static_cast<double>(size);
   lease_.backend().start_steps(coefficients);

@@ -25,6 +25,7 @@ class Passes {
   /// The chosen rows of [s X Y], column after column.
   std::vector<double> sample(std::span<const Index> chosen);
   std::vector<double> gram(const GramRequest& request);
+  [[nodiscard]] double gram_error() const { return lease_.backend().gram_error(rows_.columns()); }
   std::vector<double> gradient(std::span<const double> coefficients, bool subtract_y = true);
   std::vector<Pair> exact_gradient(const Frame& frame, const Combinations& residuals);
   bool predict(std::span<const double> coefficients, const OutputView& out);
@@ -36,7 +37,8 @@ class Passes {
 
  private:
   [[nodiscard]] bool is_away(const MatrixView& view) const { return view.cols > 0 && view.memory != lease_.memory(); }
-  OutputView local_buffer(int slot, const MatrixView& like);
+  OutputView local_buffer(int slot, const MatrixView& like, int side);
+  Rows bring(Rows part, int side);
   Rows local_rows(Index first, Index count);
   template <class F>
   void for_each_block(F visit);
@@ -47,7 +49,8 @@ class Passes {
   Lease lease_;
   Index block_rows_;
   std::optional<Rows> whole_;  // All rows, once they are in the backend's memory.
-  std::array<void*, 4> buffers_{};  // For a block of X, y, the weights and the output, where they are away.
+  std::array<char*, 4> buffers_{};  // For a block of X, y, the weights and the output, where they are away.
+  Index side_bytes_ = 0;            // If not 0, a second set of those buffers lies this far on.
   std::vector<double> host_arena_;
   Index count_ = 0;
 };

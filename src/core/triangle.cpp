@@ -27,14 +27,15 @@ Triangle::Triangle(const Moments& moments, Indices columns, Matrix u, Vector nor
   Matrix response = probes(u_.cols(), kProbes);
   for (Index i = 0; i < kProbes; ++i) solve_normal(u_, response.col(i));
 
+  double amplification = 0;
   Eigen::Matrix<double, 1, kProbes> intercept = Eigen::Matrix<double, 1, kProbes>::Zero();
   for (Index i = 0; i < u_.cols(); ++i) {
     const double centre = rounded(moments.centre(columns_[i]));
     const double peak = std::abs(centre) + 4 * moments.norm[columns_[i]] / std::sqrt(moments.weight);
-    amplification_ = std::max(amplification_, peak / norm_[i] * response.row(i).norm());
+    amplification = std::max(amplification, peak / norm_[i] * response.row(i).norm());
     intercept += centre / norm_[i] * response.row(i);
   }
-  amplification_ = std::max(amplification_, intercept.norm()) / std::sqrt(double{kProbes});
+  sensitivity_ = moments.roundoff * std::max(amplification, intercept.norm()) / std::sqrt(double{kProbes});
 
   // Inverse iteration, from the probe that grew most.
   Index best = 0;
@@ -72,7 +73,7 @@ double Triangle::error_of_relation(const Vector& solution, double residual_norm)
   if (gram_condition_ != kFromGram) {
     length = std::min(length, length / inverse_norm_ + residual_norm * (1 + gram_condition_ / inverse_norm_));
   }
-  return kRoundoff * amplification_ * length;
+  return sensitivity_ * length;
 }
 
 double Triangle::error_of_step(const Vector& solution) const {
@@ -82,7 +83,7 @@ double Triangle::error_of_step(const Vector& solution) const {
 }
 
 double Triangle::error_of_fit(const Vector& solution, double target_norm) const {
-  return kRoundoff * amplification_ * (target_norm + solution.cwiseProduct(norm_).norm());
+  return sensitivity_ * (target_norm + solution.cwiseProduct(norm_).norm());
 }
 
 Triangle Triangle::subset(const Moments& moments, const Indices& positions) const {

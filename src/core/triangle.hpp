@@ -46,9 +46,9 @@ class Triangle {
   Vector norm_;
   double gram_condition_;
   double inverse_norm_ = 1;
-  /// The most that a unit error in the scaled equations moves a term: max_j max|x_j| ||row j of J N^-1 H^-1||,
-  /// where J appends the intercept.
-  double amplification_ = 0;
+  /// The most that rounding in the scaled equations moves a term: the roundoff times
+  /// max_j max|x_j| ||row j of J N^-1 H^-1||, where J appends the intercept.
+  double sensitivity_ = 0;
 };
 
 }  // namespace linreg

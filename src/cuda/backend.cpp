@@ -8,11 +8,6 @@
 namespace linreg::cuda {
 namespace {
 
-/// A buffer larger than this does not outlive its call.
-constexpr Index kLargestKept = Index{256} << 20;
-/// Uploaded rows leave this much, or half of what is free, for the passes and for whoever else uses the GPU.
-constexpr Index kHeadroom = Index{4} << 30;
-
 bool suits_fused_gram(const Rows& rows, const GramRequest& request) {
   const Frame& frame = request.frame;
   return request.whitener.empty() && rows.y.type == rows.x.type &&
@@ -37,7 +32,7 @@ std::vector<double> arrange(const std::vector<double>& square, Index side, Index
 
 /// What must be freed while its GPU is current.
 struct Resources {
-  Resources(int index, cudaStream_t stream) : workspace(index, stream) {}
+  Resources(int index, cudaStream_t stream, Index memory_limit) : workspace(index, stream, memory_limit) {}
 
   Workspace workspace;
   Libraries libraries{workspace};
@@ -46,9 +41,9 @@ struct Resources {
 
 class Cuda final : public Gpu {
  public:
-  Cuda(int index, cudaStream_t stream) : index_(index) {
+  Cuda(int index, cudaStream_t stream, Index memory_limit) : index_(index) {
     const Entered entered(index_);
-    own_ = std::make_unique<Resources>(index, stream);
+    own_ = std::make_unique<Resources>(index, stream, memory_limit);
   }
   ~Cuda() override {
     const CurrentDevice current(index_);
@@ -78,6 +73,10 @@ class Cuda final : public Gpu {
       }
     }
     return staged_gram(workspace(), own_->libraries, rows, request);
+  }
+
+  [[nodiscard]] double gram_error(Index columns) const override {
+    return static_cast<double>(longest_split(columns)) / kLongestSum;
   }
 
   std::vector<double> gradient(const Rows& rows, std::span<const double> coefficients) override {
@@ -129,30 +128,21 @@ class Cuda final : public Gpu {
   }
 
   Index room(Index wanted) override {
-    const Index held = workspace()[Use::rows].bytes();
-    if (wanted <= held) return wanted;
     const Entered entered(index_);
-    std::size_t free = 0;
-    std::size_t total = 0;
-    check(cudaMemGetInfo(&free, &total), "querying the GPU's memory");
-    const Index available = held + static_cast<Index>(free);
-    const Index most = available - std::min(kHeadroom, available / 2);
-    // Rows that do not all fit are uploaded again in each pass, and larger blocks would gain nothing.
-    return wanted <= most ? wanted : std::min(most, kLargestKept);
+    return workspace().room(wanted);
   }
 
   void* arena(Index bytes) override {
     const Entered entered(index_);
-    return workspace()[Use::rows].reserve<char>(bytes);
+    return workspace().reserve<char>(Use::rows, bytes);
   }
 
   void rest() noexcept override {
     const CurrentDevice current(index_);
-    cudaStreamSynchronize(workspace().stream());  // A failure here was, or will be, reported by a call that can throw.
-    for (DeviceBuffer& buffer : workspace().buffers()) {
-      if (buffer.bytes() > kLargestKept) buffer.release();
-    }
+    workspace().rest();
   }
+
+  void meanwhile(std::function<void()> uploads) override { workspace().meanwhile(std::move(uploads)); }
 
   void copy(const MatrixView& from, const OutputView& to, int threads) override {
     const Entered entered(index_);
@@ -191,6 +181,6 @@ class Cuda final : public Gpu {
 
 }  // namespace
 
-std::unique_ptr<Gpu> make_backend(int index, cudaStream_t stream) { return std::make_unique<Cuda>(index, stream); }
+std::unique_ptr<Gpu> make_backend(int index, cudaStream_t stream, Index memory_limit) { return std::make_unique<Cuda>(index, stream, memory_limit); }
 
 }  // namespace linreg::cuda

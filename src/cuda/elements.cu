@@ -94,7 +94,7 @@ void convert(Workspace& workspace, const MatrixView& from, const MatrixView& to,
 
 std::vector<double> sample(Workspace& workspace, const MatrixView& view, std::span<const Index> rows) {
   const Index size = std::ssize(rows) * view.cols;
-  double* const to = workspace[Use::staged].reserve(size);
+  double* const to = workspace.reserve(Use::staged, size);
   workspace.launch(sample_kernel, divide_up(size, kThreads), 0, view, workspace.upload(Use::starts, rows),
                    std::ssize(rows), to);
   return workspace.download(to, size);

@@ -9,7 +9,6 @@ namespace {
 
 /// A warp then reads 8 rows of 4 columns, which wastes nothing of a 32-byte sector in either layout.
 constexpr int kLanes = 8;
-constexpr Index kMostPartialValues = Index{1} << 23;
 
 /// The blocks split the rows `shares` ways, and the combinations among what is left. Each share has two partial
 /// results: the high parts and the low ones.
@@ -61,7 +60,7 @@ std::vector<Pair> exact_gradient(Workspace& workspace, const Rows& rows, const F
   const Index terms = std::ssize(residuals.columns);
   const Index panels = divide_up(rows.count(), kThreads);
   const Index blocks = workspace.resident_blocks(exact_gradient_kernel, panels * residuals.count(), kShared);
-  const Index shares = std::clamp(kMostPartialValues / (2 * terms), Index{1}, std::min(blocks, panels));
+  const Index shares = std::clamp(workspace.scratch_values() / (2 * terms), Index{1}, std::min(blocks, panels));
   auto* const partials = workspace.zeros<double>(Use::partials, 2 * shares * terms);
   workspace.launch(exact_gradient_kernel, shares * std::min(blocks / shares, residuals.count()), kShared, rows,
                    workspace.upload(frame), frame.weight_scale, workspace.upload<Index>(Use::starts, residuals.starts),

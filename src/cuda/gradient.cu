@@ -14,9 +14,10 @@ Partials launch(Workspace& workspace, const Rows& rows, const double* coefficien
                 const Predictions& predictions) {
   const auto kernel = gradient_kernel<Shape>;
   const Index wanted = divide_up(rows.count(), Shape::kHeight) * targets;
-  const Index groups = std::max(Index{1}, workspace.resident_blocks(kernel, wanted, Shape::kSharedBytes) / targets);
   const Index size = targets * (rows.predictors() + 2);
-  double* const partials = workspace[Use::partials].reserve(groups * Shape::kRowSplits * size);
+  const Index blocks = workspace.resident_blocks(kernel, wanted, Shape::kSharedBytes, Shape::kRowSplits * size / targets);
+  const Index groups = std::max(Index{1}, blocks / targets);
+  double* const partials = workspace.reserve(Use::partials, groups * Shape::kRowSplits * size);
   workspace.launch(kernel, groups * targets, Shape::kSharedBytes, rows, coefficients, targets, predictions.out,
                    predictions.bad, partials);
   return {partials, groups * Shape::kRowSplits, size};

@@ -6,9 +6,6 @@
 namespace linreg::cuda {
 namespace {
 
-/// A thread moves its sums to memory after this many rows, so that their error does not grow with n.
-constexpr int kRowsPerFlush = 512;
-
 /// [X Y] has D columns. A thread reads U rows at a time. Each warp adds to a partial result of its own.
 template <class T, int D, int U>
 __global__ void __launch_bounds__(kThreads)
@@ -31,9 +28,9 @@ __global__ void __launch_bounds__(kThreads)
   const Index hop = block_count() * kThreads * U;
 
   Index top = block_index() * kThreads * U;
+  double sum[kSide][kSide] = {};
   while (top < n) {
-    double sum[kSide][kSide] = {};
-    for (int taken = 0; taken < kRowsPerFlush && top < n; taken += U, top += hop) {
+    for (int taken = 0; taken < kLongestSum / 2 && top < n; taken += U, top += hop) {
       T raw[U][kSide];
 #pragma unroll
       for (int u = 0; u < U; ++u) {
@@ -61,7 +58,7 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
       for (int j = i; j < kSide; ++j) {
         const double total = sum_lanes(sum[i][j]);
-        if (lane_index() == 0) out[i * kSide + j] += total;
+        sum[i][j] = lane_index() == 0 ? carry(out[i * kSide + j], total) : 0;
       }
     }
   }
@@ -73,7 +70,7 @@ GramPartials run(Workspace& workspace, const Rows& rows, const double* shift, bo
     constexpr int kRows = D <= 3 ? 32 / sizeof(type) : 4;
     constexpr Index kSide = D + 1;
     const auto kernel = gram_narrow_kernel<decltype(type), D, kRows>;
-    const Index blocks = workspace.resident_blocks(kernel, divide_up(rows.count(), Index{kThreads} * kRows));
+    const Index blocks = workspace.resident_blocks(kernel, divide_up(rows.count(), Index{kThreads} * kRows), 0, kWarps * kSide * kSide);
     auto* const partials = workspace.zeros<double>(Use::partials, blocks * kWarps * kSide * kSide);
     workspace.launch(kernel, blocks, 0, rows, shift, checked, partials);
     return GramPartials{{partials, blocks * kWarps, kSide * kSide}, kSide};

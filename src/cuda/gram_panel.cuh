@@ -4,6 +4,7 @@
 #pragma once
 
 #include "cuda/intrinsics.cuh"
+#include "cuda/kernels.hpp"
 
 namespace linreg::cuda {
 
@@ -87,8 +88,7 @@ __global__ void __launch_bounds__(kThreads, BlocksPerProcessor)
     gram_panel_kernel(Rows rows, const double* shifts, bool checked, int stages, double* partials) {
   using T = typename Shape::Element;
   constexpr int kRowsPerStep = 4 * Shape::kRowSplits;
-  // Sums move to memory after 512 steps, so that their error does not grow with n.
-  constexpr int kPanelsPerFlush = 512 * kRowsPerStep / Shape::kHeight;
+  constexpr int kPanelsPerCarry = kLongestSum * Shape::kRowSplits / Shape::kHeight;
   T* const ring = reinterpret_cast<T*>(shared_memory());
   const int part = warp_index() % Shape::kParts;
   const int split = warp_index() / Shape::kParts;
@@ -108,9 +108,9 @@ __global__ void __launch_bounds__(kThreads, BlocksPerProcessor)
   Index top = block_index() * Shape::kHeight;
   for (int ahead = 0; ahead < stages - 1; ++ahead) start_copy<Shape>(rows, top + ahead * hop, &ring[ahead * Shape::kSize]);
   int stage = 0;
+  double sum[Shape::kTiles][4] = {};
   while (top < n) {
-    double sum[Shape::kTiles][4] = {};
-    for (int taken = 0; taken < kPanelsPerFlush && top < n; ++taken, top += hop) {
+    for (int taken = 0; taken < kPanelsPerCarry && top < n; ++taken, top += hop) {
       __pipeline_wait_prior(stages - 2);
       __syncthreads();
       start_copy<Shape>(rows, top + (stages - 1) * hop, &ring[(stage == 0 ? stages - 1 : stage - 1) * Shape::kSize]);
@@ -142,7 +142,8 @@ __global__ void __launch_bounds__(kThreads, BlocksPerProcessor)
     for_tiles_of<Shape>(part, [&](int slot, int i, int j) {
 #pragma unroll
       for (int e = 0; e < 4; ++e) {
-        if (i + e / 2 < Shape::kBlocks) out[8 * (i + e / 2) * Shape::kSide + 8 * j + e % 2] += sum[slot][e];
+        if (i + e / 2 >= Shape::kBlocks) continue;
+        sum[slot][e] = carry(out[8 * (i + e / 2) * Shape::kSide + 8 * j + e % 2], sum[slot][e]);
       }
     });
   }

@@ -15,9 +15,9 @@ struct PanelKernel {
     const int stages = std::min(Stages, workspace.shared_limit() / kPanelBytes);
     if (stages < 2) return std::nullopt;
     const auto kernel = gram_panel_kernel<Shape, BlocksPerProcessor>;
-    const Index blocks = workspace.resident_blocks(kernel, divide_up(rows.count(), Height), stages * kPanelBytes);
-    const Index count = blocks * Shape::kRowSplits;
     const Index size = Index{Shape::kSide} * Shape::kSide;
+    const Index blocks = workspace.resident_blocks(kernel, divide_up(rows.count(), Height), stages * kPanelBytes, Shape::kRowSplits * size);
+    const Index count = blocks * Shape::kRowSplits;
     auto* const partials = workspace.zeros<double>(Use::partials, count * size);
     workspace.launch(kernel, blocks, stages * kPanelBytes, rows, shift, checked, stages, partials);
     return GramPartials{{partials, count, size}, Shape::kSide};

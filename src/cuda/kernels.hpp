@@ -8,6 +8,10 @@
 
 namespace linreg::cuda {
 
+/// The most rows in one running sum of a Gram matrix. Where a column takes few values, all additions round the same
+/// way, and the error grows in proportion to this.
+inline constexpr int kLongestSum = 512;
+
 /// `count` partial results of `size` values each, one after another.
 struct Partials {
   const double* data;

@@ -41,6 +41,13 @@ __device__ inline bool store(const MatrixView& out, Index row, Index col, double
   return isfinite(static_cast<double*>(data)[at] = value);
 }
 
+/// Moves a running sum into its total in memory, and returns the rounding error, from which to go on summing.
+__device__ inline double carry(double& total, double running) {
+  const Pair sum = exact_sum(total, running);
+  total = sum.high;
+  return sum.low;
+}
+
 __device__ inline double from_lane_across(double value, int step) { return __shfl_xor_sync(kAllLanes, value, step); }
 __device__ inline Pair from_lane_across(Pair value, int step) {
   return {from_lane_across(value.high, step), from_lane_across(value.low, step)};

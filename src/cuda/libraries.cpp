@@ -77,10 +77,10 @@ bool Libraries::cholesky(Index order, std::span<double> h, std::span<double> b) 
   constexpr cublasFillMode_t kUpper = CUBLAS_FILL_MODE_UPPER;
   const int n = narrow(order);
   auto* const matrix = workspace_.upload<double>(Use::staged, h);
-  int* const info = workspace_[Use::flags].reserve<int>(2);
+  int* const info = workspace_.reserve<int>(Use::flags, 2);
   int work = 0;
   check(cusolverDnDpotrf_bufferSize(solver(), kUpper, n, matrix, n, &work));
-  double* const scratch = workspace_[Use::partials].reserve(std::max(work, 1));
+  double* const scratch = workspace_.reserve(Use::partials, std::max(work, 1));
   check(cusolverDnDpotrf(solver(), kUpper, n, matrix, n, scratch, work, info));
   if (!b.empty()) {
     auto* const right = workspace_.upload<double>(Use::coefficients, b);

@@ -5,9 +5,6 @@
 namespace linreg::cuda {
 namespace {
 
-constexpr Index kChunkValues = Index{1} << 24;
-/// cuBLAS sums at most this many rows at a time. That bounds the error, and gives tall products their parallelism.
-constexpr Index kLongestSplit = 2048;
 /// Products cover the upper triangle in strips of this many rows.
 constexpr Index kStrip = 128;
 
@@ -25,14 +22,14 @@ struct Chunk {
 template <class F>
 void for_each_chunk(Workspace& workspace, const Rows& rows, const Frame& frame, Index width, Index size, F visit) {
   // However wide the rows, a chunk may be as large as one result.
-  const Index budget = std::max(kChunkValues, size);
-  const Index split = std::clamp(budget / width, Index{1}, std::min(kLongestSplit, rows.count()));
+  const Index budget = std::max(workspace.scratch_values(), size);
+  const Index split = std::clamp(budget / width, Index{1}, std::min(longest_split(width), rows.count()));
   const Index height = split * std::max(Index{1}, budget / std::max(split * width, size));
   const double* const scales = workspace.upload(frame);
   for (Index first = 0; first < rows.count(); first += height) {
     const Index count = std::min(height, rows.count() - first);
     const Index padded = round_up(count, split);
-    const OutputView z = col_major(workspace[Use::staged].reserve(padded * width), padded, width, Memory::device);
+    const OutputView z = col_major(workspace.reserve(Use::staged, padded * width), padded, width, Memory::device);
     stage(workspace, rows.slice(first, count), frame, scales, z);
     visit(Chunk{z, first, count, split});
   }
@@ -68,7 +65,7 @@ const double* staged_gradient(Workspace& workspace, Libraries& libraries, const 
     const OutputView predictors = chunk.z.slice_cols(0, p);
     const OutputView r = chunk.z.slice_cols(p, targets);
     libraries.residuals(predictors, coefficients, r);
-    double* const partials = workspace[Use::partials].reserve(chunk.splits() * size);
+    double* const partials = workspace.reserve(Use::partials, chunk.splits() * size);
     libraries.products(predictors, r, chunk.split, partials, size, p + 2);
     column_squares(workspace, r, chunk.split, partials + p, size, p + 2);
     const MatrixView roots{chunk.z.data, ElementType::f64, Memory::device, chunk.z.rows, targets, 1, 0};

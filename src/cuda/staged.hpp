@@ -7,6 +7,10 @@
 
 namespace linreg::cuda {
 
+/// cuBLAS sums this many rows at a time, which also gives tall products their parallelism. Wide rows take longer
+/// runs, or writing each run's result would cost more than computing it.
+constexpr Index longest_split(Index columns) { return columns <= 136 ? kLongestSum : Index{4} * kLongestSum; }
+
 /// As Backend::gram.
 std::vector<double> staged_gram(Workspace& workspace, Libraries& libraries, const Rows& rows,
                                 const GramRequest& request);

@@ -42,7 +42,7 @@ __global__ void squares_kernel(MatrixView view, Index split, double* to, Index s
 }  // namespace
 
 const double* add_partials(Workspace& workspace, Partials partials, bool first) {
-  double* const totals = workspace[Use::totals].reserve(2 * partials.size);
+  double* const totals = workspace.reserve(Use::totals, 2 * partials.size);
   // Few values need the lanes to keep the GPU busy; many are better read side by side.
   const int lanes = partials.count >= 16 && partials.size < 32768 ? 32 : 1;
   workspace.launch(add_partials_kernel, divide_up(partials.size * lanes, kThreads), 0, partials.data, partials.count,

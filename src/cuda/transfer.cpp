@@ -1,6 +1,7 @@
 #include "cuda/transfer.hpp"
 
 #include <optional>
+#include <utility>
 
 #include "core/views.hpp"
 #include "cuda/kernels.hpp"
@@ -40,8 +41,8 @@ void copy_on_host(const MatrixView& from, const OutputView& to, int threads) {
 
 /// Calls `visit` with matching tiles of the two views, and the bytes in a tile.
 template <class F>
-void for_each_tile(const MatrixView& from, const OutputView& to, F visit) {
-  const Index most = kTileBytes / size_of(from.type);
+void for_each_tile(const MatrixView& from, const OutputView& to, const Workspace& workspace, F visit) {
+  const Index most = std::min(kTileBytes, workspace.scratch_values() * Index{sizeof(double)}) / size_of(from.type);
   const bool by_row = runs_along_rows(from.memory == Memory::host ? from : to);
   const Index length = std::min(most, by_row ? from.cols : from.rows);
   const Index height = by_row ? most / length : length;
@@ -76,11 +77,16 @@ void Transfer::send(Side& side, void* to, const void* from, Index bytes, cudaMem
 }
 
 void Transfer::upload(const MatrixView& from, const OutputView& to, int threads) {
-  for_each_tile(from, to, [&](const MatrixView& source, const OutputView& target, Index bytes) {
+  current_ = 0;  // So that a repeated call finds each side large enough.
+  for_each_tile(from, to, workspace_, [&](const MatrixView& source, const OutputView& target, Index bytes) {
     Side& side = turn();
     char* const pinned = side.pinned.reserve<char>(bytes);
-    char* const bounce = workspace_[Use::bounce].reserve<char>(bytes);
-    copy_on_host(source, compact_like(source, pinned, Memory::host), threads);
+    const OutputView packed = compact_like(source, pinned, Memory::host);
+    copy_on_host(source, packed, threads);
+    const bool same_layout = (packed.rows == 1 || packed.row_stride == target.row_stride) &&
+                             (packed.cols == 1 || packed.col_stride == target.col_stride);
+    if (same_layout) return send(side, target.writable(), pinned, bytes, cudaMemcpyHostToDevice);
+    char* const bounce = workspace_.reserve<char>(Use::bounce, bytes);
     send(side, bounce, pinned, bytes, cudaMemcpyHostToDevice);
     convert(workspace_, compact_like(source, bounce, Memory::device), target);
   });
@@ -92,10 +98,11 @@ void Transfer::download(const MatrixView& from, const OutputView& to, int thread
     const Side& side = turn();
     if (arriving) copy_on_host(compact_like(*arriving, side.pinned.data(), Memory::host), *arriving, threads);
   };
+  current_ = 0;
   deliver();
-  for_each_tile(from, to, [&](const MatrixView& source, const OutputView& target, Index bytes) {
+  for_each_tile(from, to, workspace_, [&](const MatrixView& source, const OutputView& target, Index bytes) {
     Side& side = sides_[current_];
-    char* const bounce = workspace_[Use::bounce].reserve<char>(bytes);
+    char* const bounce = workspace_.reserve<char>(Use::bounce, bytes);
     convert(workspace_, source, compact_like(target, bounce, Memory::device));
     send(side, side.pinned.reserve<char>(bytes), bounce, bytes, cudaMemcpyDeviceToHost);
     deliver();

@@ -20,23 +20,30 @@ enum class Use { rows, staged, partials, totals, frame, coefficients, terms, sta
 /// One GPU's stream and scratch memory. Everything here is queued on the stream, and only downloads wait.
 class Workspace {
  public:
-  Workspace(int index, cudaStream_t stream) : stream_(stream) {
-    check(cudaDeviceGetAttribute(&processors_, cudaDevAttrMultiProcessorCount, index), "querying the GPU");
-    check(cudaDeviceGetAttribute(&shared_limit_, cudaDevAttrMaxSharedMemoryPerBlockOptin, index), "querying the GPU");
-  }
+  Workspace(int index, cudaStream_t stream, Index memory_limit);
 
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
   /// The most shared memory that a block can have.
   [[nodiscard]] int shared_limit() const { return shared_limit_; }
-  DeviceBuffer& operator[](Use use) { return buffers_[static_cast<int>(use)]; }
-  std::span<DeviceBuffer> buffers() { return buffers_; }
+  /// How many doubles a buffer whose size is a free choice should hold at most.
+  [[nodiscard]] Index scratch_values() const { return scratch_values_; }
 
-  void wait() const { check(cudaStreamSynchronize(stream_), "running the queued work"); }
+  /// Room for `count` values. Growing loses the contents.
+  template <class T = double>
+  T* reserve(Use use, Index count) {
+    return static_cast<T*>(reserve_bytes(use, count * Index{sizeof(T)}));
+  }
+
+  /// As in Gpu.
+  Index room(Index wanted);
+  void rest() noexcept;
+  void meanwhile(std::function<void()> uploads) { meanwhile_ = std::move(uploads); }
+  void wait();
 
   /// `values` lie in pageable memory, which CUDA has read by the time the call returns.
   template <class T>
   T* upload(Use use, std::span<const T> values) {
-    T* const to = (*this)[use].template reserve<T>(std::ssize(values));
+    T* const to = reserve<T>(use, std::ssize(values));
     check(cudaMemcpyAsync(to, values.data(), values.size_bytes(), cudaMemcpyHostToDevice, stream_), "uploading");
     return to;
   }
@@ -49,13 +56,14 @@ class Workspace {
   }
 
   template <class T>
-  void download(const T* from, std::span<T> to) const {
+  void download(const T* from, std::span<T> to) {
+    run_meanwhile();  // A copy to pageable memory blocks.
     check(cudaMemcpyAsync(to.data(), from, to.size_bytes(), cudaMemcpyDeviceToHost, stream_), "downloading");
     wait();
   }
 
   template <class T>
-  std::vector<T> download(const T* from, Index count) const {
+  std::vector<T> download(const T* from, Index count) {
     std::vector<T> values(count);
     download(from, std::span(values));
     return values;
@@ -63,14 +71,15 @@ class Workspace {
 
   template <class T>
   T* zeros(Use use, Index count) {
-    T* const to = (*this)[use].template reserve<T>(count);
+    T* const to = reserve<T>(use, count);
     check(cudaMemsetAsync(to, 0, count * sizeof(T), stream_), "clearing memory");
     return to;
   }
 
-  /// How many blocks of a kernel run at once, but no more than `wanted`. A kernel has one `shared_bytes` for good.
+  /// How many blocks of a kernel run at once, but no more than `wanted`, nor than can each have a result of
+  /// `result_size` values. A kernel has one `shared_bytes` for good.
   template <class... Parameters>
-  Index resident_blocks(void (*kernel)(Parameters...), Index wanted, int shared_bytes = 0) {
+  Index resident_blocks(void (*kernel)(Parameters...), Index wanted, int shared_bytes = 0, Index result_size = 1) {
     int& blocks = resident_[reinterpret_cast<const void*>(kernel)];
     if (blocks == 0) {
       check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes), "loading a kernel");
@@ -78,7 +87,7 @@ class Workspace {
       check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, kThreads, shared_bytes), "loading a kernel");
       blocks = std::max(1, each) * processors_;
     }
-    return std::min<Index>(blocks, wanted);
+    return std::min<Index>({blocks, wanted, std::max(Index{1}, scratch_values_ / result_size)});
   }
 
   template <class... Parameters>
@@ -93,7 +102,17 @@ class Workspace {
   }
 
  private:
+  void* reserve_bytes(Use use, Index bytes);
+  [[nodiscard]] Index held() const;
+  /// Sizes the scratch buffers by what is free now. Returns the bytes that all buffers may hold.
+  Index measure();
+  void run_meanwhile();
+
   cudaStream_t stream_;
+  Owner<cudaStream_t, cudaStreamDestroy> second_stream_;
+  std::function<void()> meanwhile_;
+  Index memory_limit_;
+  Index scratch_values_ = 0;
   int processors_ = 0;
   int shared_limit_ = 0;
   std::array<DeviceBuffer, static_cast<int>(Use::count)> buffers_;

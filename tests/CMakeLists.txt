@@ -1,0 +1,41 @@
+find_package(GTest REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(fmt REQUIRED)
+find_package(Boost REQUIRED CONFIG COMPONENTS context)
+find_package(OpenBLAS REQUIRED)
+include(GoogleTest)
+
+# The suites that every backend must pass. Two programs run them: one on the CPU and a real GPU, one on the emulator.
+add_library(suites OBJECT support/place.cpp support/problem.cpp accuracy_test.cpp agreement_test.cpp bad_input_test.cpp
+            descent_test.cpp property_test.cpp)
+target_include_directories(suites PUBLIC .)
+target_compile_definitions(suites PRIVATE LINREG_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(suites PUBLIC linreg_internal linreg_numerics GTest::gtest_main nlohmann_json::nlohmann_json fmt::fmt)
+
+add_executable(linreg_tests support/device_memory.cpp)
+target_compile_definitions(linreg_tests PRIVATE LINREG_TEST_CUDA=$<BOOL:${LINREG_HAS_CUDA}> LINREG_TEST_EMULATED=false)
+target_link_libraries(linreg_tests PRIVATE suites linreg $<$<BOOL:${LINREG_HAS_CUDA}>:CUDA::cudart_static>)
+gtest_discover_tests(linreg_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+
+# The emulated program holds the library's own objects, and so loads the CUDA module that lies beside it.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulated)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulated)
+
+add_library(emulator SHARED emulator/libraries.cpp emulator/runtime.cpp emulator/threads.cpp)
+target_include_directories(emulator PUBLIC emulator)
+target_include_directories(emulator SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
+target_compile_options(emulator INTERFACE -Wno-unknown-pragmas)
+target_link_libraries(emulator PRIVATE Boost::context ${OpenBLAS_LIBRARIES})
+
+file(GLOB cuda_sources CONFIGURE_DEPENDS ../src/cuda/*.cpp ../src/cuda/*.cu)
+set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
+add_library(emulated_cuda MODULE ${cuda_sources})
+set_target_properties(emulated_cuda PROPERTIES OUTPUT_NAME linreg_cuda)
+target_link_libraries(emulated_cuda PRIVATE emulator linreg_internal OpenMP::OpenMP_CXX)
+
+add_executable(linreg_emulated_tests support/device_memory.cpp emulated_test.cpp ../src/cuda/workspace.cpp)
+target_include_directories(linreg_emulated_tests PRIVATE emulator)
+target_compile_definitions(linreg_emulated_tests PRIVATE LINREG_TEST_CUDA=1 LINREG_TEST_EMULATED=true)
+target_link_libraries(linreg_emulated_tests PRIVATE emulator suites linreg_objects)
+add_dependencies(linreg_emulated_tests emulated_cuda)
+gtest_discover_tests(linreg_emulated_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_PREFIX emulated.)

@@ -1,0 +1,146 @@
+// Every backend against the oracle, at the sizes where a kernel or a tile changes.
+#include "support/place.hpp"
+
+namespace linreg::test {
+namespace {
+
+LINREG_SUITE(Agreement, all_places());
+
+constexpr Layout kLayouts[] = {Layout::row_major,      Layout::col_major, Layout::padded_rows,
+                               Layout::padded_columns, Layout::scattered, Layout::reversed};
+
+/// Enough rows that a fit is not refined as a small one is, which would hide an error in the Gram matrix.
+Index large_rows(Index d) { return std::max(33001 / d, 4 * d) | 1; }
+
+void expect_gradient(const Gradient& got, const Gradient& wanted) {
+  EXPECT_LT(relative_error(got.coefficients, wanted.coefficients), 1e-12);
+  EXPECT_LT(relative_error(got.intercepts, wanted.intercepts), 1e-12);
+  EXPECT_LT(relative_error(got.mean_squared_errors, wanted.mean_squared_errors), 1e-13);
+  EXPECT_NEAR(got.loss, wanted.loss, 1e-13 * wanted.loss);
+}
+
+TEST_P(Agreement, FitTakesOnePassAtEveryWidth) {
+  for (const Index d : {1, 2, 3, 4, 5, 6, 7, 8, 14, 15, 22, 23, 38, 39, 54, 55, 70, 71, 102, 103, 134, 135}) {
+    const Problem problem = random_problem(large_rows(d), d);
+    const Model wanted = oracle_fit(problem);
+    for (const Storage storage : kStorages) {
+      SCOPED_TRACE(testing::Message() << d << " columns, " << storage);
+      const Result got = solve(problem, storage);
+      EXPECT_LT(contract_error(problem, got, wanted), 1e-13);
+      EXPECT_EQ(got.rank, d);
+      EXPECT_EQ(got.passes, 1);
+      EXPECT_EQ(got.device, GetParam().kind);
+      EXPECT_TRUE(got.dependencies.empty());
+    }
+  }
+}
+
+TEST_P(Agreement, FitWithWeightsTargetsAndRidge) {
+  int turn = 0;
+  for (const Index d : {1, 3, 9, 19, 33, 50, 66, 97, 129, 150}) {
+    for (const Index k : {1, 2, 11}) {
+      Problem problem = random_problem(large_rows(d), d, k, true);
+      problem.ridge = turn % 3 == 0 ? 0 : 7.5;
+      problem.intercept = turn % 5 != 0;
+      const Storage storage = kStorages[turn++ % 4];
+      SCOPED_TRACE(testing::Message() << d << " columns, " << k << " targets, " << storage);
+      EXPECT_LT(contract_error(problem, solve(problem, storage), oracle_fit(problem)), 1e-12);
+    }
+  }
+}
+
+TEST_P(Agreement, FitWithFewRows) {
+  for (const Index n : {1, 2, 5, 7, 8, 9, 31, 32, 33, 127, 128, 129, 255, 257, 1025}) {
+    for (const Index d : {2, 11}) {
+      Problem problem = random_problem(n, d);
+      problem.ridge = 0.5;
+      EXPECT_LT(contract_error(problem, solve(problem, kStorages[n % 4]), oracle_fit(problem)), 1e-14) << n << " x " << d;
+    }
+  }
+}
+
+TEST_P(Agreement, FitOfManyColumns) {
+  std::mt19937_64 random(5);
+  const auto [problem, wanted] = problem_with_known_solution(random_matrix(1101, 731, random));
+  EXPECT_LT(contract_error(problem, solve(problem), wanted), 1e-11);
+}
+
+TEST_P(Agreement, FitOfNearlyDependentColumnsAtEveryWidth) {
+  std::mt19937_64 random(6);
+  for (const Index d : {2, 3, 4, 7, 12, 17, 41, 140}) {
+    for (const int exponent : {-12, -30}) {
+      Matrix x = random_matrix(large_rows(d) / 2 + 1, d, random);
+      x.col(d - 1) = x.col(0) + std::ldexp(1.0, exponent) * x.col(d - 1);
+      const auto [problem, wanted] = problem_with_known_solution(x, 2);
+      const Result got = solve(problem, kStorages[d % 2]);
+      EXPECT_LT(contract_error(problem, got, wanted), 1e-11) << d << " columns, 2^" << exponent << " apart";
+      EXPECT_EQ(got.rank, d);
+    }
+  }
+}
+
+TEST_P(Agreement, GradientAtEveryWidth) {
+  for (const Index d : {1,  2,  3,   4,   5,   8,   9,   16,  17,   32,   33,   64,
+                        65, 128, 129, 256, 257, 512, 513, 1024, 1025, 2048, 2049, 4096, 4097}) {
+    const Problem problem = random_problem(9001 / d + 37, d, 1, d % 2 == 1);
+    const Model model = random_model(d, 1);
+    const Gradient wanted = oracle_gradient(problem, model);
+    for (const Storage storage : kStorages) {
+      SCOPED_TRACE(testing::Message() << d << " columns, " << storage);
+      expect_gradient(slope(problem, model, storage), wanted);
+    }
+  }
+}
+
+TEST_P(Agreement, GradientOfSeveralTargetsWithRidge) {
+  for (const Index d : {3, 20, 70}) {
+    for (const Index k : {2, 3, 4, 5, 8, 9, 14}) {
+      Problem problem = random_problem(k == 9 ? 4500 : 701, d, k, k % 2 == 1);
+      problem.ridge = 3;
+      problem.intercept = k != 4;
+      const Model model = random_model(d, k);
+      SCOPED_TRACE(testing::Message() << d << " columns, " << k << " targets");
+      expect_gradient(slope(problem, model, kStorages[k % 4]), oracle_gradient(problem, model));
+    }
+  }
+}
+
+TEST_P(Agreement, AnyStridesAndMixedTypes) {
+  int turn = 0;
+  for (const Index d : {3, 21}) {
+    const Problem problem = random_problem(large_rows(d), d, 2, true);
+    const Model wanted = oracle_fit(problem);
+    const Model model = random_model(d, 2);
+    for (const Layout layout : kLayouts) {
+      for (const ElementType type : {ElementType::f32, ElementType::f64}) {
+        const Storage x{type, layout};
+        const Storage rest{++turn % 3 == 0 ? ElementType::f64 : ElementType::f32, kLayouts[turn % 6]};
+        SCOPED_TRACE(testing::Message() << d << " columns, " << x << ", with " << rest);
+        EXPECT_LT(contract_error(problem, solve(problem, x, rest), wanted), 1e-13);
+        expect_gradient(slope(problem, model, x, rest), oracle_gradient(problem, model));
+      }
+    }
+  }
+}
+
+TEST_P(Agreement, PredictWritesTheOutputAndNothingElse) {
+  int turn = 0;
+  for (const Index d : {1, 7, 40, 300, 4100}) {
+    for (const Index k : {1, 5, 9}) {
+      const Matrix x = random_problem(70001 / d / k + 3, d).x;
+      const Model model = random_model(d, k);
+      const Matrix wanted = oracle_predict(x, model);
+      const Storage storage{turn % 2 == 0 ? ElementType::f64 : ElementType::f32, kLayouts[turn % 6]};
+      const bool device_in_use = GetParam().kind == DeviceKind::cuda || GetParam().memory == Memory::device;
+      const Memory memory = device_in_use && turn % 4 < 2 ? Memory::device : Memory::host;
+      const Stored out(Matrix::Zero(x.rows(), k), storage, memory);
+      predict(Stored(x, kStorages[turn++ % 4], GetParam().memory).view(), model, out.view(), device_);
+      const double tolerance = storage.type == ElementType::f32 ? 1e-7 : 1e-14;
+      EXPECT_LT((out.read() - wanted).norm(), tolerance * wanted.norm()) << d << " columns, " << k << " targets";
+      EXPECT_EQ(out.bytes(), Stored(out.read(), storage, Memory::host).bytes());
+    }
+  }
+}
+
+}  // namespace
+}  // namespace linreg::test

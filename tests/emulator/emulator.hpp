@@ -1,0 +1,54 @@
+// A stand-in for a GPU, so that the real kernels run where there is none. It is for tests alone, and says nothing of
+// speed. It is stricter than hardware where that exposes mistakes:
+//   - fresh device and shared memory is NaN, and device memory faults when the host touches it or a kernel overruns it;
+//   - queued work runs only when someone waits for it, and an asynchronous copy lands only at its own wait;
+//   - threads run one at a time, in alternating orders.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#pragma GCC visibility push(default)
+namespace emulator {
+
+struct Settings {
+  std::size_t memory = std::size_t{8} << 30;
+  int shared_memory = 227 * 1024;
+  /// When this counts down to zero, that call to the runtime or a library fails. Negative: none does.
+  long calls_until_failure = -1;
+};
+Settings& settings();
+
+struct Counters {
+  long allocations = 0;  ///< Ever made.
+  long live = 0;         ///< Allocations, events and handles not yet freed.
+  long waits = 0;
+  std::size_t uploaded = 0;  ///< Bytes.
+  std::size_t used = 0;      ///< Bytes of device memory, now and at most.
+  std::size_t peak = 0;
+};
+Counters& counters();
+
+[[noreturn]] void violation(const char* what);
+bool call_fails();
+void count_live(int change);
+/// Stops the program unless the pointer is null or on the current device.
+void require_device(const void* pointer);
+void enqueue(void* stream, std::function<void()> work);
+
+// Kernels, and what their threads may call.
+struct Index3 {
+  unsigned x = 1;
+};
+extern Index3 threadIdx, blockIdx, gridDim;
+void run_grid(unsigned blocks, unsigned threads, std::size_t shared_bytes, const std::function<void()>& kernel);
+double* shared_memory();
+void barrier();
+/// Every lane of the warp posts three values. Returns them all, three for each lane.
+const double* exchange(double a, double b = 0, double c = 0);
+void start_copy(void* to, const void* from, std::size_t bytes);
+void commit_copies();
+void wait_for_copies(std::size_t groups_left);
+
+}  // namespace emulator
+#pragma GCC visibility pop

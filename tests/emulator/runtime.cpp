@@ -1,0 +1,286 @@
+// The emulated runtime: two devices of three processors each, their memory, and streams.
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "cuda_runtime.h"
+
+struct Stream {
+  std::deque<std::function<void()>> queue;
+  long queued = 0;  // Ever.
+};
+
+struct Event {
+  Stream* stream = nullptr;
+  long after = 0;
+};
+
+namespace emulator {
+namespace {
+
+constexpr int kDevices = 2;
+constexpr std::size_t kPage = 65536;
+constexpr int kSharedWithoutAsking = 48 * 1024;
+
+struct Allocation {
+  char* mapping;
+  std::size_t mapped;  // Without the guard page that follows.
+  std::size_t bytes;
+  cudaMemoryType type;
+  int device;
+};
+
+struct State {
+  std::recursive_mutex mutex;
+  std::map<const char*, Allocation> allocations;
+  std::map<const void*, int> shared_allowed;
+  std::map<void*, Stream> streams;  // The default stream is under the null pointer.
+};
+
+// Never destroyed, since static objects of the tests free device memory late.
+State& state = *new State;
+thread_local int current_device = 0;
+
+const Allocation* find(const void* pointer) {
+  const auto* const at = static_cast<const char*>(pointer);
+  auto after = state.allocations.upper_bound(at);
+  if (after == state.allocations.begin()) return nullptr;
+  --after;
+  return at < after->first + after->second.bytes ? &after->second : nullptr;
+}
+
+void protect_device_memory(int access) {
+  for (const auto& [start, allocation] : state.allocations) {
+    if (allocation.type == cudaMemoryTypeDevice) mprotect(allocation.mapping, allocation.mapped, access);
+  }
+}
+
+void run_until(Stream& stream, long position) {
+  ++counters().waits;
+  if (stream.queue.empty()) return;
+  protect_device_memory(PROT_READ | PROT_WRITE);
+  for (; !stream.queue.empty() && stream.queued - std::ssize(stream.queue) < position; stream.queue.pop_front()) {
+    stream.queue.front()();
+  }
+  protect_device_memory(PROT_NONE);
+}
+
+/// Runs a call that may be made to fail.
+template <class F>
+cudaError_t call(F body) {
+  const std::lock_guard lock(state.mutex);
+  if (call_fails()) return cudaErrorLaunchFailure;
+  if constexpr (std::is_void_v<decltype(body())>) {
+    body();
+    return cudaSuccess;
+  } else {
+    return body();
+  }
+}
+
+cudaError_t allocate(void** pointer, std::size_t bytes, cudaMemoryType type) {
+  return call([&] {
+    const bool on_device = type == cudaMemoryTypeDevice;
+    if (on_device && counters().used + bytes > settings().memory) return cudaErrorMemoryAllocation;
+    const std::size_t mapped = (bytes + kPage) / kPage * kPage;
+    auto* const mapping = static_cast<char*>(mmap(nullptr, mapped + kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    mprotect(mapping, mapped, PROT_READ | PROT_WRITE);
+    std::memset(mapping, 0xff, mapped);
+    if (on_device) mprotect(mapping, mapped, PROT_NONE);
+    char* const start = mapping + (mapped - bytes) / 8 * 8;
+    state.allocations[start] = {mapping, mapped, bytes, type, current_device};
+    *pointer = start;
+    ++counters().allocations;
+    ++counters().live;
+    counters().used += on_device ? bytes : 0;
+    counters().peak = std::max(counters().peak, counters().used);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t release(void* pointer, cudaMemoryType type) {
+  const std::lock_guard lock(state.mutex);
+  const auto found = state.allocations.find(static_cast<char*>(pointer));
+  if (found == state.allocations.end() || found->second.type != type) violation("freed what was not allocated");
+  for (auto& [handle, stream] : state.streams) run_until(stream, LONG_MAX);
+  munmap(found->second.mapping, found->second.mapped + kPage);
+  --counters().live;
+  counters().used -= type == cudaMemoryTypeDevice ? found->second.bytes : 0;
+  state.allocations.erase(found);
+  return cudaSuccess;
+}
+
+}  // namespace
+
+Settings& settings() {
+  static Settings instance;
+  return instance;
+}
+
+Counters& counters() {
+  static Counters instance;
+  return instance;
+}
+
+void violation(const char* what) {
+  std::fprintf(stderr, "emulator: %s\n", what);
+  std::abort();
+}
+
+bool call_fails() {
+  const std::lock_guard lock(state.mutex);
+  return settings().calls_until_failure >= 0 && settings().calls_until_failure-- == 0;
+}
+
+void count_live(int change) {
+  const std::lock_guard lock(state.mutex);
+  counters().live += change;
+}
+
+void require_device(const void* pointer) {
+  const std::lock_guard lock(state.mutex);
+  const Allocation* const found = find(pointer);
+  if (pointer != nullptr && (found == nullptr || found->device != current_device)) {
+    violation("the device was given a pointer that is not its own");
+  }
+}
+
+void enqueue(void* stream, std::function<void()> work) {
+  const std::lock_guard lock(state.mutex);
+  state.streams[stream].queue.push_back(std::move(work));
+  ++state.streams[stream].queued;
+}
+
+cudaError_t allow_shared_memory(const void* kernel, int bytes) {
+  return call([&] {
+    state.shared_allowed[kernel] = bytes;
+    return bytes <= settings().shared_memory ? cudaSuccess : cudaErrorInvalidValue;
+  });
+}
+
+cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, std::function<void()> body) {
+  return call([&] {
+    const std::size_t allowed = state.shared_allowed.try_emplace(kernel, kSharedWithoutAsking).first->second;
+    if (config.gridDim.x == 0 || config.gridDim.x > INT_MAX || config.dynamicSmemBytes > allowed) {
+      return cudaErrorInvalidValue;
+    }
+    enqueue(config.stream, [config, body = std::move(body)] {
+      run_grid(config.gridDim.x, config.blockDim.x, config.dynamicSmemBytes, body);
+    });
+    return cudaSuccess;
+  });
+}
+
+}  // namespace emulator
+
+using namespace emulator;  // NOLINT(google-build-using-namespace): the rest of the file is its face to the outside.
+
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+const char* cudaGetErrorString(cudaError_t status) {
+  return status == cudaErrorMemoryAllocation ? "out of memory" : "emulated failure";
+}
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = 1;
+  return cudaSuccess;
+}
+cudaError_t cudaGetDeviceCount(int* count) {
+  return call([&] { *count = kDevices; });
+}
+cudaError_t cudaGetDevice(int* index) {
+  return call([&] { *index = current_device; });
+}
+cudaError_t cudaSetDevice(int index) {
+  current_device = index;
+  return cudaSuccess;
+}
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*index*/) {
+  return call([&] { *properties = {"emulated device"}; });
+}
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int /*index*/) {
+  return call([&] { *value = which == cudaDevAttrMultiProcessorCount ? 3 : settings().shared_memory; });
+}
+cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
+  return call([&] { *free = (*total = settings().memory) - counters().used; });
+}
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* pointer) {
+  return call([&] {
+    const Allocation* const at = find(pointer);
+    *found = {at == nullptr ? cudaMemoryTypeUnregistered : at->type, at == nullptr ? -2 : at->device};
+  });
+}
+
+cudaError_t cudaMalloc(void** pointer, std::size_t bytes) { return allocate(pointer, bytes, cudaMemoryTypeDevice); }
+cudaError_t cudaMallocHost(void** pointer, std::size_t bytes) { return allocate(pointer, bytes, cudaMemoryTypeHost); }
+cudaError_t cudaFree(void* pointer) { return release(pointer, cudaMemoryTypeDevice); }
+cudaError_t cudaFreeHost(void* pointer) { return release(pointer, cudaMemoryTypeHost); }
+
+// A copy from pageable memory reads it at once, and a copy to it waits. With pinned memory, neither does.
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
+  return call([&] {
+    const bool up = kind == cudaMemcpyHostToDevice;
+    const bool pageable = find(up ? from : to) == nullptr;
+    require_device(up ? to : from);
+    counters().uploaded += up ? bytes : 0;
+    if (up && pageable) {
+      enqueue(stream, [to, held = std::string(static_cast<const char*>(from), bytes)] {
+        std::ranges::copy(held, static_cast<char*>(to));
+      });
+      return;
+    }
+    enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+    if (pageable) run_until(state.streams[stream], LONG_MAX);
+  });
+}
+
+cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t stream) {
+  return call([&] {
+    require_device(to);
+    enqueue(stream, [=] { std::memset(to, value, bytes); });
+  });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
+  return call([&] {
+    *stream = new Stream;  // Only its address is used.
+    count_live(1);
+  });
+}
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  cudaStreamSynchronize(stream);
+  count_live(-1);
+  delete stream;
+  return cudaSuccess;
+}
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  const std::lock_guard lock(state.mutex);
+  run_until(state.streams[stream], LONG_MAX);
+  return call([] {});
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  return call([&] {
+    *event = new Event;
+    count_live(1);
+  });
+}
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  count_live(-1);
+  delete event;
+  return cudaSuccess;
+}
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return call([&] { *event = {&state.streams[stream], state.streams[stream].queued}; });
+}
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return call([&] {
+    if (event->stream != nullptr) run_until(*event->stream, event->after);
+  });
+}

@@ -1,0 +1,56 @@
+// Problems as plain matrices, and the oracle that solves them in extended precision.
+#pragma once
+
+#include <linreg/linreg.hpp>
+
+#include <Eigen/Core>
+#include <filesystem>
+#include <nlohmann/json_fwd.hpp>
+#include <random>
+#include <string>
+
+namespace linreg::test {
+
+using Matrix = Eigen::MatrixXd;
+using Vector = Eigen::VectorXd;
+
+struct Problem {
+  Matrix x, y;
+  Vector weights{};  ///< Empty: none.
+  double ridge = 0;
+  bool intercept = true;
+
+  [[nodiscard]] Problem rows(const std::vector<Index>& chosen) const;
+  [[nodiscard]] Problem repeated(Index times) const;
+};
+
+/// Uniform in [-1, 1), in steps of 2^-12, so that f32 holds small sums of them exactly.
+Matrix random_matrix(Index rows, Index cols, std::mt19937_64& random);
+
+/// Well conditioned, with offsets and scales that differ by column. Exact in f32.
+Problem random_problem(Index n, Index d, Index k = 1, bool weighted = false, unsigned seed = 1);
+Model random_model(Index d, Index k);
+
+/// A problem whose exact solution is known however ill-conditioned `x` is: each row appears twice, with opposite
+/// residuals. `x` must have so few bits that X w is exact for small integers w.
+std::pair<Problem, Model> problem_with_known_solution(const Matrix& x, Index k = 1);
+
+Model oracle_fit(const Problem& problem);
+Gradient oracle_gradient(const Problem& problem, const Model& model);
+Matrix oracle_predict(const Matrix& x, const Model& model);
+
+/// The error of the accuracy contract: the largest |dw_j| max|x_j|, as a share of the largest term or target.
+double contract_error(const Problem& problem, const Model& got, const Model& wanted);
+/// The largest difference, as a share of the largest wanted value. Infinite if the sizes differ or one is NaN.
+double relative_error(const std::vector<double>& got, const std::vector<double>& wanted);
+
+/// The project's own test data, and the reference data that it may not include (LINREG_TEST_DATA).
+std::filesystem::path own_data(const std::string& name);
+std::filesystem::path reference_data(const std::string& name);
+nlohmann::json read_json(const std::filesystem::path& path);
+/// From a file of plain numbers under a header, with the target last.
+Problem read_problem(const std::filesystem::path& path);
+/// From an object with `coefficients` and `intercept`.
+Model to_model(const nlohmann::json& object);
+
+}  // namespace linreg::test
