@@ -1,0 +1,17 @@
+find_package(benchmark REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(OpenBLAS REQUIRED)
+
+add_executable(bench_linreg cpu.cpp data.cpp main.cpp operations.cpp recipe.cpp)
+target_include_directories(bench_linreg SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
+target_link_libraries(bench_linreg PRIVATE linreg linreg_internal benchmark::benchmark CLI11::CLI11 fmt::fmt
+                      OpenMP::OpenMP_CXX ${OpenBLAS_LIBRARIES})
+if(LINREG_HAS_CUDA)
+  target_sources(bench_linreg PRIVATE gpu.cu)
+  target_link_libraries(bench_linreg PRIVATE CUDA::cudart_static CUDA::cublas CUDA::cusolver)
+  set_target_properties(bench_linreg PROPERTIES CUDA_STANDARD 20)
+else()
+  target_sources(bench_linreg PRIVATE no_gpu.cpp)
+endif()
+install(TARGETS bench_linreg)

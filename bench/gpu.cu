@@ -1,0 +1,116 @@
+#include <cublas_v2.h>
+#include <cusolverDn.h>
+
+#include "cuda/runtime.hpp"
+#include "machine.hpp"
+
+namespace linreg::bench {
+namespace {
+
+constexpr int kBlocks = 1056;
+constexpr int kThreads = 256;
+
+__global__ void read_all(const double2* data, std::size_t count, double* out) {
+  const std::size_t first = std::size_t{blockIdx.x} * kThreads + threadIdx.x;
+  double sum = 0;
+#pragma unroll 4
+  for (std::size_t i = first; i < count; i += std::size_t{kBlocks} * kThreads) sum += data[i].x + data[i].y;
+  out[first] = sum;
+}
+
+void check(cudaError_t status) { cuda::check(status, "running the benchmark"); }
+void check(int status) {
+  if (status != 0) fail(ErrorCode::device_failure, "cuBLAS or cuSOLVER failed with status ", status);
+}
+
+class Gpu final : public Machine {
+ public:
+  Gpu() {
+    device = Device::cuda();
+    memory = Memory::device;
+    name = "cuda";
+    blas = join("cuBLAS ", CUBLAS_VER_MAJOR, ".", CUBLAS_VER_MINOR);
+    cublasHandle_t blas_handle = nullptr;
+    check(cublasCreate(&blas_handle));
+    blas_.reset(blas_handle);
+    cusolverDnHandle_t solver_handle = nullptr;
+    check(cusolverDnCreate(&solver_handle));
+    solver_.reset(solver_handle);
+  }
+
+  [[nodiscard]] std::size_t capacity() const override {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(cudaMemGetInfo(&free, &total));
+    return free;
+  }
+
+  std::shared_ptr<void> allocate(std::size_t bytes) override {
+    void* start = nullptr;
+    check(cudaMalloc(&start, bytes));
+    return {start, cudaFree};
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    check(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
+    check(cudaStreamSynchronize(nullptr));
+  }
+
+  void read(const void* data, std::size_t bytes) override {
+    double* const out = scratch_.reserve(kBlocks * kThreads);
+    read_all<<<kBlocks, kThreads>>>(static_cast<const double2*>(data), bytes / sizeof(double2), out);
+    check(cudaGetLastError());
+    check(cudaStreamSynchronize(nullptr));
+  }
+
+  void gram(ElementType type, bool by_syrk, bool by_row, int d, int n, const void* a, void* c, int ldc) override {
+    const auto first = by_row ? CUBLAS_OP_N : CUBLAS_OP_T;
+    const auto second = by_row ? CUBLAS_OP_T : CUBLAS_OP_N;
+    const int lda = by_row ? d : n;
+    const auto call = [&]<class T>(T* out, auto syrk, auto gemm) {
+      const T* const in = static_cast<const T*>(a);
+      const T one = 1;
+      const T zero = 0;
+      check(by_syrk ? syrk(blas_.get(), kUpper, first, d, n, &one, in, lda, &zero, out, ldc)
+                    : gemm(blas_.get(), first, second, d, d, n, &one, in, lda, in, lda, &zero, out, ldc));
+    };
+    if (type == ElementType::f32) return call(static_cast<float*>(c), cublasSsyrk, cublasSgemm);
+    call(static_cast<double*>(c), cublasDsyrk, cublasDgemm);
+  }
+
+  void gemv(ElementType type, bool transposed, int rows, int cols, const void* a, const void* x, double beta, void* y) override {
+    const auto call = [&]<class T>(T* out, auto routine) {
+      const T one = 1;
+      const T kept = static_cast<T>(beta);
+      check(routine(blas_.get(), transposed ? CUBLAS_OP_T : CUBLAS_OP_N, rows, cols, &one, static_cast<const T*>(a), rows,
+                    static_cast<const T*>(x), 1, &kept, out, 1));
+    };
+    if (type == ElementType::f32) return call(static_cast<float*>(y), cublasSgemv);
+    call(static_cast<double*>(y), cublasDgemv);
+  }
+
+  void solve(ElementType type, int order, void* a, void* b) override {
+    const auto call = [&]<class T>(T* matrix, auto work_size, auto potrf, auto potrs) {
+      int work = 0;
+      check(work_size(solver_.get(), kUpper, order, matrix, order, &work));
+      int* const info = info_.reserve<int>(1);
+      check(potrf(solver_.get(), kUpper, order, matrix, order, scratch_.reserve<T>(work + 1), work, info));
+      check(potrs(solver_.get(), kUpper, order, 1, matrix, order, static_cast<T*>(b), order, info));
+    };
+    if (type == ElementType::f32) return call(static_cast<float*>(a), cusolverDnSpotrf_bufferSize, cusolverDnSpotrf, cusolverDnSpotrs);
+    call(static_cast<double*>(a), cusolverDnDpotrf_bufferSize, cusolverDnDpotrf, cusolverDnDpotrs);
+  }
+
+ private:
+  static constexpr cublasFillMode_t kUpper = CUBLAS_FILL_MODE_UPPER;
+
+  cuda::Owner<cublasHandle_t, cublasDestroy> blas_;
+  cuda::Owner<cusolverDnHandle_t, cusolverDnDestroy> solver_;
+  cuda::DeviceBuffer scratch_, info_;
+};
+
+}  // namespace
+
+std::unique_ptr<Machine> make_gpu() { return std::make_unique<Gpu>(); }
+
+}  // namespace linreg::bench

@@ -1,0 +1,40 @@
+// What is timed, and against what.
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+#include "data.hpp"
+
+namespace linreg::bench {
+
+struct Job {
+  std::function<void()> run;
+  /// Of the last run, where the true answer is known.
+  std::function<double()> error{};
+};
+
+struct Operation {
+  std::string name;
+  Job (*ours)(Data&);
+  std::string peer_name;
+  Job (*peer)(Data&);
+  /// Features are timed at one shape of the default list, and fit and gradient at all.
+  bool everywhere = false;
+  Hardness hardness = Hardness::plain;  ///< Of our data. The peer's is plain.
+};
+
+const std::vector<Operation>& operations();
+
+inline double seconds_of(const std::function<void()>& run) {
+  const auto start = std::chrono::steady_clock::now();
+  run();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// The recipe: X^T X by the faster of gemm and syrk, the other sums by gemv, then Cholesky; all in the data's type.
+Job recipe_fit(Data& data);
+/// Two calls of gemv. It leaves out the intercept and the loss.
+Job recipe_gradient(Data& data);
+
+}  // namespace linreg::bench

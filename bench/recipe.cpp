@@ -1,0 +1,87 @@
+// What an expert would compose from the vendor's BLAS.
+#include <climits>
+
+#include "core/views.hpp"
+#include "operations.hpp"
+
+namespace linreg::bench {
+namespace {
+
+/// Values of the data's type, on its machine.
+class Array {
+ public:
+  Array(Data& data, Index count, double value) : machine_(&data.machine), type_(data.shape.type), count_(count),
+        memory_(machine_->allocate(count * size_of(type_))) {
+    if (count > INT_MAX) throw std::length_error("BLAS takes fewer than 2^31 rows");
+    with_element_type(type_, [&](auto type) {
+      const std::vector<decltype(type)> values(count, static_cast<decltype(type)>(value));
+      machine_->copy(at(), values.data(), count * sizeof(type));
+    });
+  }
+
+  [[nodiscard]] void* at(Index index = 0) const { return static_cast<char*>(memory_.get()) + index * size_of(type_); }
+
+  [[nodiscard]] std::vector<double> read() const {
+    return with_element_type(type_, [&](auto type) {
+      std::vector<decltype(type)> values(count_);
+      machine_->copy(values.data(), at(), count_ * sizeof(type));
+      return std::vector<double>(values.begin(), values.end());
+    });
+  }
+
+ private:
+  Machine* machine_;
+  ElementType type_;
+  Index count_;
+  std::shared_ptr<void> memory_;
+};
+
+/// y <- X v + beta y, or X^T v + beta y.
+void multiply(Data& data, bool transposed, const void* v, double beta, void* y) {
+  const Shape& shape = data.shape;
+  data.machine.gemv(shape.type, transposed != shape.by_row, static_cast<int>(shape.by_row ? shape.d : shape.n),
+                    static_cast<int>(shape.by_row ? shape.n : shape.d), data.x.data, v, beta, y);
+}
+
+}  // namespace
+
+Job recipe_fit(Data& data) {
+  const Shape& shape = data.shape;
+  const Array ones(data, shape.n, 1);
+  const Array count(data, 1, static_cast<double>(shape.n));
+  const int n = static_cast<int>(shape.n);
+  const int d = static_cast<int>(shape.d);
+  const Index p = d + 1;
+  const Array gram(data, p * p, 0);  // Of [X 1].
+  const Array right(data, p, 0);
+  const auto result = std::make_shared<std::vector<double>>();
+  const auto run = [=, &data](bool by_syrk) {
+    data.machine.copy(gram.at(p * p - 1), count.at(), size_of(shape.type));
+    data.machine.gram(shape.type, by_syrk, shape.by_row, d, n, data.x.data, gram.at(), d + 1);
+    multiply(data, true, ones.at(), 0, gram.at(d * p));
+    multiply(data, true, data.y.data, 0, right.at());
+    data.machine.gemv(shape.type, true, n, 1, data.y.data, ones.at(), 0, right.at(d));
+    data.machine.solve(shape.type, d + 1, gram.at(), right.at());
+    *result = right.read();
+  };
+  const auto trial = [&](bool by_syrk) { return std::min(seconds_of([&] { run(by_syrk); }), seconds_of([&] { run(by_syrk); })); };
+  const bool by_syrk = trial(true) < trial(false);
+  return {[=] { run(by_syrk); }, [=, &data] { return data.fit_error({{result->begin(), result->end() - 1}, {result->back()}}); }};
+}
+
+Job recipe_gradient(Data& data) {
+  const Array w(data, data.shape.d, data.start.coefficients[0]);
+  const Array r(data, data.shape.n, 0);
+  const Array slope(data, data.shape.d, 0);
+  const auto result = std::make_shared<std::vector<double>>();
+  const auto run = [=, &data] {
+    data.machine.copy(r.at(), data.y.data, data.shape.y_bytes());
+    multiply(data, false, w.at(), -1, r.at());
+    multiply(data, true, r.at(), 0, slope.at());
+    *result = slope.read();
+    for (double& value : *result) value *= 2 / static_cast<double>(data.shape.n);
+  };
+  return {run, [=, &data] { return data.gradient_error(*result); }};
+}
+
+}  // namespace linreg::bench

@@ -1,0 +1,14 @@
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# All but main(), for the fuzzers too.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/main.cpp$")
+add_library(linreg_cli STATIC ${sources})
+target_link_libraries(linreg_cli PUBLIC linreg linreg_internal fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
+
+add_executable(linreg_command main.cpp)
+set_target_properties(linreg_command PROPERTIES OUTPUT_NAME linreg)
+target_link_libraries(linreg_command PRIVATE linreg_cli CLI11::CLI11)
+install(TARGETS linreg_command)

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <iconv.h>
+
+#include <linreg/matrix_view.hpp>
+
+#include "cli/file.hpp"
+
+namespace linreg::cli {
+
+/// A file's text, as UTF-8.
+class Decoder {
+ public:
+  /// `head` holds the bytes already taken from `file`.
+  Decoder(File file, std::string head, std::string encoding);
+
+  /// Appends about `bytes` more to `text`, which starts on `line`. Returns false once all has been appended.
+  bool append(std::size_t bytes, std::string& text, Index line);
+
+  [[nodiscard]] std::size_t bytes_read() const { return read_; }
+
+ private:
+  File file_;
+  std::string raw_;
+  std::string encoding_;
+  std::shared_ptr<void> converter_;
+  std::size_t read_ = 0;
+};
+
+}  // namespace linreg::cli

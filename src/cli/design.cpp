@@ -1,0 +1,248 @@
+#include "cli/design.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <set>
+#include <unordered_map>
+
+#include "cli/cells.hpp"
+#include "cli/failure.hpp"
+#include "cli/names.hpp"
+#include "core/views.hpp"
+
+namespace linreg::cli {
+namespace {
+
+/// The most levels of a text column that becomes a feature by default, and of one that was asked for.
+constexpr Index kUsualLevels = 50;
+constexpr Index kMostLevels = 10'000;
+
+/// The levels that occur in the kept rows: in the order of their values if all are numbers, and else of their bytes.
+std::vector<std::string> used_levels(const Column& column, const MatrixView& values, const std::vector<bool>& kept) {
+  std::vector<bool> used(column.levels.size());
+  for (Index i = 0; i < values.rows; ++i) {
+    if (kept[i]) used[static_cast<std::size_t>(element(values, i, column.position))] = true;
+  }
+  std::vector<std::pair<double, std::string>> keyed;
+  const bool numeric = std::ranges::all_of(column.levels, [](const auto& level) { return parse_number(level, {}).has_value(); });
+  for (std::size_t code = 0; code < used.size(); ++code) {
+    if (used[code]) keyed.emplace_back(numeric ? parse_number(column.levels[code], {}).value_or(0) : 0, column.levels[code]);
+  }
+  std::ranges::sort(keyed);
+  std::vector<std::string> levels;
+  levels.reserve(keyed.size());
+  for (auto& [key, level] : keyed) levels.push_back(std::move(level));
+  return levels;
+}
+
+std::vector<Index> places_among(const std::vector<std::string>& levels, const std::vector<std::string>& among) {
+  std::unordered_map<std::string_view, Index> places;
+  for (const std::string& level : among) places.emplace(level, std::ssize(places));
+  std::vector<Index> found;
+  found.reserve(levels.size());
+  for (const std::string& level : levels) found.push_back(places.contains(level) ? places[level] : -1);
+  return found;
+}
+
+/// The columns as a view of the table, if they are numbers and evenly spaced.
+std::optional<MatrixView> view_of(std::span<const Column> columns, const MatrixView& values) {
+  if (columns.empty()) return std::nullopt;
+  const Index step = columns.size() > 1 ? columns[1].position - columns[0].position : 1;
+  for (Index j = 0; j < std::ssize(columns); ++j) {
+    if (columns[j].has_text || columns[j].position != columns[0].position + j * step) return std::nullopt;
+  }
+  MatrixView view = values.slice_cols(columns[0].position, 1);
+  view.cols = std::ssize(columns);
+  view.col_stride *= step;
+  return view;
+}
+
+/// Copies the kept rows' terms, in the table's own type.
+MatrixView gather(const Encoder& encoder, const MatrixView& values, const std::vector<bool>& kept, Design& design) {
+  return with_element_type(values.type, [&](auto type) {
+    using T = decltype(type);
+    Spool spool;
+    std::vector<double> terms(encoder.width());
+    std::vector<T> block;
+    for (Index i = 0; i < values.rows; ++i) {
+      if (kept[i] && encoder.encode(values, i, terms.data())) block.insert(block.end(), terms.begin(), terms.end());
+      if (block.size() < 1 << 17 && i + 1 < values.rows) continue;
+      spool.append(std::as_bytes(std::span(block)));
+      block.clear();
+    }
+    design.storage = spool.finish();
+    return row_major(static_cast<const T*>(design.storage.get()), values.rows - design.rows_left_out, encoder.width());
+  });
+}
+
+std::vector<bool> complete_rows(const std::vector<Column>& columns, const MatrixView& values) {
+  std::vector<bool> kept(values.rows, true);
+  std::vector<Index> gaps(columns.size());
+  for (Index i = 0; i < values.rows; ++i) {
+    for (std::size_t j = 0; j < columns.size(); ++j) {
+      const double value = element(values, i, columns[j].position);
+      if (std::isinf(value)) fail(Status::bad_data, "column {} is infinite in row {}", in_quotes(columns[j].name), i + 1);
+      if (!std::isnan(value)) continue;
+      kept[i] = false;
+      ++gaps[j];
+    }
+  }
+  if (std::find(kept.begin(), kept.end(), true) != kept.end()) return kept;
+  const auto worst = std::ranges::max_element(gaps);
+  fail(Status::bad_data, "every row lacks a value; column {} lacks {} of {}. Choose other columns with --features",
+       in_quotes(columns[worst - gaps.begin()].name), *worst, values.rows);
+}
+
+}  // namespace
+
+std::vector<std::string> term_names(const std::vector<Variable>& variables) {
+  std::vector<std::string> names;
+  for (const Variable& variable : variables) {
+    if (variable.levels.empty()) names.push_back(variable.column);
+    for (std::size_t i = 1; i < variable.levels.size(); ++i) names.push_back(variable.column + "=" + variable.levels[i]);
+  }
+  return names;
+}
+
+Encoder::Encoder(const std::vector<Variable>& variables, const std::vector<Column>& columns) {
+  for (std::size_t j = 0; j < variables.size(); ++j) {
+    const std::vector<std::string>& levels = variables[j].levels;
+    entries_.push_back({&columns[j], width_, levels.empty() ? 1 : std::ssize(levels) - 1, places_among(columns[j].levels, levels)});
+    width_ += entries_.back().count;
+  }
+}
+
+bool Encoder::encode(const MatrixView& values, Index row, double* terms) const {
+  for (const Entry& entry : entries_) {
+    const double value = element(values, row, entry.column->position);
+    if (std::isnan(value)) return false;
+    if (!entry.column->has_text) {
+      terms[entry.first] = value;
+      continue;
+    }
+    const auto code = static_cast<std::size_t>(value);
+    if (entry.places[code] < 0) {
+      fail(Status::bad_data, "row {} has {} in column {}, a level that the model has not seen", row + 1,
+           in_quotes(entry.column->levels[code]), in_quotes(entry.column->name));
+    }
+    for (Index i = 0; i < entry.count; ++i) terms[entry.first + i] = entry.places[code] == i + 1 ? 1 : 0;
+  }
+  return true;
+}
+
+Dataset::Dataset(Source& source, const Roles& roles) {
+  const std::vector<std::string>& all = source.names();
+  const Names names(all);
+  std::vector<Index> targets = names.find_all(roles.targets);
+  std::vector<Index> features = names.find_all(roles.features);
+  const std::vector<Index> categorical = names.find_all(roles.categorical);
+  std::vector<Index> extras;  // The weights, then the labels.
+  for (const std::string& name : {roles.weights, roles.labels}) {
+    if (!name.empty()) extras.push_back(names.find(name));
+  }
+  std::set<Index> taken(extras.begin(), extras.end());
+  if (targets.empty()) {
+    Index last = std::ssize(all) - 1;
+    while (last > 0 && taken.contains(last)) --last;
+    targets.push_back(last);
+  }
+  std::set<Index> modelled;
+  for (const auto* columns : {&targets, &features}) {
+    for (const Index j : *columns) {
+      if (!modelled.insert(j).second) fail(Status::usage, "column {} is used twice among the target and the features", in_quotes(all[j]));
+    }
+  }
+  for (Index j = 0; j < std::ssize(all) && roles.features.empty(); ++j) {
+    if (!all[j].empty() && !taken.contains(j) && !modelled.contains(j)) features.push_back(names.find(all[j]));
+  }
+  if (features.empty()) fail(Status::bad_data, "there is no column besides the target {}: check --separator", in_quotes(all[targets[0]]));
+  for (const Index j : categorical) {
+    if (std::ranges::find(features, j) == features.end()) fail(Status::usage, "--categorical names {}, which is not a feature", in_quotes(all[j]));
+  }
+
+  std::vector<Request> requests;
+  for (const Index j : features) {
+    const bool coded = std::ranges::find(categorical, j) != categorical.end();
+    requests.push_back({j, coded || !roles.features.empty() ? kMostLevels : kUsualLevels, coded});
+  }
+  for (const Index j : targets) requests.push_back({j, 0});
+  if (!roles.weights.empty()) requests.push_back({extras.front(), 0});
+  if (!roles.labels.empty()) requests.push_back({extras.back(), std::numeric_limits<Index>::max(), true});
+  table_ = source.read(requests);
+  targets_ = std::ssize(targets);
+  sort_columns(requests, features.size(), roles);
+}
+
+void Dataset::sort_columns(const std::vector<Request>& requests, std::size_t features, const Roles& roles) {
+  for (std::size_t j = 0; j < requests.size(); ++j) {
+    Column& column = table_.columns[j];
+    const bool asked_for = j >= features || requests[j].most_levels > kUsualLevels;
+    const bool is_outcome = j >= features && !requests[j].as_text;
+    if (is_outcome && column.has_text) {
+      fail(Status::bad_data, "column {} must hold numbers, but it has {}{}", in_quotes(column.name), column.example,
+           roles.targets.empty() && j == features ? ": name the target with --target" : "");
+    }
+    std::string reason = column.has_numbers || column.has_text ? "" : "no values";
+    if (column.too_many_levels) reason = fmt::format("text with over {} levels", std::min(requests[j].most_levels, Index{1} << 24));
+    if (!reason.empty() && asked_for) fail(Status::bad_data, "column {} has {}", in_quotes(column.name), reason);
+    if (!reason.empty()) {
+      left_out_.emplace_back(column.name, reason);
+    } else if (j < features || is_outcome) {
+      (is_outcome ? outcomes_ : features_).push_back(std::move(column));
+    } else {
+      labels_ = std::move(column);
+    }
+  }
+}
+
+Design Dataset::design(bool look_for_gaps) const {
+  const MatrixView& values = table_.values;
+  std::vector<Column> columns = features_;
+  columns.insert(columns.end(), outcomes_.begin(), outcomes_.end());
+  std::vector<Column> needed = columns;
+  if (labels_) needed.push_back(*labels_);
+  const auto x = view_of(features_, values);
+  const auto y = view_of(std::span(outcomes_).first(targets_), values);
+  look_for_gaps = table_.has_gaps.value_or(look_for_gaps || !x || !y || labels_);
+  const std::vector<bool> kept = look_for_gaps ? complete_rows(needed, values) : std::vector<bool>(values.rows, true);
+
+  Design design{.rows_left_out = look_for_gaps ? std::count(kept.begin(), kept.end(), false) : 0, .columns_left_out = left_out_, .storage = table_.storage};
+  for (const Column& column : features_) {
+    design.variables.push_back({column.name, column.has_text ? used_levels(column, values, kept) : std::vector<std::string>()});
+    if (design.variables.back().levels.size() == 1) design.columns_left_out.emplace_back(column.name, "text with one level");
+  }
+  const Index d = std::ssize(term_names(design.variables));
+  if (d == 0) {
+    fail(Status::bad_data, "no feature is left: column {} has {}", in_quotes(design.columns_left_out[0].first), design.columns_left_out[0].second);
+  }
+  for (Index t = 0; t < targets_; ++t) design.targets.push_back(outcomes_[t].name);
+  if (labels_) {
+    design.label_names = used_levels(*labels_, values, kept);
+    const std::vector<Index> places = places_among(labels_->levels, design.label_names);
+    for (Index i = 0; i < values.rows; ++i) {
+      if (kept[i]) design.labels.push_back(places[static_cast<std::size_t>(element(values, i, labels_->position))]);
+    }
+  }
+
+  const bool weighted = std::ssize(outcomes_) > targets_;
+  if (x && y && design.rows_left_out == 0) {
+    design.x = *x;
+    design.y = *y;
+    if (weighted) design.weights = values.slice_cols(outcomes_.back().position, 1);
+  } else {
+    std::vector<Variable> variables = design.variables;
+    variables.resize(columns.size());
+    const MatrixView all = gather(Encoder(variables, columns), values, kept, design);
+    design.x = all.slice_cols(0, d);
+    design.y = all.slice_cols(d, targets_);
+    if (weighted) design.weights = all.slice_cols(d + targets_, 1);
+  }
+  for (Index i = 0; weighted && i < design.x.rows; ++i) {
+    const double weight = element(*design.weights, i, 0);
+    if (weight < 0) fail(Status::bad_data, "column {} has the negative weight {}", in_quotes(outcomes_.back().name), weight);
+  }
+  return design;
+}
+
+}  // namespace linreg::cli

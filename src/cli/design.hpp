@@ -1,0 +1,77 @@
+// From a table's columns to the matrices of a regression.
+#pragma once
+
+#include "cli/table.hpp"
+
+namespace linreg::cli {
+
+/// The columns that the user named.
+struct Roles {
+  std::vector<std::string> targets{}, features{}, categorical{};
+  std::string weights{};
+  std::string labels{};  ///< A column that sorts the rows into groups, clusters or folds.
+};
+
+/// A column of the file as a model uses it.
+struct Variable {
+  std::string column;
+  /// None for a number. For a category, all levels in order: each but the first has a term of 0 or 1.
+  std::vector<std::string> levels{};
+};
+
+/// "column" or "column=level", for each column of X.
+std::vector<std::string> term_names(const std::vector<Variable>& variables);
+
+struct Design {
+  std::vector<Variable> variables{};
+  std::vector<std::string> targets{};
+  MatrixView x{}, y{};
+  std::optional<MatrixView> weights{};
+  /// For each row, an index of `label_names`, which are sorted.
+  std::vector<Index> labels{};
+  std::vector<std::string> label_names{};
+  Index rows_left_out = 0;
+  /// Columns that could not be used, and why.
+  std::vector<std::pair<std::string, std::string>> columns_left_out;
+  std::shared_ptr<const void> storage;
+};
+
+/// The columns of a file that have a role.
+class Dataset {
+ public:
+  Dataset(Source& source, const Roles& roles);
+
+  /// The complete rows. Where the table does not know whether it has gaps, they are looked for only on request.
+  [[nodiscard]] Design design(bool look_for_gaps) const;
+  [[nodiscard]] bool may_hide_gaps() const { return !table_.has_gaps; }
+
+ private:
+  void sort_columns(const std::vector<Request>& requests, std::size_t features, const Roles& roles);
+
+  Table table_;
+  std::vector<Column> features_, outcomes_;  // Outcomes are the targets, and then the weights.
+  std::optional<Column> labels_;
+  Index targets_ = 0;
+  std::vector<std::pair<std::string, std::string>> left_out_;
+};
+
+/// Writes the terms of rows, for the variables of a model. `columns` are the table's, one for each variable.
+class Encoder {
+ public:
+  Encoder(const std::vector<Variable>& variables, const std::vector<Column>& columns);
+
+  [[nodiscard]] Index width() const { return width_; }
+  /// Returns false if a value is missing. Throws Failure for a level that the variable lacks.
+  bool encode(const MatrixView& values, Index row, double* terms) const;
+
+ private:
+  struct Entry {
+    const Column* column;
+    Index first, count;
+    std::vector<Index> places;  // For each of the column's levels, its place among the variable's, or -1.
+  };
+  std::vector<Entry> entries_;
+  Index width_ = 0;
+};
+
+}  // namespace linreg::cli

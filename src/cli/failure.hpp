@@ -1,0 +1,34 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace linreg::cli {
+
+/// The command's exit statuses.
+enum class Status { success = 0, bad_data = 1, usage = 2, system = 3 };
+
+class Failure : public std::runtime_error {
+ public:
+  Failure(Status status, const std::string& message) : std::runtime_error(message), status_(status) {}
+  [[nodiscard]] Status status() const { return status_; }
+
+ private:
+  Status status_;
+};
+
+template <class... Arguments>
+[[noreturn]] void fail(Status status, fmt::format_string<Arguments...> text, Arguments&&... arguments) {
+  throw Failure(status, fmt::format(text, std::forward<Arguments>(arguments)...));
+}
+
+/// Text with its control characters spelled out, so that a terminal shows it and does not obey it.
+std::string printable(std::string_view text);
+
+/// Text from a file, in quotes and cut short, for a message.
+std::string in_quotes(std::string_view text);
+
+}  // namespace linreg::cli

@@ -1,0 +1,69 @@
+#include "cli/names.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "cli/cells.hpp"
+#include "cli/failure.hpp"
+
+namespace linreg::cli {
+namespace {
+
+/// Levenshtein's distance, on no more than the first 64 bytes.
+std::size_t distance(std::string_view a, std::string_view b) {
+  b = b.substr(0, 64);
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a.substr(0, 64)) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      diagonal = std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter == b[j - 1] ? 0 : 1)}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+Names::Names(const std::vector<std::string>& names) : names_(names) {
+  for (Index j = 0; j < std::ssize(names); ++j) {
+    if (!names[j].empty()) by_lower_case_[lower_case(names[j])].push_back(j);
+  }
+}
+
+Index Names::find(const std::string& name) const {
+  const std::string lower = lower_case(name);
+  const auto alike = by_lower_case_.find(lower);
+  if (alike == by_lower_case_.end()) {
+    std::vector<std::pair<std::size_t, Index>> ranked;
+    for (const auto& [other, columns] : by_lower_case_) ranked.emplace_back(distance(lower, other), columns[0]);
+    std::ranges::sort(ranked);
+    std::vector<std::string> nearest;
+    for (std::size_t i = 0; i < std::min<std::size_t>(3, ranked.size()); ++i) nearest.push_back(in_quotes(names_[ranked[i].second]));
+    fail(Status::usage, "there is no column {}; the nearest are {}", in_quotes(name), fmt::join(nearest, ", "));
+  }
+  std::vector<Index> found = alike->second;
+  if (std::ranges::any_of(found, [&](Index j) { return names_[j] == name; })) {
+    std::erase_if(found, [&](Index j) { return names_[j] != name; });
+  }
+  if (found.size() > 1) {
+    fail(Status::bad_data, "columns {} and {} are both named {}: rename one", found[0] + 1, found[1] + 1, in_quotes(name));
+  }
+  return found[0];
+}
+
+std::vector<Index> Names::find_all(const std::vector<std::string>& arguments) const {
+  std::vector<Index> columns;
+  for (const std::string& argument : arguments) {
+    const bool whole = by_lower_case_.contains(lower_case(argument));
+    for (std::size_t start = 0; start <= argument.size();) {
+      const std::size_t end = whole ? argument.size() : std::min(argument.size(), argument.find(',', start));
+      columns.push_back(find(std::string(trimmed(std::string_view(argument).substr(start, end - start)))));
+      start = end + 1;
+    }
+  }
+  return columns;
+}
+
+}  // namespace linreg::cli

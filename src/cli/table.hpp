@@ -1,0 +1,71 @@
+// What the readers of files have in common.
+#pragma once
+
+#include <linreg/matrix_view.hpp>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/file.hpp"
+
+namespace linreg::cli {
+
+inline constexpr Index kMostColumns = 1'000'000;
+
+/// What the user has said about the form of a text file. Whatever is unset is worked out from its first lines.
+struct Form {
+  std::string encoding = "UTF-8";
+  std::optional<char> separator{};  ///< A space stands for any run of spaces and tabs.
+  std::optional<char> decimal{};
+  std::optional<bool> header{};
+  Index skip = 0;         ///< Lines at the top.
+  Index skip_footer = 0;  ///< Rows at the bottom.
+};
+
+/// A column to read.
+struct Request {
+  Index column;
+  Index most_levels;     ///< Text with more distinct values than this is not kept.
+  bool as_text = false;  ///< Numbers too are levels.
+};
+
+struct Column {
+  std::string name;
+  Index position = 0;  ///< In Table::values.
+  bool has_numbers = false;
+  bool has_text = false;
+  bool too_many_levels = false;
+  std::vector<std::string> levels{};  ///< The values of a text column are indices of these.
+  std::string example{};              ///< The first text and where it stands, for messages.
+};
+
+/// The requested columns, in order. NaN marks a missing value.
+struct Table {
+  std::vector<Column> columns;
+  MatrixView values;
+  std::shared_ptr<const void> storage;
+  /// Whether any value is missing. Unset where finding out would cost a pass.
+  std::optional<bool> has_gaps{};
+};
+
+/// An open file whose column names are known.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  /// A first column of row labels has an empty name. Other columns without one are x1, x2, ... by position.
+  [[nodiscard]] virtual const std::vector<std::string>& names() const = 0;
+  /// May be called once.
+  virtual Table read(const std::vector<Request>& requests) = 0;
+};
+
+/// `head` holds the bytes already taken from `file`.
+std::unique_ptr<Source> open_text(File file, std::string head, const Form& form);
+std::unique_ptr<Source> open_npy(const File& file, std::string head);
+
+/// Either kind, told apart by the first bytes.
+std::unique_ptr<Source> open_table(File file, const Form& form);
+
+}  // namespace linreg::cli
