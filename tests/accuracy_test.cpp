@@ -83,7 +83,7 @@ TEST_P(Accuracy, ExtremeUnitsChangeNothing) {
 
 TEST_P(Accuracy, RowsOfWeightZeroMayHoldAnyFiniteValue) {
   for (const Index d : {2, 12, 140}) {
-    const Problem clean = random_problem(601, d, 1, true);
+    const Problem clean = random_problem(901, d, 1, true);
     Problem marked = clean;
     marked.x.row(3).setConstant(1.7e308);
     marked.y(20) = -1.7e308;

@@ -82,7 +82,7 @@ TEST_P(Agreement, FitOfNearlyDependentColumnsAtEveryWidth) {
 TEST_P(Agreement, GradientAtEveryWidth) {
   for (const Index d : {1,  2,  3,   4,   5,   8,   9,   16,  17,   32,   33,   64,
                         65, 128, 129, 256, 257, 512, 513, 1024, 1025, 2048, 2049, 4096, 4097}) {
-    const Problem problem = random_problem(9001 / d + 37, d, 1, d % 2 == 1);
+    const Problem problem = random_problem(kEmulated ? 9001 / d + 37 : 3301 - 3 * d / 8, d, 1, d % 2 == 1);
     const Model model = random_model(d, 1);
     const Gradient wanted = oracle_gradient(problem, model);
     for (const Storage storage : kStorages) {

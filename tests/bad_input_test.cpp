@@ -31,7 +31,7 @@ TEST_P(BadData, TheFirstValueThatIsNotFiniteIsNamed) {
 
 TEST_P(BadData, BadWeightsAreNamed) {
   for (const Index d : {2, 19, 140}) {
-    Problem problem = random_problem(600, d, 1, true);
+    Problem problem = random_problem(1000, d, 1, true);
     const auto expect_refused = [&](const std::string& text) {
       EXPECT_TRUE(refuses(kData, text, [&] { (void)solve(problem); }));
       EXPECT_TRUE(refuses(kData, text, [&] { (void)slope(problem, random_model(d, 1)); }));

@@ -25,9 +25,9 @@ struct Seen {
   std::vector<const std::string*> levels;
   bool too_many = false;
 
-  Index code(std::string_view level, Index most) {
+  Index code(const std::string& level, Index most) {
     if (too_many) return 0;
-    const auto [entry, fresh] = codes.try_emplace(std::string(level), std::ssize(levels));
+    const auto [entry, fresh] = codes.try_emplace(level, std::ssize(levels));
     if (fresh) levels.push_back(&entry->first);
     too_many = std::ssize(levels) > most;
     return entry->second;
@@ -45,10 +45,13 @@ struct Piece {
 
 std::string at_line(std::string_view cell, Index line) { return fmt::format("{} on line {}", in_quotes(cell), line); }
 
-/// 2.0 is the same code as 2: a program that writes a column with gaps often adds the zero.
-std::string_view without_zero_fraction(std::string_view cell, Notation notation) {
-  const bool has_one = cell.size() > 2 && cell.back() == '0' && cell[cell.size() - 2] == notation.decimal;
-  return has_one && parse_number(cell, notation) ? cell.substr(0, cell.size() - 2) : cell;
+/// 2.0 is the same code as 2, since a program that writes a column with gaps often adds the zero. A no-break space is
+/// a space, since nobody can see the difference.
+std::string to_level(std::string_view cell, Notation notation) {
+  const bool zero_fraction = cell.size() > 2 && cell.back() == '0' && cell[cell.size() - 2] == notation.decimal;
+  std::string level(zero_fraction && parse_number(cell, notation) ? cell.substr(0, cell.size() - 2) : cell);
+  for (std::size_t at = 0; (at = level.find("\u00a0", at)) != std::string::npos;) level.replace(at, 2, " ");
+  return level;
 }
 
 class Text final : public Source {
@@ -158,7 +161,7 @@ class Text final : public Source {
           piece.values.push_back(NAN);
         } else {
           if (seen.text.empty()) seen.text = at_line(cell, records.line());
-          const Index code = seen.code(without_zero_fraction(cell, layout_.notation), request.most_levels);
+          const Index code = seen.code(to_level(cell, layout_.notation), request.most_levels);
           piece.values.push_back(static_cast<double>(code));
         }
       }

@@ -7,6 +7,7 @@
 #define HWY_TARGET_INCLUDE "cpu/gradient.cpp"
 #include <hwy/foreach_target.h>  // Must precede the -inl files.
 
+#include "cpu/in_place-inl.hpp"
 #include "cpu/tiles-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -114,6 +115,16 @@ class Residuals {
   Prefetcher prefetcher_;
 };
 
+template <class T>
+std::vector<double> gradient_of_share(const Rows& rows, std::span<const double> coefficients) {
+  const Index height = InPlaceGradient<T>::height(rows.x);
+  const bool in_place = std::ssize(coefficients) == rows.predictors() && InPlaceGradient<T>::suits(rows);
+  const Index whole = in_place && rows.count() >= 4 * height ? rows.count() / height * height : 0;
+  std::vector<double> sums = Residuals(rows.slice(whole, rows.count() - whole), coefficients).gradient();
+  if (whole > 0) std::ranges::transform(sums, InPlaceGradient<T>(rows.slice(0, whole), coefficients).run(), sums.begin(), std::plus());
+  return sums;
+}
+
 int threads_for(const Rows& rows, std::span<const double> coefficients, int threads) {
   return useful_threads(rows, 1 + static_cast<double>(std::ssize(coefficients) / rows.predictors()) / 4, threads);
 }
@@ -122,7 +133,7 @@ int threads_for(const Rows& rows, std::span<const double> coefficients, int thre
 
 std::vector<double> gradient(const Rows& rows, std::span<const double> coefficients, int threads) {
   return sum_shares(rows, threads_for(rows, coefficients, threads),
-                    [&](const Rows& share) { return Residuals(share, coefficients).gradient(); });
+                    [&](const Rows& share) { return (rows.x.type == ElementType::f32 ? gradient_of_share<float> : gradient_of_share<double>)(share, coefficients); });
 }
 
 bool predict(const MatrixView& x, std::span<const double> coefficients, const OutputView& out, int threads) {

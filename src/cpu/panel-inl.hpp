@@ -24,7 +24,7 @@ inline constexpr Index kSpareColumns = 8;
 
 /// A height that keeps a panel of the rows near `bytes`, but no lower than `least` unless there are fewer rows.
 inline Index panel_height(Index rows, Index columns, Index bytes, Index least) {
-  return round_up(std::min(rows, std::max(least, bytes / (columns * Index{sizeof(double)}))), kRowGroup);
+  return round_up(std::clamp(rows, Index{1}, std::max(least, bytes / (columns * Index{sizeof(double)}))), kRowGroup);
 }
 
 /// Some rows of Z = [1 X Y] in f64, column after column.
