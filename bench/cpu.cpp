@@ -11,7 +11,8 @@
 
 // NOLINTBEGIN(readability-identifier-naming): Fortran's names.
 extern "C" void sposv_(const char*, const int*, const int*, float*, const int*, float*, const int*, int*, std::size_t);
-extern "C" void dposv_(const char*, const int*, const int*, double*, const int*, double*, const int*, int*, std::size_t);
+extern "C" void dposv_(const char*, const int*, const int*, double*, const int*, double*, const int*, int*,
+                       std::size_t);
 // NOLINTEND(readability-identifier-naming)
 
 namespace linreg::bench {
@@ -20,7 +21,8 @@ namespace {
 #ifdef __x86_64__
 [[gnu::target_clones("avx512f", "avx2", "default")]]
 #endif
-std::uint64_t fold(const std::uint64_t* words, std::size_t count) {
+std::uint64_t
+fold(const std::uint64_t* words, std::size_t count) {
   // Several streams at once keep more reads in flight than one does.
   const std::size_t part = count / 4;
   std::uint64_t all = 0;
@@ -69,7 +71,8 @@ class Cpu final : public Machine {
     call(static_cast<double*>(c), cblas_dsyrk, cblas_dgemm);
   }
 
-  void gemv(ElementType type, bool transposed, int rows, int cols, const void* a, const void* x, double beta, void* y) override {
+  void gemv(ElementType type, bool transposed, int rows, int cols, const void* a, const void* x, double beta,
+            void* y) override {
     const auto call = [&]<class T>(T* out, auto routine) {
       routine(CblasColMajor, transposed ? CblasTrans : CblasNoTrans, rows, cols, 1, static_cast<const T*>(a), rows,
               static_cast<const T*>(x), 1, static_cast<T>(beta), out, 1);
@@ -81,7 +84,8 @@ class Cpu final : public Machine {
   void solve(ElementType type, int order, void* a, void* b) override {
     const int one = 1;
     int info = 0;
-    if (type == ElementType::f32) return sposv_("U", &order, &one, static_cast<float*>(a), &order, static_cast<float*>(b), &order, &info, 1);
+    if (type == ElementType::f32)
+      return sposv_("U", &order, &one, static_cast<float*>(a), &order, static_cast<float*>(b), &order, &info, 1);
     dposv_("U", &order, &one, static_cast<double*>(a), &order, static_cast<double*>(b), &order, &info, 1);
   }
 };

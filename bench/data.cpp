@@ -74,13 +74,14 @@ std::vector<long double> Data::means(const Model& model) const {
   constexpr Index kBlock = 128;
   std::vector<long double> sums(2 * d + 1);
   long double* const totals = sums.data();
-#pragma omp parallel for reduction(+ : totals[ : 2 * d + 1])
+#pragma omp parallel for reduction(+ : totals[:2 * d + 1])
   for (Index top = 0; top < shape.n; top += kBlock) {
     long double r[kBlock];
     const Index count = std::min(kBlock, shape.n - top);
     for (Index i = 0; i < count; ++i) {
       long double sum = static_cast<long double>(model.intercepts[0]) - element(host_y, top + i, 0);
-      for (Index j = 0; j < d; ++j) sum += static_cast<long double>(model.coefficients[j]) * element(host_x, top + i, j);
+      for (Index j = 0; j < d; ++j)
+        sum += static_cast<long double>(model.coefficients[j]) * element(host_x, top + i, j);
       totals[d] += r[i] = sum;
     }
     for (Index j = 0; j < d; ++j) {

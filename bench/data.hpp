@@ -19,7 +19,9 @@ struct Shape {
   bool operator==(const Shape&) const = default;
   [[nodiscard]] std::size_t x_bytes() const { return n * d * size_of(type); }
   [[nodiscard]] std::size_t y_bytes() const { return n * size_of(type); }
-  [[nodiscard]] MatrixView x(const void* data, Memory memory) const { return {data, type, memory, n, d, by_row ? d : 1, by_row ? 1 : n}; }
+  [[nodiscard]] MatrixView x(const void* data, Memory memory) const {
+    return {data, type, memory, n, d, by_row ? d : 1, by_row ? 1 : n};
+  }
   [[nodiscard]] MatrixView y(const void* data, Memory memory) const { return {data, type, memory, n, 1, 1, n}; }
 };
 

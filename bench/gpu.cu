@@ -78,12 +78,13 @@ class Gpu final : public Machine {
     call(static_cast<double*>(c), cublasDsyrk, cublasDgemm);
   }
 
-  void gemv(ElementType type, bool transposed, int rows, int cols, const void* a, const void* x, double beta, void* y) override {
+  void gemv(ElementType type, bool transposed, int rows, int cols, const void* a, const void* x, double beta,
+            void* y) override {
     const auto call = [&]<class T>(T* out, auto routine) {
       const T one = 1;
       const T kept = static_cast<T>(beta);
-      check(routine(blas_.get(), transposed ? CUBLAS_OP_T : CUBLAS_OP_N, rows, cols, &one, static_cast<const T*>(a), rows,
-                    static_cast<const T*>(x), 1, &kept, out, 1));
+      check(routine(blas_.get(), transposed ? CUBLAS_OP_T : CUBLAS_OP_N, rows, cols, &one, static_cast<const T*>(a),
+                    rows, static_cast<const T*>(x), 1, &kept, out, 1));
     };
     if (type == ElementType::f32) return call(static_cast<float*>(y), cublasSgemv);
     call(static_cast<double*>(y), cublasDgemv);
@@ -97,7 +98,8 @@ class Gpu final : public Machine {
       check(potrf(solver_.get(), kUpper, order, matrix, order, scratch_.reserve<T>(work + 1), work, info));
       check(potrs(solver_.get(), kUpper, order, 1, matrix, order, static_cast<T*>(b), order, info));
     };
-    if (type == ElementType::f32) return call(static_cast<float*>(a), cusolverDnSpotrf_bufferSize, cusolverDnSpotrf, cusolverDnSpotrs);
+    if (type == ElementType::f32)
+      return call(static_cast<float*>(a), cusolverDnSpotrf_bufferSize, cusolverDnSpotrf, cusolverDnSpotrs);
     call(static_cast<double*>(a), cusolverDnDpotrf_bufferSize, cusolverDnDpotrf, cusolverDnDpotrs);
   }
 

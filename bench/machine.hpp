@@ -26,7 +26,8 @@ class Machine {
   /// The upper triangle of C <- A^T A, or of A A^T if `by_row`, for an A with `d` columns or rows.
   virtual void gram(ElementType type, bool by_syrk, bool by_row, int d, int n, const void* a, void* c, int ldc) = 0;
   /// y <- A x + beta y, or A^T x + beta y.
-  virtual void gemv(ElementType type, bool transposed, int rows, int cols, const void* a, const void* x, double beta, void* y) = 0;
+  virtual void gemv(ElementType type, bool transposed, int rows, int cols, const void* a, const void* x, double beta,
+                    void* y) = 0;
   /// Overwrites b with A^-1 b, by Cholesky on the upper triangle.
   virtual void solve(ElementType type, int order, void* a, void* b) = 0;
 };

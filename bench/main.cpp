@@ -74,15 +74,19 @@ std::string describe(const Shape& shape) {
 /// Without choices, the default list; with any, all their combinations. `bytes` sets n where it is not chosen.
 std::vector<Shape> list_shapes(const Choices& choices, std::size_t bytes) {
   const bool chosen = !(choices.d.empty() && choices.types.empty() && choices.layouts.empty());
-  const auto or_else = []<class T>(const std::vector<T>& given, const std::vector<T>& usual) { return given.empty() ? usual : given; };
+  const auto or_else = []<class T>(const std::vector<T>& given, const std::vector<T>& usual) {
+    return given.empty() ? usual : given;
+  };
   std::vector<Shape> shapes;
   for (const std::string& type_name : or_else(choices.types, {"f64", "f32"})) {
     const ElementType type = type_name == "f32" ? ElementType::f32 : ElementType::f64;
     if (chosen && choices.types.empty() && type == ElementType::f32) continue;
     for (const Index d : or_else(choices.d, {2, 8, 32, 128, 512})) {
       if (!chosen && type == ElementType::f32 && d != 32) continue;
-      for (const Index n : or_else(choices.n, {static_cast<Index>(bytes) / size_of(type) / (d + 1) / 1000 * 1000 + 1})) {
-        for (const std::string& layout : or_else(choices.layouts, {"row", "col"})) shapes.push_back({n, d, type, layout == "row"});
+      for (const Index n :
+           or_else(choices.n, {static_cast<Index>(bytes) / size_of(type) / (d + 1) / 1000 * 1000 + 1})) {
+        for (const std::string& layout : or_else(choices.layouts, {"row", "col"}))
+          shapes.push_back({n, d, type, layout == "row"});
       }
     }
   }
@@ -96,8 +100,8 @@ bool is_wanted(const Operation& operation, const Shape& shape, const Choices& ch
 
 void enrol(Contest& contest, std::unique_ptr<Data>& data) {
   for (const bool ours : {false, true}) {
-    const std::string name = fmt::format("{}/{}/{}/{}", contest.operation->name, describe(contest.shape), contest.machine->name,
-                                         ours ? "linreg" : contest.operation->peer_name);
+    const std::string name = fmt::format("{}/{}/{}/{}", contest.operation->name, describe(contest.shape),
+                                         contest.machine->name, ours ? "linreg" : contest.operation->peer_name);
     const auto run = [&contest, &data, ours](benchmark::State& state) {
       try {
         measure(state, contest, ours, data);
@@ -114,7 +118,8 @@ void enrol(Contest& contest, std::unique_ptr<Data>& data) {
 void print_table(std::FILE* out, const std::deque<Contest>& contests) {
   constexpr std::string_view kRow = "{:<14} {:<22} {:<6} {:>9} {:>7} {:>7}  {:<9} {:>9} {:>8} {:>7} {:>7} {:>10}\n";
   fmt::print(out, "\n");
-  fmt::print(out, kRow, "operation", "n x d/type/layout", "device", "ms", "GB/s", "of read", "peer", "peer ms", "speed-up", "vs CPU", "error", "peer error");
+  fmt::print(out, kRow, "operation", "n x d/type/layout", "device", "ms", "GB/s", "of read", "peer", "peer ms",
+             "speed-up", "vs CPU", "error", "peer error");
   const auto ratio = [](double a, double b) { return a > 0 ? fmt::format("{:.2f}x", a / b) : "-"; };
   const auto error = [](const Timing& timing) { return timing.error ? fmt::format("{:.0e}", *timing.error) : "-"; };
   for (const Contest& contest : contests) {
@@ -125,17 +130,22 @@ void print_table(std::FILE* out, const std::deque<Contest>& contests) {
              other.machine->memory == Memory::host;
     });
     const double rate = static_cast<double>(contest.shape.x_bytes() + contest.shape.y_bytes()) / seconds;
-    fmt::print(out, kRow, contest.operation->name, describe(contest.shape), contest.machine->name, fmt::format("{:.3f}", 1e3 * seconds),
-               fmt::format("{:.1f}", rate / 1e9), fmt::format("{:.0f}%", 100 * rate / contest.read_rate), contest.operation->peer_name,
-               contest.peer.seconds > 0 ? fmt::format("{:.3f}", 1e3 * contest.peer.seconds) : "-", ratio(contest.peer.seconds, seconds),
-               ratio(on_cpu == contests.end() ? 0 : on_cpu->ours.seconds, seconds), error(contest.ours), error(contest.peer));
+    fmt::print(out, kRow, contest.operation->name, describe(contest.shape), contest.machine->name,
+               fmt::format("{:.3f}", 1e3 * seconds), fmt::format("{:.1f}", rate / 1e9),
+               fmt::format("{:.0f}%", 100 * rate / contest.read_rate), contest.operation->peer_name,
+               contest.peer.seconds > 0 ? fmt::format("{:.3f}", 1e3 * contest.peer.seconds) : "-",
+               ratio(contest.peer.seconds, seconds),
+               ratio(on_cpu == contests.end() ? 0 : on_cpu->ours.seconds, seconds), error(contest.ours),
+               error(contest.peer));
   }
 }
 
 void add_choices(CLI::App& app, Choices& choices) {
   std::vector<std::string> names;
   for (const Operation& operation : operations()) names.push_back(operation.name);
-  app.add_option("--n", choices.n, "Rows (default: enough for 512 MB, or 4 GB with a GPU)")->delimiter(',')->check(CLI::Range(Index{1}, Index{1} << 40));
+  app.add_option("--n", choices.n, "Rows (default: enough for 512 MB, or 4 GB with a GPU)")
+      ->delimiter(',')
+      ->check(CLI::Range(Index{1}, Index{1} << 40));
   app.add_option("--d", choices.d, "Columns (default: 2,8,32,128,512)")->delimiter(',')->check(CLI::Range(1, 1 << 15));
   app.add_option("--type", choices.types, "Element types")->delimiter(',')->check(CLI::IsMember({"f64", "f32"}));
   app.add_option("--layout", choices.layouts, "Layouts of X")->delimiter(',')->check(CLI::IsMember({"row", "col"}));
@@ -147,9 +157,12 @@ void add_choices(CLI::App& app, Choices& choices) {
 int run(int count, char** words) {
   restart_with_best_blas(words);
   const std::vector<std::string_view> given(words, words + count);
-  const auto starts_with = [&](std::string_view start) { return std::ranges::any_of(given, [&](auto word) { return word.starts_with(start); }); };
+  const auto starts_with = [&](std::string_view start) {
+    return std::ranges::any_of(given, [&](auto word) { return word.starts_with(start); });
+  };
   // Standard output is Google Benchmark's alone when it writes JSON or CSV there.
-  std::FILE* const out = starts_with("--benchmark_format=json") || starts_with("--benchmark_format=csv") ? stderr : stdout;
+  std::FILE* const out =
+      starts_with("--benchmark_format=json") || starts_with("--benchmark_format=csv") ? stderr : stdout;
   if (!starts_with("--help")) benchmark::Initialize(&count, words);
   CLI::App app("Times linreg beside the vendor's BLAS", "bench_linreg");
   Choices choices;
@@ -160,7 +173,8 @@ int run(int count, char** words) {
   if (choices.device != "cuda") machines.push_back(make_cpu());
   std::size_t bytes = 512'000'000;
   try {
-    if (choices.device != "cpu") bytes = std::min({8 * bytes, machines.emplace_back(make_gpu())->capacity() / 4, make_cpu()->capacity() / 4});
+    if (choices.device != "cpu")
+      bytes = std::min({8 * bytes, machines.emplace_back(make_gpu())->capacity() / 4, make_cpu()->capacity() / 4});
   } catch (const Error& error) {
     if (choices.device == "cuda") throw;
     fmt::print(out, "cuda: not timed, because {}\n", error.what());
@@ -173,13 +187,15 @@ int run(int count, char** words) {
     benchmark::AddCustomContext(machine->name, about);
     for (const Shape& shape : list_shapes(choices, bytes)) {
       for (const Operation& operation : operations()) {
-        if (is_wanted(operation, shape, choices)) enrol(contests.emplace_back(Contest{&operation, shape, machine.get()}), data);
+        if (is_wanted(operation, shape, choices))
+          enrol(contests.emplace_back(Contest{&operation, shape, machine.get()}), data);
       }
     }
   }
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
-  if (std::ranges::any_of(contests, [](const Contest& contest) { return contest.ours.seconds > 0; })) print_table(out, contests);
+  if (std::ranges::any_of(contests, [](const Contest& contest) { return contest.ours.seconds > 0; }))
+    print_table(out, contests);
   return std::ranges::any_of(contests, &Contest::failed) ? 1 : 0;
 }
 

@@ -10,7 +10,10 @@ namespace {
 /// Values of the data's type, on its machine.
 class Array {
  public:
-  Array(Data& data, Index count, double value) : machine_(&data.machine), type_(data.shape.type), count_(count),
+  Array(Data& data, Index count, double value)
+      : machine_(&data.machine),
+        type_(data.shape.type),
+        count_(count),
         memory_(machine_->allocate(count * size_of(type_))) {
     if (count > INT_MAX) throw std::length_error("BLAS takes fewer than 2^31 rows");
     with_element_type(type_, [&](auto type) {
@@ -64,9 +67,14 @@ Job recipe_fit(Data& data) {
     data.machine.solve(shape.type, d + 1, gram.at(), right.at());
     *result = right.read();
   };
-  const auto trial = [&](bool by_syrk) { return std::min(seconds_of([&] { run(by_syrk); }), seconds_of([&] { run(by_syrk); })); };
+  const auto trial = [&](bool by_syrk) {
+    return std::min(seconds_of([&] { run(by_syrk); }), seconds_of([&] { run(by_syrk); }));
+  };
   const bool by_syrk = trial(true) < trial(false);
-  return {[=] { run(by_syrk); }, [=, &data] { return data.fit_error({{result->begin(), result->end() - 1}, {result->back()}}); }};
+  return {[=] { run(by_syrk); },
+          [=, &data] {
+            return data.fit_error({{result->begin(), result->end() - 1}, {result->back()}});
+          }};
 }
 
 Job recipe_gradient(Data& data) {

@@ -1,5 +1,6 @@
 # Sets LINREG_HAS_CUDA, and enables the language if it is true.
 set(LINREG_HAS_CUDA OFF)
+set(LINREG_USUAL_ARCHITECTURES "75-virtual;80-real;90" CACHE STRING "Unless CMAKE_CUDA_ARCHITECTURES or CUDAARCHS is set")
 if(LINREG_CUDA)
   include(CheckLanguage)
   # The Toolkit's installers do not put nvcc on the PATH.
@@ -12,7 +13,7 @@ if(LINREG_CUDA)
   check_language(CUDA)
   if(CMAKE_CUDA_COMPILER)
     if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-      set(CMAKE_CUDA_ARCHITECTURES "75-virtual;80-real;90" CACHE STRING "The GPU architectures to compile for")
+      set(CMAKE_CUDA_ARCHITECTURES "${LINREG_USUAL_ARCHITECTURES}" CACHE STRING "The GPU architectures to compile for")
     endif()
     enable_language(CUDA)
     # CMake before 3.25.2 does not know nvcc's flag for C++20.

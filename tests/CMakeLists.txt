@@ -39,3 +39,11 @@ target_compile_definitions(linreg_emulated_tests PRIVATE LINREG_TEST_CUDA=1 LINR
 target_link_libraries(linreg_emulated_tests PRIVATE emulator suites linreg_objects)
 add_dependencies(linreg_emulated_tests emulated_cuda)
 gtest_discover_tests(linreg_emulated_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_PREFIX emulated.)
+
+if(LINREG_BUILD_TOOLS)
+  find_package(Python3 REQUIRED COMPONENTS Interpreter)
+  add_test(NAME command COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/command_test.py $<TARGET_FILE:linreg_command>)
+  add_test(NAME worked_example COMMAND worked_example ${CMAKE_CURRENT_SOURCE_DIR}/data/worked-example/data.csv)
+  add_test(NAME bench_linreg COMMAND bench_linreg --n 3001 --d 5 --layout row)
+  set_tests_properties(bench_linreg PROPERTIES PASS_REGULAR_EXPRESSION "fit +3001x5/f64/row +cpu .* recipe .*e-1[4-9] ")
+endif()

@@ -13,10 +13,13 @@ LINREG_SUITE(Rank, main_places());
 
 Problem to_problem(const nlohmann::json& entry) {
   const auto rows = entry.at("x").get<std::vector<std::vector<double>>>();
-  const auto to_column = [](const std::vector<double>& values) { return Vector::Map(values.data(), std::ssize(values)).eval(); };
-  const Problem problem{Matrix::NullaryExpr(std::ssize(rows), std::ssize(rows[0]), [&](Index i, Index j) { return rows[i][j]; }),
-                        to_column(entry.at("y")), to_column(entry.value("weights", std::vector<double>())),
-                        entry.value("ridge", 0.0), entry.value("intercept", true)};
+  const auto to_column = [](const std::vector<double>& values) {
+    return Vector::Map(values.data(), std::ssize(values)).eval();
+  };
+  const Problem problem{
+      Matrix::NullaryExpr(std::ssize(rows), std::ssize(rows[0]), [&](Index i, Index j) { return rows[i][j]; }),
+      to_column(entry.at("y")), to_column(entry.value("weights", std::vector<double>())), entry.value("ridge", 0.0),
+      entry.value("intercept", true)};
   return problem.repeated(entry.value("repeat", 1));
 }
 
@@ -89,7 +92,8 @@ TEST_P(Accuracy, RowsOfWeightZeroMayHoldAnyFiniteValue) {
     marked.y(20) = -1.7e308;
     EXPECT_LT(contract_error(clean, solve(marked), oracle_fit(clean)), 1e-12) << d;
     const Model model{std::vector<double>(d, 3.0), {1.0}};
-    EXPECT_LT(relative_error(slope(marked, model).coefficients, oracle_gradient(clean, model).coefficients), 1e-13) << d;
+    EXPECT_LT(relative_error(slope(marked, model).coefficients, oracle_gradient(clean, model).coefficients), 1e-13)
+        << d;
   }
 }
 

@@ -54,7 +54,8 @@ TEST_P(Agreement, FitWithFewRows) {
     for (const Index d : {2, 11}) {
       Problem problem = random_problem(n, d);
       problem.ridge = 0.5;
-      EXPECT_LT(contract_error(problem, solve(problem, kStorages[n % 4]), oracle_fit(problem)), 1e-14) << n << " x " << d;
+      EXPECT_LT(contract_error(problem, solve(problem, kStorages[n % 4]), oracle_fit(problem)), 1e-14)
+          << n << " x " << d;
     }
   }
 }
@@ -80,8 +81,8 @@ TEST_P(Agreement, FitOfNearlyDependentColumnsAtEveryWidth) {
 }
 
 TEST_P(Agreement, GradientAtEveryWidth) {
-  for (const Index d : {1,  2,  3,   4,   5,   8,   9,   16,  17,   32,   33,   64,
-                        65, 128, 129, 256, 257, 512, 513, 1024, 1025, 2048, 2049, 4096, 4097}) {
+  for (const Index d : {1,   2,   3,   4,   5,   8,   9,    16,   17,   32,   33,   64,  65,
+                        128, 129, 256, 257, 512, 513, 1024, 1025, 2048, 2049, 4096, 4097}) {
     const Problem problem = random_problem(kEmulated ? 9001 / d + 37 : 3301 - 3 * d / 8, d, 1, d % 2 == 1);
     const Model model = random_model(d, 1);
     const Gradient wanted = oracle_gradient(problem, model);

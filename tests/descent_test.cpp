@@ -29,12 +29,14 @@ TEST_P(WorkedExample, MatchesTheExpectedValues) {
 
   const Gradient at_zero = slope(problem, {{0, 0}, {0}});
   const nlohmann::json& wanted = expected.at("at_zero");
-  expect_digits({at_zero.coefficients, at_zero.intercepts}, {wanted.at("gradient"), {wanted.at("intercept_gradient")}}, 1e-13);
+  expect_digits({at_zero.coefficients, at_zero.intercepts}, {wanted.at("gradient"), {wanted.at("intercept_gradient")}},
+                1e-13);
   EXPECT_LT(relative_error(at_zero.mean_squared_errors, {wanted.at("mse")}), 1e-14);
 
   for (const Index epochs : {10, 1000}) {
     for (const bool forced : {false, true}) {
-      const DescentResult got = walk(problem, {.learning_rate = 0.1, .epochs = epochs, .force_gradient_kernel = forced});
+      const DescentResult got =
+          walk(problem, {.learning_rate = 0.1, .epochs = epochs, .force_gradient_kernel = forced});
       expect_digits(got, to_model(expected.at("descent_rate_0.1_epochs_" + std::to_string(epochs))), 1e-12);
       EXPECT_EQ(got.losses.size(), epochs);
       EXPECT_EQ(got.passes > epochs, forced);
@@ -147,7 +149,8 @@ TEST_P(Descent, ARateThatDivergesIsAnErrorThatNamesAStableOne) {
 
 TEST_P(Descent, FailingToConvergeIsNeverSilent) {
   const Problem problem = random_problem(100, 6);
-  EXPECT_TRUE(refuses(ErrorCode::not_converged, "did not converge", [&] { (void)walk(problem, {.learning_rate = 1e-9}); }));
+  EXPECT_TRUE(
+      refuses(ErrorCode::not_converged, "did not converge", [&] { (void)walk(problem, {.learning_rate = 1e-9}); }));
   EXPECT_EQ(walk(problem, {.epochs = 2}).stop_reason, StopReason::epoch_limit);
 }
 

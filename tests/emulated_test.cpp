@@ -114,7 +114,8 @@ TEST_P(Emulated, ALimitOnMemoryHoldsForEveryCall) {
 TEST_P(Emulated, AFullCardIsAnErrorThatGivesTheSize) {
   const Call call = prepare(random_problem(500, 100));
   emulator::settings().memory = emulator::counters().used + 1000;
-  EXPECT_TRUE(refuses(ErrorCode::out_of_memory, "MB on the GPU", [&] { (void)fit(call.x.view(), call.y.view(), call.options); }));
+  EXPECT_TRUE(refuses(ErrorCode::out_of_memory, "MB on the GPU",
+                      [&] { (void)fit(call.x.view(), call.y.view(), call.options); }));
 }
 
 TEST_P(Emulated, CardsWithLessSharedMemoryGiveTheSameFit) {
@@ -165,7 +166,8 @@ TEST_P(Emulated, AutomaticFollowsTheDataAndWrongLabelsAreCaught) {
                       [&] { (void)fit(call.x.view(), call.y.view(), {.device = Device::cuda(1)}); }));
   MatrixView mislabelled = call.y.view();
   mislabelled.memory = Memory::host;
-  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "holds a device pointer", [&] { (void)fit(call.x.view(), mislabelled); }));
+  EXPECT_TRUE(
+      refuses(ErrorCode::invalid_argument, "holds a device pointer", [&] { (void)fit(call.x.view(), mislabelled); }));
 }
 
 }  // namespace

@@ -89,7 +89,9 @@ TEST_P(Property, InputIsUnchangedAndARepeatedCallGivesTheSameBits) {
   for (Problem problem : problems()) {
     if (problem.x.cols() > 10) problem.x.col(1) = problem.x.col(0) + 1e-9 * problem.x.col(1);
     const Call call = prepare(problem, {.layout = Layout::padded_rows});
-    const auto bytes = [&] { return std::tuple(call.x.bytes(), call.y.bytes(), call.weights.value_or(call.y).bytes()); };
+    const auto bytes = [&] {
+      return std::tuple(call.x.bytes(), call.y.bytes(), call.weights.value_or(call.y).bytes());
+    };
     const auto run = [&] {
       const Result result = fit(call.x.view(), call.y.view(), call.options);
       return std::tuple(result.coefficients, result.intercepts, result.condition,
@@ -121,10 +123,12 @@ TEST_P(Property, MoreThanTwoToThe31ElementsAreAllRead) {
   for (Index i = 0; i < n; ++i) {
     float* const row = &table[i * kWidth];
     row[8] = 5;
-    for (int j = 0; j < (i < n - 500 ? 7 : 8); ++j) row[8] += static_cast<float>(j + 1) * (row[j] = static_cast<float>(random() % 64));
+    for (int j = 0; j < (i < n - 500 ? 7 : 8); ++j)
+      row[8] += static_cast<float>(j + 1) * (row[j] = static_cast<float>(random() % 64));
   }
   const Memory memory = GetParam().memory;
-  const auto on_device = memory == Memory::device ? copy_to_device(table.data(), table.size() * sizeof(float)) : nullptr;
+  const auto on_device =
+      memory == Memory::device ? copy_to_device(table.data(), table.size() * sizeof(float)) : nullptr;
   const MatrixView all = row_major(on_device ? static_cast<float*>(on_device.get()) : table.data(), n, kWidth, memory);
   const Result got = fit(all.slice_cols(0, 8), all.slice_cols(8, 1), {.device = device_});
   EXPECT_LT(relative_error(got.coefficients, {1, 2, 3, 4, 5, 6, 7, 8}), 1e-11);

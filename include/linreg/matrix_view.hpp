@@ -15,7 +15,8 @@ enum class ElementType { f32, f64 };
 enum class Memory { host, device };
 
 template <class T>
-concept Element = std::same_as<std::remove_const_t<T>, float> || std::same_as<std::remove_const_t<T>, double>;
+concept Element = std::same_as < std::remove_const_t<T>,
+float > || std::same_as<std::remove_const_t<T>, double>;
 
 template <Element T>
 inline constexpr ElementType element_type = sizeof(T) == sizeof(float) ? ElementType::f32 : ElementType::f64;

@@ -40,7 +40,8 @@ bool Decoder::append(std::size_t bytes, std::string& text, Index line) {
   }
   const std::size_t zero = text.find('\0', before);
   if (!valid || zero != std::string::npos) {
-    fail(Status::bad_data, "line {} is not {} text: name the file's encoding with --encoding, such as windows-1252 or UTF-16",
+    fail(Status::bad_data,
+         "line {} is not {} text: name the file's encoding with --encoding, such as windows-1252 or UTF-16",
          line + std::ranges::count(std::string_view(text).substr(0, zero), '\n'), encoding_);
   }
   return got == bytes;

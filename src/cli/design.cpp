@@ -25,9 +25,11 @@ std::vector<std::string> used_levels(const Column& column, const MatrixView& val
     if (kept[i]) used[static_cast<std::size_t>(element(values, i, column.position))] = true;
   }
   std::vector<std::pair<double, std::string>> keyed;
-  const bool numeric = std::ranges::all_of(column.levels, [](const auto& level) { return parse_number(level, {}).has_value(); });
+  const bool numeric =
+      std::ranges::all_of(column.levels, [](const auto& level) { return parse_number(level, {}).has_value(); });
   for (std::size_t code = 0; code < used.size(); ++code) {
-    if (used[code]) keyed.emplace_back(numeric ? parse_number(column.levels[code], {}).value_or(0) : 0, column.levels[code]);
+    if (used[code])
+      keyed.emplace_back(numeric ? parse_number(column.levels[code], {}).value_or(0) : 0, column.levels[code]);
   }
   std::ranges::sort(keyed);
   std::vector<std::string> levels;
@@ -82,7 +84,8 @@ std::vector<bool> complete_rows(const std::vector<Column>& columns, const Matrix
   for (Index i = 0; i < values.rows; ++i) {
     for (std::size_t j = 0; j < columns.size(); ++j) {
       const double value = element(values, i, columns[j].position);
-      if (std::isinf(value)) fail(Status::bad_data, "column {} is infinite in row {}", in_quotes(columns[j].name), i + 1);
+      if (std::isinf(value))
+        fail(Status::bad_data, "column {} is infinite in row {}", in_quotes(columns[j].name), i + 1);
       if (!std::isnan(value)) continue;
       kept[i] = false;
       ++gaps[j];
@@ -100,7 +103,8 @@ std::vector<std::string> term_names(const std::vector<Variable>& variables) {
   std::vector<std::string> names;
   for (const Variable& variable : variables) {
     if (variable.levels.empty()) names.push_back(variable.column);
-    for (std::size_t i = 1; i < variable.levels.size(); ++i) names.push_back(variable.column + "=" + variable.levels[i]);
+    for (std::size_t i = 1; i < variable.levels.size(); ++i)
+      names.push_back(variable.column + "=" + variable.levels[i]);
   }
   return names;
 }
@@ -108,7 +112,8 @@ std::vector<std::string> term_names(const std::vector<Variable>& variables) {
 Encoder::Encoder(const std::vector<Variable>& variables, const std::vector<Column>& columns) {
   for (std::size_t j = 0; j < variables.size(); ++j) {
     const std::vector<std::string>& levels = variables[j].levels;
-    entries_.push_back({&columns[j], width_, levels.empty() ? 1 : std::ssize(levels) - 1, places_among(columns[j].levels, levels)});
+    entries_.push_back(
+        {&columns[j], width_, levels.empty() ? 1 : std::ssize(levels) - 1, places_among(columns[j].levels, levels)});
     width_ += entries_.back().count;
   }
 }
@@ -150,15 +155,18 @@ Dataset::Dataset(Source& source, const Roles& roles) {
   std::set<Index> modelled;
   for (const auto* columns : {&targets, &features}) {
     for (const Index j : *columns) {
-      if (!modelled.insert(j).second) fail(Status::usage, "column {} is used twice among the target and the features", in_quotes(all[j]));
+      if (!modelled.insert(j).second)
+        fail(Status::usage, "column {} is used twice among the target and the features", in_quotes(all[j]));
     }
   }
   for (Index j = 0; j < std::ssize(all) && roles.features.empty(); ++j) {
     if (!all[j].empty() && !taken.contains(j) && !modelled.contains(j)) features.push_back(names.find(all[j]));
   }
-  if (features.empty()) fail(Status::bad_data, "there is no column besides the target {}: check --separator", in_quotes(all[targets[0]]));
+  if (features.empty())
+    fail(Status::bad_data, "there is no column besides the target {}: check --separator", in_quotes(all[targets[0]]));
   for (const Index j : categorical) {
-    if (std::ranges::find(features, j) == features.end()) fail(Status::usage, "--categorical names {}, which is not a feature", in_quotes(all[j]));
+    if (std::ranges::find(features, j) == features.end())
+      fail(Status::usage, "--categorical names {}, which is not a feature", in_quotes(all[j]));
   }
 
   std::vector<Request> requests;
@@ -184,7 +192,8 @@ void Dataset::sort_columns(const std::vector<Request>& requests, std::size_t fea
            roles.targets.empty() && j == features ? ": name the target with --target" : "");
     }
     std::string reason = column.has_numbers || column.has_text ? "" : "no values";
-    if (column.too_many_levels) reason = fmt::format("text with over {} levels", std::min(requests[j].most_levels, Index{1} << 24));
+    if (column.too_many_levels)
+      reason = fmt::format("text with over {} levels", std::min(requests[j].most_levels, Index{1} << 24));
     if (!reason.empty() && asked_for) fail(Status::bad_data, "column {} has {}", in_quotes(column.name), reason);
     if (!reason.empty()) {
       left_out_.emplace_back(column.name, reason);
@@ -207,14 +216,19 @@ Design Dataset::design(bool look_for_gaps) const {
   look_for_gaps = table_.has_gaps.value_or(look_for_gaps || !x || !y || labels_);
   const std::vector<bool> kept = look_for_gaps ? complete_rows(needed, values) : std::vector<bool>(values.rows, true);
 
-  Design design{.rows_left_out = look_for_gaps ? std::count(kept.begin(), kept.end(), false) : 0, .columns_left_out = left_out_, .storage = table_.storage};
+  Design design{.rows_left_out = look_for_gaps ? std::count(kept.begin(), kept.end(), false) : 0,
+                .columns_left_out = left_out_,
+                .storage = table_.storage};
   for (const Column& column : features_) {
-    design.variables.push_back({column.name, column.has_text ? used_levels(column, values, kept) : std::vector<std::string>()});
-    if (design.variables.back().levels.size() == 1) design.columns_left_out.emplace_back(column.name, "text with one level");
+    design.variables.push_back(
+        {column.name, column.has_text ? used_levels(column, values, kept) : std::vector<std::string>()});
+    if (design.variables.back().levels.size() == 1)
+      design.columns_left_out.emplace_back(column.name, "text with one level");
   }
   const Index d = std::ssize(term_names(design.variables));
   if (d == 0) {
-    fail(Status::bad_data, "no feature is left: column {} has {}", in_quotes(design.columns_left_out[0].first), design.columns_left_out[0].second);
+    fail(Status::bad_data, "no feature is left: column {} has {}", in_quotes(design.columns_left_out[0].first),
+         design.columns_left_out[0].second);
   }
   for (Index t = 0; t < targets_; ++t) design.targets.push_back(outcomes_[t].name);
   if (labels_) {
@@ -240,7 +254,8 @@ Design Dataset::design(bool look_for_gaps) const {
   }
   for (Index i = 0; weighted && i < design.x.rows; ++i) {
     const double weight = element(*design.weights, i, 0);
-    if (weight < 0) fail(Status::bad_data, "column {} has the negative weight {}", in_quotes(outcomes_.back().name), weight);
+    if (weight < 0)
+      fail(Status::bad_data, "column {} has the negative weight {}", in_quotes(outcomes_.back().name), weight);
   }
   return design;
 }

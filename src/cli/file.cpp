@@ -15,20 +15,23 @@ namespace {
 
 constexpr std::size_t kLargestHeld = std::size_t{32} << 20;
 
-File own(std::FILE* file) { return {file, [](std::FILE* open) { (void)std::fclose(open); }}; }
+File own(std::FILE* file) {
+  return {file, [](std::FILE* open) { (void)std::fclose(open); }};
+}
 
 /// `name` ends in XXXXXX, which is replaced.
 File create_unique(std::string& name) {
   const int descriptor = mkstemp(name.data());
   if (descriptor < 0) {
-    fail(Status::system, "cannot create a file in {}: {}", in_quotes(std::filesystem::absolute(name).parent_path().native()),
-         std::strerror(errno));
+    fail(Status::system, "cannot create a file in {}: {}",
+         in_quotes(std::filesystem::absolute(name).parent_path().native()), std::strerror(errno));
   }
   return own(fdopen(descriptor, "w+b"));
 }
 
 bool write_all(const File& file, std::span<const std::byte> bytes) {
-  return bytes.empty() || (std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() && std::fflush(file.get()) == 0);
+  return bytes.empty() ||
+         (std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() && std::fflush(file.get()) == 0);
 }
 
 }  // namespace

@@ -7,7 +7,8 @@ namespace linreg::cli {
 namespace {
 
 Outcome solve(const FitArguments& arguments, Design design) {
-  const Options options{arguments.ridge, arguments.intercept, design.weights, arguments.rank_tolerance, arguments.device};
+  const Options options{arguments.ridge, arguments.intercept, design.weights, arguments.rank_tolerance,
+                        arguments.device};
   if (!arguments.descend) {
     Result result = fit(design.x, design.y, options);
     return {std::move(design), std::move(result)};

@@ -45,7 +45,8 @@ Lines sample(std::string_view head, std::size_t start, Index first_line, Dialect
       fail(Status::bad_data, "line {} has over {} columns", records.line(), kMostColumns);
     }
     const std::size_t at = records.text().data() - head.data();
-    Line& line = lines.emplace_back(Line{{records.cells().begin(), records.cells().end()}, {}, records.line(), at, false});
+    Line& line =
+        lines.emplace_back(Line{{records.cells().begin(), records.cells().end()}, {}, records.line(), at, false});
     std::ranges::transform(line.cells, std::back_inserter(line.kinds), kind_of);
     line.comment = trimmed(records.text()).starts_with('#') && line.kinds[0] == Kind::text;
     cells += line.cells.size();
@@ -74,7 +75,8 @@ double score(const Lines& lines) {
     numbers += static_cast<double>(line.count(Kind::number)) / static_cast<double>(width);
   }
   if (width < 2) regular /= 2;
-  return (regular + (numbers > 0 ? regular : 0) + numbers / 2) / static_cast<double>(std::max<std::size_t>(lines.size(), 1));
+  return (regular + (numbers > 0 ? regular : 0) + numbers / 2) /
+         static_cast<double>(std::max<std::size_t>(lines.size(), 1));
 }
 
 /// Whether most values of each column are numbers.
@@ -93,7 +95,8 @@ std::vector<bool> numeric_columns(const Lines& lines, std::size_t width) {
 
 Index count_in(const Line& line, const std::vector<bool>& numeric, Kind kind) {
   Index count = 0;
-  for (std::size_t j = 0; j < std::min(numeric.size(), line.kinds.size()); ++j) count += numeric[j] && line.kinds[j] == kind ? 1 : 0;
+  for (std::size_t j = 0; j < std::min(numeric.size(), line.kinds.size()); ++j)
+    count += numeric[j] && line.kinds[j] == kind ? 1 : 0;
   return count;
 }
 
@@ -136,14 +139,19 @@ std::pair<const Line*, Lines::const_iterator> find_header(const Lines& lines, st
     if (line->comment && (line + 1 != data || names_in(*line, width).size() != width)) continue;
     // Of two equal lines, the first is a title if a blank line sets it off, or if the table is too narrow to tell.
     const bool replaces_equal = header != nullptr && (line->number > (line - 1)->number + 1 || width == 1);
-    if (header == nullptr || rank(*line) > rank(*header) || (replaces_equal && rank(*line) == rank(*header))) header = &*line;
+    if (header == nullptr || rank(*line) > rank(*header) || (replaces_equal && rank(*line) == rank(*header)))
+      header = &*line;
   }
   if (header != nullptr && !std::get<1>(rank(*header)) && header->cells.size() < width && width > 2) header = nullptr;
-  if (header != nullptr && header->count(Kind::text) <= 1 && width > 2 && header->count(Kind::number) == 0) header = nullptr;
+  if (header != nullptr && header->count(Kind::text) <= 1 && width > 2 && header->count(Kind::number) == 0)
+    header = nullptr;
 
-  const bool counted = header == nullptr && data != lines.end() && counts_up(*data) && (data + 1 == lines.end() || !counts_up(data[1]));
-  if (header == nullptr && data != lines.end() && (form.header == true || (counted && data->cells[0].empty()))) return {&*data, data + 1};
-  const bool doubtful = header != nullptr && count_in(*header, numeric, Kind::number) >= std::max<Index>(1, count_in(*header, numeric, Kind::text));
+  const bool counted =
+      header == nullptr && data != lines.end() && counts_up(*data) && (data + 1 == lines.end() || !counts_up(data[1]));
+  if (header == nullptr && data != lines.end() && (form.header == true || (counted && data->cells[0].empty())))
+    return {&*data, data + 1};
+  const bool doubtful = header != nullptr && count_in(*header, numeric, Kind::number) >=
+                                                 std::max<Index>(1, count_in(*header, numeric, Kind::text));
   if (!form.header && (counted || doubtful)) {
     fail(Status::bad_data, "line {} could be names or data: say which with --header or --no-header",
          counted ? data->number : header->number);
@@ -161,7 +169,8 @@ bool are_row_labels(Lines::const_iterator first, Lines::const_iterator end) {
 }
 
 /// A cell that only one decimal mark can read settles which it is. 1,234 and 1.234 settle nothing.
-Notation find_notation(Lines::const_iterator line, Lines::const_iterator end, const std::vector<bool>& numeric, char separator) {
+Notation find_notation(Lines::const_iterator line, Lines::const_iterator end, const std::vector<bool>& numeric,
+                       char separator) {
   std::map<char, std::string> proof;
   std::string doubt;
   for (; line != end; ++line) {
@@ -176,7 +185,8 @@ Notation find_notation(Lines::const_iterator line, Lines::const_iterator end, co
     }
   }
   if (proof.size() == 2) {
-    fail(Status::bad_data, "{} has a decimal point, but {} has a decimal comma: choose one with --decimal", proof['.'], proof[',']);
+    fail(Status::bad_data, "{} has a decimal point, but {} has a decimal comma: choose one with --decimal", proof['.'],
+         proof[',']);
   }
   if (proof.size() == 1) return {proof.begin()->first, true};
   if (doubt.empty()) return {};
@@ -187,7 +197,8 @@ Notation find_notation(Lines::const_iterator line, Lines::const_iterator end, co
 
 Layout find_layout(std::string_view head, char line_end, const Form& form) {
   std::size_t start = head.starts_with("\ufeff") ? 3 : 0;
-  for (Index line = 0; line < form.skip && start < head.size(); ++line) start = std::min(head.find(line_end, start), head.size() - 1) + 1;
+  for (Index line = 0; line < form.skip && start < head.size(); ++line)
+    start = std::min(head.find(line_end, start), head.size() - 1) + 1;
 
   Layout layout;
   Lines lines;
@@ -216,10 +227,13 @@ Layout find_layout(std::string_view head, char line_end, const Form& form) {
   if (header != nullptr) {
     layout.names = names_in(*header, width);
     // R leaves out the name of the row labels' column, and pandas invents one.
-    if (header->cells.size() + 1 == widest && are_row_labels(data, lines.end())) layout.names.emplace(layout.names.begin());
+    if (header->cells.size() + 1 == widest && are_row_labels(data, lines.end()))
+      layout.names.emplace(layout.names.begin());
     if (layout.names[0] == "Unnamed: 0") layout.names[0].clear();
     if (header->cells.size() + 1 < widest || layout.names.size() + (header->cells.size() - header->width()) < widest) {
-      fail(Status::bad_data, "the header on line {} has {} names, but the rows have {} values: check the separator, or use --skip and --no-header",
+      fail(Status::bad_data,
+           "the header on line {} has {} names, but the rows have {} values: check the separator, or use --skip and "
+           "--no-header",
            header->number, header->width(), widest);
     }
   }
@@ -227,8 +241,9 @@ Layout find_layout(std::string_view head, char line_end, const Form& form) {
   for (std::size_t j = header == nullptr ? 0 : 1; j < layout.names.size(); ++j) {
     if (layout.names[j].empty()) layout.names[j] = fmt::format("x{}", j + 1);
   }
-  layout.notation = form.decimal ? Notation{*form.decimal, true}
-                                 : find_notation(data, lines.end(), numeric_columns(lines, widest), layout.dialect.separator);
+  layout.notation = form.decimal
+                        ? Notation{*form.decimal, true}
+                        : find_notation(data, lines.end(), numeric_columns(lines, widest), layout.dialect.separator);
   return layout;
 }
 

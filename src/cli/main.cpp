@@ -28,15 +28,18 @@ void add_list(CLI::App& app, const std::string& name, std::vector<std::string>& 
 }
 
 void add_form(CLI::App& app, Form& form) {
-  const std::map<std::string, char> separators{{",", ','}, {";", ';'}, {"|", '|'}, {":", ':'}, {"tab", '\t'}, {"space", ' '}};
+  const std::map<std::string, char> separators{{",", ','}, {";", ';'},    {"|", '|'},
+                                               {":", ':'}, {"tab", '\t'}, {"space", ' '}};
   const auto set_header = [&form](std::int64_t count) { form.header = count > 0; };
   for (CLI::Option* option : {
            app.add_option("--encoding", form.encoding, "Such as windows-1252 or UTF-16 (default: UTF-8)"),
            add_choice(app, "--separator", form.separator, separators, "Between cells"),
-           add_choice(app, "--decimal", form.decimal, std::map<std::string, char>{{".", '.'}, {",", ','}}, "The decimal mark"),
+           add_choice(app, "--decimal", form.decimal, std::map<std::string, char>{{".", '.'}, {",", ','}},
+                      "The decimal mark"),
            app.add_flag_function("--header,!--no-header", set_header, "Whether the first row holds names"),
            app.add_option("--skip", form.skip, "Lines to ignore at the top")->check(CLI::Range(0, 1'000'000)),
-           app.add_option("--skip-footer", form.skip_footer, "Rows to ignore at the bottom")->check(CLI::Range(0, 1'000'000)),
+           app.add_option("--skip-footer", form.skip_footer, "Rows to ignore at the bottom")
+               ->check(CLI::Range(0, 1'000'000)),
        }) {
     option->group("The form of a text file, where it cannot be worked out");
   }
@@ -46,7 +49,8 @@ void add_device(CLI::App& app, Device& device) {
   const auto choose = [&device](const std::string& name) {
     device = name == "cpu" ? Device::cpu() : name == "cuda" ? Device::cuda() : Device::automatic();
   };
-  app.add_option_function<std::string>("--device", choose, "Where to compute (default: auto)")->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  app.add_option_function<std::string>("--device", choose, "Where to compute (default: auto)")
+      ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
 }
 
 void add_fit(CLI::App& app, FitArguments& arguments) {
@@ -58,7 +62,8 @@ void add_fit(CLI::App& app, FitArguments& arguments) {
   fit.add_option("--weights", arguments.roles.weights, "A column of sample weights")->type_name("NAME");
   fit.add_option("--ridge", arguments.ridge, "The penalty on the squared coefficients");
   fit.add_flag("!--no-intercept", arguments.intercept, "Fit through the origin");
-  fit.add_option("--rank-tolerance", arguments.rank_tolerance, "Treat nearly dependent columns as dependent; R uses 1e-7");
+  fit.add_option("--rank-tolerance", arguments.rank_tolerance,
+                 "Treat nearly dependent columns as dependent; R uses 1e-7");
   add_choice(fit, "--solver", arguments.descend, std::map<std::string, bool>{{"closed", false}, {"gd", true}},
              "The closed form (default), or gradient descent");
   const std::vector<CLI::Option*> of_descent{
@@ -85,7 +90,8 @@ void list_devices() {
       fmt::print("cuda:{}  {}\n", index, Device::cuda(index).description());
     } catch (const Error& error) {
       if (index == 0) fmt::print("cuda    not usable: {}\n", error.what());
-      if (index > 0 && error.code() != ErrorCode::device_unavailable) fmt::print("cuda:{}  not usable: {}\n", index, error.what());
+      if (index > 0 && error.code() != ErrorCode::device_unavailable)
+        fmt::print("cuda:{}  not usable: {}\n", index, error.what());
       if (index == 0 || error.code() == ErrorCode::device_unavailable) return;
     }
   }

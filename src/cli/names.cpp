@@ -40,7 +40,8 @@ Index Names::find(const std::string& name) const {
     for (const auto& [other, columns] : by_lower_case_) ranked.emplace_back(distance(lower, other), columns[0]);
     std::ranges::sort(ranked);
     std::vector<std::string> nearest;
-    for (std::size_t i = 0; i < std::min<std::size_t>(3, ranked.size()); ++i) nearest.push_back(in_quotes(names_[ranked[i].second]));
+    for (std::size_t i = 0; i < std::min<std::size_t>(3, ranked.size()); ++i)
+      nearest.push_back(in_quotes(names_[ranked[i].second]));
     fail(Status::usage, "there is no column {}; the nearest are {}", in_quotes(name), fmt::join(nearest, ", "));
   }
   std::vector<Index> found = alike->second;
@@ -48,7 +49,8 @@ Index Names::find(const std::string& name) const {
     std::erase_if(found, [&](Index j) { return names_[j] != name; });
   }
   if (found.size() > 1) {
-    fail(Status::bad_data, "columns {} and {} are both named {}: rename one", found[0] + 1, found[1] + 1, in_quotes(name));
+    fail(Status::bad_data, "columns {} and {} are both named {}: rename one", found[0] + 1, found[1] + 1,
+         in_quotes(name));
   }
   return found[0];
 }

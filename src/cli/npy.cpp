@@ -60,7 +60,8 @@ class Npy final : public Source {
       storage_ = spool.finish();
     }
     const auto rows = static_cast<Index>((size - end) / bytes_per_row(values_));
-    if (rows < values_.rows) fail(Status::bad_data, "the .npy file is cut short: it holds {} of {} rows", rows, values_.rows);
+    if (rows < values_.rows)
+      fail(Status::bad_data, "the .npy file is cut short: it holds {} of {} rows", rows, values_.rows);
     if (size - end > static_cast<std::size_t>(values_.rows * bytes_per_row(values_))) {
       fail(Status::bad_data, "the .npy file goes on after its {} rows: it may hold several arrays", values_.rows);
     }
@@ -83,15 +84,21 @@ class Npy final : public Source {
     const std::string_view type = descr.substr(0, descr.find_first_of("'\""));
     const std::string native = std::endian::native == std::endian::little ? "<f" : ">f";
     if (type != native + "4" && type != native + "8") {
-      fail(Status::bad_data, "the array has the type {}, not float32 or float64: save it with .astype(float)", in_quotes(type));
+      fail(Status::bad_data, "the array has the type {}, not float32 or float64: save it with .astype(float)",
+           in_quotes(type));
     }
     const std::vector<Index> shape = shape_of(header);
     if (shape.size() != 2) fail(Status::bad_data, "the array has {} dimensions, not 2", shape.size());
     if (shape[0] == 0 || shape[1] == 0) fail(Status::bad_data, "the array is empty");
     if (shape[1] > kMostColumns) fail(Status::bad_data, "the array has over {} columns", kMostColumns);
     const bool fortran = value_of(header, "fortran_order").starts_with("True");
-    values_ = {nullptr, type.back() == '4' ? ElementType::f32 : ElementType::f64, Memory::host, shape[0], shape[1],
-               fortran ? 1 : shape[1], fortran ? shape[0] : 1};
+    values_ = {nullptr,
+               type.back() == '4' ? ElementType::f32 : ElementType::f64,
+               Memory::host,
+               shape[0],
+               shape[1],
+               fortran ? 1 : shape[1],
+               fortran ? shape[0] : 1};
   }
 
   /// Copies the requested columns, with the indices of levels in those wanted as text.
@@ -130,7 +137,9 @@ class Npy final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open_npy(const File& file, std::string head) { return std::make_unique<Npy>(file, std::move(head)); }
+std::unique_ptr<Source> open_npy(const File& file, std::string head) {
+  return std::make_unique<Npy>(file, std::move(head));
+}
 
 std::unique_ptr<Source> open_table(File file, const Form& form) {
   std::string head;

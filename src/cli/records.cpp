@@ -52,7 +52,8 @@ void Records::split_plain(std::string_view line) {
     std::size_t end = spaced ? start : std::min(line.size(), line.find(dialect_.separator, start));
     while (spaced && end < line.size() && !separates(line[end], dialect_)) ++end;
     std::string_view cell(line.data() + start, end - start);
-    if (!cell.empty() && (cell.front() < '+' || cell.back() < '+' || ((cell.front() | cell.back()) & 0x80) != 0)) cell = trimmed(cell);
+    if (!cell.empty() && (cell.front() < '+' || cell.back() < '+' || ((cell.front() | cell.back()) & 0x80) != 0))
+      cell = trimmed(cell);
     if (!spaced || !cell.empty()) cells_.push_back(cell);
     start = end + 1;
   }
@@ -70,7 +71,8 @@ void Records::split_quoted() {
     const std::string_view outside = trimmed(rest_.substr(0, length));
     rest_.remove_prefix(length);
     misquoted_ = misquoted_ || (is_quoted && !outside.empty());
-    if (is_quoted || !outside.empty() || dialect_.separator != ' ') cells_.push_back(is_quoted ? trimmed(inside) : outside);
+    if (is_quoted || !outside.empty() || dialect_.separator != ' ')
+      cells_.push_back(is_quoted ? trimmed(inside) : outside);
     if (rest_.empty() || rest_.front() == dialect_.line_end) return;
   }
 }

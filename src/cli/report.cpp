@@ -12,7 +12,8 @@ std::string to_json(const Outcome& outcome) {
   nlohmann::ordered_json out{{"features", term_names(design.variables)}};
   const Index d = design.x.cols;
   for (Index t = 0; t < design.y.cols; ++t) {
-    out["coefficients"].push_back(std::vector(fit.coefficients.begin() + t * d, fit.coefficients.begin() + (t + 1) * d));
+    out["coefficients"].push_back(
+        std::vector(fit.coefficients.begin() + t * d, fit.coefficients.begin() + (t + 1) * d));
     out["intercept"].push_back(fit.intercepts[t]);
   }
   for (const char* key : {"coefficients", "intercept"}) {
@@ -29,7 +30,8 @@ std::string to_text(const Outcome& outcome) {
   const std::vector<std::string> names = term_names(outcome.design.variables);
   std::string text;
   for (std::size_t t = 0; t < outcome.fit.intercepts.size(); ++t) {
-    text += fmt::format("{}\n{:>16.8g}  (intercept)\n", printable(outcome.design.targets[t]), outcome.fit.intercepts[t]);
+    text +=
+        fmt::format("{}\n{:>16.8g}  (intercept)\n", printable(outcome.design.targets[t]), outcome.fit.intercepts[t]);
     for (std::size_t j = 0; j < names.size(); ++j) {
       text += fmt::format("{:>16.8g}  {}\n", outcome.fit.coefficients[t * names.size() + j], printable(names[j]));
     }

@@ -50,14 +50,16 @@ std::string at_line(std::string_view cell, Index line) { return fmt::format("{} 
 std::string to_level(std::string_view cell, Notation notation) {
   const bool zero_fraction = cell.size() > 2 && cell.back() == '0' && cell[cell.size() - 2] == notation.decimal;
   std::string level(zero_fraction && parse_number(cell, notation) ? cell.substr(0, cell.size() - 2) : cell);
-  for (std::size_t at = 0; (at = level.find("\u00a0", at)) != std::string::npos;) level.replace(at, 2, " ");
+  for (std::size_t at = 0; (at = level.find("\u00a0", at)) != std::string::npos;) level.erase(at, 1)[at] = ' ';
   return level;
 }
 
 class Text final : public Source {
  public:
   Text(File file, std::string head, const Form& form)
-      : size_(size_of_file(file)), decoder_(std::move(file), std::move(head), form.encoding), footer_(form.skip_footer) {
+      : size_(size_of_file(file)),
+        decoder_(std::move(file), std::move(head), form.encoding),
+        footer_(form.skip_footer) {
     Index lines = 0;
     for (std::size_t bytes = kHeadBytes; more_ && lines < form.skip + 20 && text_.size() < kLongestLine; bytes *= 2) {
       more_ = decoder_.append(bytes, text_, 1);
@@ -103,7 +105,8 @@ class Text final : public Source {
   [[nodiscard]] const std::string& name(std::size_t j) const { return layout_.names[requests_[j].column]; }
 
   [[noreturn]] void refuse_long_line() const {
-    fail(Status::bad_data, "the row at line {} is over {} MiB long, or has a quote that is never closed", line_, kLongestLine >> 20);
+    fail(Status::bad_data, "the row at line {} is over {} MiB long, or has a quote that is never closed", line_,
+         kLongestLine >> 20);
   }
 
   /// How much of the text can be parsed now: whole records, but not the last few, which may be the footer.
@@ -119,7 +122,8 @@ class Text final : public Source {
 
   std::vector<Piece> cut(std::string_view text) {
     std::vector<Piece> pieces;
-    for (auto left = std::clamp<std::size_t>(text.size() / kSmallestPiece, 1, omp_get_max_threads()); left > 0; --left) {
+    for (auto left = std::clamp<std::size_t>(text.size() / kSmallestPiece, 1, omp_get_max_threads()); left > 0;
+         --left) {
       const std::size_t length = left == 1 ? text.size() : whole_records(text, text.size() / left, layout_.dialect);
       pieces.push_back({text.substr(0, length), line_});
       line_ += std::ranges::count(pieces.back().text, line_end_);
@@ -132,11 +136,15 @@ class Text final : public Source {
   [[nodiscard]] bool is_row(const Records& records) const {
     const auto& cells = records.cells();
     const std::size_t width = layout_.names.size();
-    const bool fits = cells.size() >= width && std::all_of(cells.begin() + static_cast<Index>(width), cells.end(), [](auto cell) { return cell.empty(); });
-    if (records.is_misquoted()) fail(Status::bad_data, "line {} has a quote that is not closed at the end of its cell", records.line());
+    const bool fits = cells.size() >= width && std::all_of(cells.begin() + static_cast<Index>(width), cells.end(),
+                                                           [](auto cell) { return cell.empty(); });
+    if (records.is_misquoted())
+      fail(Status::bad_data, "line {} has a quote that is not closed at the end of its cell", records.line());
     if (!fits && cells[0].starts_with('#')) return false;
     if (!fits) {
-      fail(Status::bad_data, "line {} has {} values, but the table has {} columns: {}. --separator, --skip and --skip-footer say where the table is",
+      fail(Status::bad_data,
+           "line {} has {} values, but the table has {} columns: {}. --separator, --skip and --skip-footer say where "
+           "the table is",
            records.line(), cells.size(), width, in_quotes(records.text()));
     }
     return true;
@@ -153,7 +161,9 @@ class Text final : public Source {
         Seen& seen = piece.seen[j];
         const std::optional<double> number = request.as_text ? std::nullopt : parse_number(cell, layout_.notation);
         if (number) {
-          if (std::isinf(*number)) fail(Status::bad_data, "column {} has the infinite value {}", in_quotes(name(j)), at_line(cell, records.line()));
+          if (std::isinf(*number))
+            fail(Status::bad_data, "column {} has the infinite value {}", in_quotes(name(j)),
+                 at_line(cell, records.line()));
           if (seen.number.empty()) seen.number = at_line(cell, records.line());
           piece.values.push_back(*number);
         } else if (is_missing(cell)) {
@@ -176,13 +186,16 @@ class Text final : public Source {
       if (all.number.empty()) all.number = part.number;
       if (all.text.empty()) all.text = part.text;
       if (!all.number.empty() && !all.text.empty()) {
-        fail(Status::bad_data, "column {} mixes text ({}) with numbers ({}): correct the file, or see --categorical, --features and --decimal",
+        fail(Status::bad_data,
+             "column {} mixes text ({}) with numbers ({}): correct the file, or see --categorical, --features and "
+             "--decimal",
              in_quotes(name(j)), all.text, all.number);
       }
       all.too_many = all.too_many || part.too_many;
       if (part.levels.empty()) continue;
       std::vector<double> codes;
-      for (const std::string* level : part.levels) codes.push_back(static_cast<double>(all.code(*level, requests_[j].most_levels)));
+      for (const std::string* level : part.levels)
+        codes.push_back(static_cast<double>(all.code(*level, requests_[j].most_levels)));
       for (std::size_t at = j; at < piece.values.size(); at += width) {
         if (!std::isnan(piece.values[at])) piece.values[at] = codes[static_cast<std::size_t>(piece.values[at])];
       }

@@ -161,7 +161,8 @@ std::vector<Dependency> dependencies(const Basis& basis, Index features) {
   };
   std::vector<Dependency> all;
   for (const Index j : basis.constants) all.push_back({{j}, true});
-  append_groups(basis.links, [&](const Link& link) { return members(link.column, link.support); }, features, true, all);
+  append_groups(
+      basis.links, [&](const Link& link) { return members(link.column, link.support); }, features, true, all);
 
   const RankRule rule{.ratio = Vector::Ones(std::ssize(kept)), .noise = kFactorNoise, .near = kNearDependence};
   if (rule.rules_out_dependence(basis.kept.inverse_norm())) return all;

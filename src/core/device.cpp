@@ -104,7 +104,8 @@ Device Device::cuda(int index, void* stream, std::size_t memory_limit) {
   state.kind = DeviceKind::cuda;
   state.index = index;
   state.stream = stream;
-  if (memory_limit > 0) state.memory_limit = static_cast<Index>(std::min<std::size_t>(memory_limit, state.memory_limit));
+  if (memory_limit > 0)
+    state.memory_limit = static_cast<Index>(std::min<std::size_t>(memory_limit, state.memory_limit));
   state.give_back(state.borrow(index));
   return device;
 }

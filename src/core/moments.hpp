@@ -13,13 +13,13 @@ struct Moments {
   Frame frame;
   Index features;
   bool intercept;
-  double weight = 0;  ///< The sum of the weights.
+  double weight = 0;            ///< The sum of the weights.
   double roundoff = kRoundoff;  ///< The usual relative error of these sums.
-  Vector offset{};    ///< Each column's centre less its shift.
-  Vector norm{};      ///< The length of each centred column.
-  Vector size{};      ///< The length of each column about zero.
-  Matrix gram{};      ///< X^T S X, centred, if it was asked for.
-  Matrix cross{};     ///< X^T S Y, likewise.
+  Vector offset{};              ///< Each column's centre less its shift.
+  Vector norm{};                ///< The length of each centred column.
+  Vector size{};                ///< The length of each column about zero.
+  Matrix gram{};                ///< X^T S X, centred, if it was asked for.
+  Matrix cross{};               ///< X^T S Y, likewise.
 
   [[nodiscard]] Index targets() const { return norm.size() - features; }
   [[nodiscard]] Pair centre(Index j) const { return exact_sum(frame.shift[j + 1], offset[j]); }

@@ -82,7 +82,8 @@ void Passes::for_each_block(F visit) {
     const Rows block = next ? *next : local_rows(first, height(first));
     if (const Index after = first + block_rows_; side_bytes_ > 0 && after < rows_.count()) {
       if (first == 0) lease_.gpu().wait();  // The two streams share their pinned buffers.
-      lease_.gpu().meanwhile([&, after] { next = bring(rows_.slice(after, height(after)), after / block_rows_ % 2 == 0 ? 0 : 1); });
+      lease_.gpu().meanwhile(
+          [&, after] { next = bring(rows_.slice(after, height(after)), after / block_rows_ % 2 == 0 ? 0 : 1); });
     }
     visit(block, first);
   }
@@ -171,7 +172,8 @@ std::vector<double> Passes::scan() {
 std::vector<double> Passes::epoch(std::span<const double> coefficients, Index size, std::span<const Index> order,
                                   Step step) {
   if (size > block_rows_) {
-    fail(ErrorCode::out_of_memory, "a mini-batch of ", size, " rows is too large to bring over at once: ", block_rows_, " fit");
+    fail(ErrorCode::out_of_memory, "a mini-batch of ", size, " rows is too large to bring over at once: ", block_rows_,
+         " fit");
   }
   ++count_;
   const double decay_per_row = step.decay / static_cast<double>(size);

@@ -48,7 +48,7 @@ class Passes {
   Rows rows_;
   Lease lease_;
   Index block_rows_;
-  std::optional<Rows> whole_;  // All rows, once they are in the backend's memory.
+  std::optional<Rows> whole_;       // All rows, once they are in the backend's memory.
   std::array<char*, 4> buffers_{};  // For a block of X, y, the weights and the output, where they are away.
   Index side_bytes_ = 0;            // If not 0, a second set of those buffers lies this far on.
   std::vector<double> host_arena_;

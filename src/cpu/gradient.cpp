@@ -62,8 +62,9 @@ class Residuals {
     answer.reserve(k_ * (p_ + 2));
     for (Index t = 0; t < k_; ++t) {
       for (Index j = 0; j < p_; ++j) {
-        answer.push_back(0 - totals[t < tiled_ ? (t / kTile * tiles + j / kTile) * tile_size + t % kTile * kTile + j % kTile
-                                             : lone_start + (t - tiled_) * lones * kLoneWidth + j]);
+        answer.push_back(0 -
+                         totals[t < tiled_ ? (t / kTile * tiles + j / kTile) * tile_size + t % kTile * kTile + j % kTile
+                                           : lone_start + (t - tiled_) * lones * kLoneWidth + j]);
       }
       answer.push_back(totals[squares_start + t * kLanes]);
       answer.push_back(totals[squares_start + k_ * kLanes]);
@@ -121,7 +122,9 @@ std::vector<double> gradient_of_share(const Rows& rows, std::span<const double> 
   const bool in_place = std::ssize(coefficients) == rows.predictors() && InPlaceGradient<T>::suits(rows);
   const Index whole = in_place && rows.count() >= 4 * height ? rows.count() / height * height : 0;
   std::vector<double> sums = Residuals(rows.slice(whole, rows.count() - whole), coefficients).gradient();
-  if (whole > 0) std::ranges::transform(sums, InPlaceGradient<T>(rows.slice(0, whole), coefficients).run(), sums.begin(), std::plus());
+  if (whole > 0)
+    std::ranges::transform(sums, InPlaceGradient<T>(rows.slice(0, whole), coefficients).run(), sums.begin(),
+                           std::plus());
   return sums;
 }
 
@@ -132,8 +135,10 @@ int threads_for(const Rows& rows, std::span<const double> coefficients, int thre
 }  // namespace
 
 std::vector<double> gradient(const Rows& rows, std::span<const double> coefficients, int threads) {
-  return sum_shares(rows, threads_for(rows, coefficients, threads),
-                    [&](const Rows& share) { return (rows.x.type == ElementType::f32 ? gradient_of_share<float> : gradient_of_share<double>)(share, coefficients); });
+  return sum_shares(rows, threads_for(rows, coefficients, threads), [&](const Rows& share) {
+    return (rows.x.type == ElementType::f32 ? gradient_of_share<float> : gradient_of_share<double>)(share,
+                                                                                                    coefficients);
+  });
 }
 
 bool predict(const MatrixView& x, std::span<const double> coefficients, const OutputView& out, int threads) {

@@ -108,7 +108,8 @@ void place(std::span<const Tile> tiles, const std::vector<double>& sums, Index l
 }
 
 /// In each round every thread loads one panel, and then multiplies its own tiles on all of them.
-void share_tiles(const Rows& rows, const GramRequest& request, std::span<const Tile> tiles, int threads, double* answer) {
+void share_tiles(const Rows& rows, const GramRequest& request, std::span<const Tile> tiles, int threads,
+                 double* answer) {
   const auto tiles_of = [&](int part) {
     const std::size_t first = tiles.size() * part / threads;
     return tiles.subspan(first, tiles.size() * (part + 1) / threads - first);

@@ -19,7 +19,9 @@ namespace linreg::cpu::HWY_NAMESPACE {
 template <class T>
 class InPlaceGradient {
  public:
-  static bool suits(const Rows& rows) { return rows.x.cols >= 16 && (rows.x.row_stride == 1 || rows.x.col_stride == 1); }
+  static bool suits(const Rows& rows) {
+    return rows.x.cols >= 16 && (rows.x.row_stride == 1 || rows.x.col_stride == 1);
+  }
 
   /// Rows are taken in whole blocks of this many. Two blocks of a column-major X should fit the second cache.
   static Index height(const MatrixView& x) {
@@ -42,7 +44,9 @@ class InPlaceGradient {
   std::vector<double> run() {
     x_.col_stride == 1 ? run_by_row() : run_by_column();
     const std::vector<double> totals = sums_.finish();
-    const auto total = [&](Index which) { return std::reduce(&totals[width_ + which * kLanes], &totals[width_ + which * kLanes] + kLanes); };
+    const auto total = [&](Index which) {
+      return std::reduce(&totals[width_ + which * kLanes], &totals[width_ + which * kLanes] + kLanes);
+    };
     std::vector<double> answer{total(0)};
     for (Index j = 0; j < x_.cols; ++j) answer.push_back(totals[place(j)]);
     answer.insert(answer.end(), {total(1), total(2)});

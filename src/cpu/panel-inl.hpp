@@ -1,4 +1,5 @@
-// Every pass copies a few rows at a time into a panel that stays in cache, so only this file knows of types and strides.
+// Every pass copies a few rows at a time into a panel that stays in cache, so only this file knows of types and
+// strides.
 #if defined(LINREG_CPU_PANEL_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef LINREG_CPU_PANEL_INL
 #undef LINREG_CPU_PANEL_INL

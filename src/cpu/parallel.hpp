@@ -33,7 +33,8 @@ inline int useful_threads(const Rows& rows, double passes, int threads) {
   constexpr double kValuesPerThread = 32768;
   constexpr double kRowsPerThread = 32;
   const auto n = static_cast<double>(rows.count());
-  const double useful = std::min(n * static_cast<double>(rows.columns()) * passes / kValuesPerThread, n / kRowsPerThread);
+  const double useful =
+      std::min(n * static_cast<double>(rows.columns()) * passes / kValuesPerThread, n / kRowsPerThread);
   return static_cast<int>(std::clamp(useful, 1.0, static_cast<double>(threads)));
 }
 

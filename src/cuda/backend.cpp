@@ -181,6 +181,8 @@ class Cuda final : public Gpu {
 
 }  // namespace
 
-std::unique_ptr<Gpu> make_backend(int index, cudaStream_t stream, Index memory_limit) { return std::make_unique<Cuda>(index, stream, memory_limit); }
+std::unique_ptr<Gpu> make_backend(int index, cudaStream_t stream, Index memory_limit) {
+  return std::make_unique<Cuda>(index, stream, memory_limit);
+}
 
 }  // namespace linreg::cuda

@@ -20,7 +20,7 @@ struct GradientShape {
   static constexpr int kRowSplits = kWarps / Warps;
   static constexpr int kHeight = kLaneRows * kRowSplits * Depth;
   /// Each warp's share of each row's X w, twice over, so that one barrier for each round is enough.
-  static constexpr int kSharedBytes = Warps > 1 ? sizeof(double) * 2 * Warps * kHeight : 0;
+  static constexpr int kSharedBytes = Warps > 1 ? sizeof(double) * 2 * Warps* kHeight : 0;
 };
 
 /// Some rows of one column, or `absent` if the view has none. The test of the type stays outside the loads, so that

@@ -70,7 +70,8 @@ GramPartials run(Workspace& workspace, const Rows& rows, const double* shift, bo
     constexpr int kRows = D <= 3 ? 32 / sizeof(type) : 4;
     constexpr Index kSide = D + 1;
     const auto kernel = gram_narrow_kernel<decltype(type), D, kRows>;
-    const Index blocks = workspace.resident_blocks(kernel, divide_up(rows.count(), Index{kThreads} * kRows), 0, kWarps * kSide * kSide);
+    const Index blocks =
+        workspace.resident_blocks(kernel, divide_up(rows.count(), Index{kThreads} * kRows), 0, kWarps * kSide * kSide);
     auto* const partials = workspace.zeros<double>(Use::partials, blocks * kWarps * kSide * kSide);
     workspace.launch(kernel, blocks, 0, rows, shift, checked, partials);
     return GramPartials{{partials, blocks * kWarps, kSide * kSide}, kSide};

@@ -106,7 +106,8 @@ __global__ void __launch_bounds__(kThreads, BlocksPerProcessor)
   const Index n = rows.count();
   const Index hop = block_count() * Shape::kHeight;
   Index top = block_index() * Shape::kHeight;
-  for (int ahead = 0; ahead < stages - 1; ++ahead) start_copy<Shape>(rows, top + ahead * hop, &ring[ahead * Shape::kSize]);
+  for (int ahead = 0; ahead < stages - 1; ++ahead)
+    start_copy<Shape>(rows, top + ahead * hop, &ring[ahead * Shape::kSize]);
   int stage = 0;
   double sum[Shape::kTiles][4] = {};
   while (top < n) {
@@ -122,7 +123,8 @@ __global__ void __launch_bounds__(kThreads, BlocksPerProcessor)
         const auto z = [&](int j) {
           return j < Shape::kBlocks && wanted ? mine[8 * j * Shape::kColStride] - shift[j % Shape::kBlocks] : 0.0;
         };
-        for_tiles_of<Shape>(part, [&](int slot, int i, int j) { mma(sum[slot], weight * z(i), weight * z(i + 1), z(j)); });
+        for_tiles_of<Shape>(part,
+                            [&](int slot, int i, int j) { mma(sum[slot], weight * z(i), weight * z(i + 1), z(j)); });
       };
       if (top + Shape::kHeight <= n && !rows.weighted()) {
 #pragma unroll

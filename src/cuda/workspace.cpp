@@ -13,7 +13,8 @@ constexpr Index kHeadroom = Index{4} << 30;
 
 }  // namespace
 
-Workspace::Workspace(int index, cudaStream_t stream, Index memory_limit) : stream_(stream), memory_limit_(memory_limit) {
+Workspace::Workspace(int index, cudaStream_t stream, Index memory_limit)
+    : stream_(stream), memory_limit_(memory_limit) {
   check(cudaDeviceGetAttribute(&processors_, cudaDevAttrMultiProcessorCount, index), "querying the GPU");
   check(cudaDeviceGetAttribute(&shared_limit_, cudaDevAttrMaxSharedMemoryPerBlockOptin, index), "querying the GPU");
   measure();

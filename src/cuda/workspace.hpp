@@ -82,7 +82,8 @@ class Workspace {
   Index resident_blocks(void (*kernel)(Parameters...), Index wanted, int shared_bytes = 0, Index result_size = 1) {
     int& blocks = resident_[reinterpret_cast<const void*>(kernel)];
     if (blocks == 0) {
-      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes), "loading a kernel");
+      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+            "loading a kernel");
       int each = 0;
       check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, kThreads, shared_bytes), "loading a kernel");
       blocks = std::max(1, each) * processors_;

@@ -103,5 +103,6 @@ cusolverStatus_t cusolverDnDpotrf(cusolverDnHandle_t handle, cublasFillMode_t fi
 
 cusolverStatus_t cusolverDnDpotrs(cusolverDnHandle_t handle, cublasFillMode_t fill, int n, int count, const double* a,
                                   int lda, double* b, int ldb, int* info) {
-  return to_solver(queue(handle, {a, b, info}, [=] { dpotrs_(to_lapack(fill), &n, &count, a, &lda, b, &ldb, info, 1); }));
+  return to_solver(
+      queue(handle, {a, b, info}, [=] { dpotrs_(to_lapack(fill), &n, &count, a, &lda, b, &ldb, info, 1); }));
 }

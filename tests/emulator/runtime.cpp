@@ -91,7 +91,8 @@ cudaError_t allocate(void** pointer, std::size_t bytes, cudaMemoryType type) {
     const bool on_device = type == cudaMemoryTypeDevice;
     if (on_device && counters().used + bytes > settings().memory) return cudaErrorMemoryAllocation;
     const std::size_t mapped = (bytes + kPage) / kPage * kPage;
-    auto* const mapping = static_cast<char*>(mmap(nullptr, mapped + kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    auto* const mapping =
+        static_cast<char*>(mmap(nullptr, mapped + kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     mprotect(mapping, mapped, PROT_READ | PROT_WRITE);
     std::memset(mapping, 0xff, mapped);
     if (on_device) mprotect(mapping, mapped, PROT_NONE);

@@ -111,7 +111,8 @@ Call PlaceTest::prepare(const Problem& problem, Storage x, std::optional<Storage
             {problem.y, rest.value_or(x), memory},
             {},
             {.ridge = problem.ridge, .intercept = problem.intercept, .device = device_}};
-  if (problem.weights.size() > 0) call.options.weights = call.weights.emplace(problem.weights, rest.value_or(x), memory).view();
+  if (problem.weights.size() > 0)
+    call.options.weights = call.weights.emplace(problem.weights, rest.value_or(x), memory).view();
   return call;
 }
 
@@ -134,7 +135,8 @@ testing::AssertionResult refuses(ErrorCode code, const std::string& text, const 
   try {
     call();
   } catch (const Error& error) {
-    if (error.code() == code && std::string(error.what()).find(text) != std::string::npos) return testing::AssertionSuccess();
+    if (error.code() == code && std::string(error.what()).find(text) != std::string::npos)
+      return testing::AssertionSuccess();
     return testing::AssertionFailure() << "error " << static_cast<int>(error.code()) << ": " << error.what();
   }
   return testing::AssertionFailure() << "no error";

@@ -73,8 +73,9 @@ class PlaceTest : public testing::TestWithParam<Place> {
   using Name = PlaceTest;          \
   INSTANTIATE_TEST_SUITE_P(, Name, testing::ValuesIn(places), [](const auto& test) { return test.param.name; })
 
-#define LINREG_NEEDS_FILE(path) \
-  if (!std::filesystem::exists(path)) GTEST_SKIP() << (path) << " is absent: point LINREG_TEST_DATA at the reference data"
+#define LINREG_NEEDS_FILE(path)       \
+  if (!std::filesystem::exists(path)) \
+  GTEST_SKIP() << (path) << " is absent: point LINREG_TEST_DATA at the reference data"
 
 /// Whether `call` throws Error with this code and with `text` in its message.
 testing::AssertionResult refuses(ErrorCode code, const std::string& text, const std::function<void()>& call);

@@ -39,7 +39,8 @@ double worse(double a, double b) { return std::isnan(a) || std::isnan(b) ? INFIN
 }  // namespace
 
 Problem Problem::rows(const std::vector<Index>& chosen) const {
-  return {x(chosen, Eigen::all), y(chosen, Eigen::all), weights.size() > 0 ? weights(chosen) : Vector(), ridge, intercept};
+  return {x(chosen, Eigen::all), y(chosen, Eigen::all), weights.size() > 0 ? weights(chosen) : Vector(), ridge,
+          intercept};
 }
 
 Problem Problem::repeated(Index times) const {
@@ -121,7 +122,8 @@ double contract_error(const Problem& problem, const Model& got, const Model& wan
   const Vector peaks = (counted.asDiagonal() * problem.x).cwiseAbs().colwise().maxCoeff();
   double worst = 0;
   for (Index t = 0; t < problem.y.cols(); ++t) {
-    double largest = std::max(problem.y.col(t).cwiseProduct(counted).cwiseAbs().maxCoeff(), std::abs(wanted.intercepts[t]));
+    double largest =
+        std::max(problem.y.col(t).cwiseProduct(counted).cwiseAbs().maxCoeff(), std::abs(wanted.intercepts[t]));
     double error = std::abs(got.intercepts.at(t) - wanted.intercepts[t]);
     for (Index j = 0; j < d; ++j) {
       largest = std::max(largest, std::abs(wanted.coefficients[t * d + j]) * peaks[j]);
@@ -151,7 +153,8 @@ std::filesystem::path own_data(const std::string& name) {
 
 std::filesystem::path reference_data(const std::string& name) {
   const char* const folder = std::getenv("LINREG_TEST_DATA");
-  return (folder != nullptr ? std::filesystem::path(folder) : own_data("../../../shared/data").lexically_normal()) / name;
+  return (folder != nullptr ? std::filesystem::path(folder) : own_data("../../../shared/data").lexically_normal()) /
+         name;
 }
 
 nlohmann::json read_json(const std::filesystem::path& path) { return nlohmann::json::parse(std::ifstream(path)); }

@@ -1,0 +1,29 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it moves to the root of the checkout.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Installs the Debian or Ubuntu packages that are missing.
+need_packages() {
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Builds some targets of a preset, or all. The dev preset compiles for this machine's GPU, if it has one.
+build() {
+  need_packages g++ cmake ninja-build libeigen3-dev libhwy-dev libcli11-dev libfmt-dev nlohmann-json3-dev \
+    libopenblas-dev libbenchmark-dev libgtest-dev libboost-dev libboost-context-dev python3
+  local capability
+  if [[ $1 == dev ]] && capability=$(nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader 2>/dev/null); then
+    export CUDAARCHS=${CUDAARCHS:-${capability//./}}
+  fi
+  cmake --preset "$1"
+  cmake --build --preset "$1" --parallel "$(nproc)" ${2:+--target "${@:2}"}
+}

@@ -1,0 +1,209 @@
+"""The linreg command, run as a user runs it: command_test.py PATH_TO_LINREG."""
+
+import json
+import os
+import random
+import struct
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+LINREG = sys.argv.pop(1)
+DATA = Path(__file__).parent / "data"
+REFERENCE = Path(os.environ.get("LINREG_TEST_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
+WORKED = DATA / "worked-example/data.csv"
+EXPECTED = json.loads((DATA / "worked-example/expected.json").read_text())
+ROWS = [line.split(",") for line in WORKED.read_text().split()]
+HEADER, BODY = ROWS[0], ROWS[1:]
+
+
+def table(rows, separator=",", end="\n"):
+    return "".join(separator.join(map(str, row)) + end for row in rows)
+
+
+def npy(rows, kind="d", fortran=False, descr=None):
+    descr = descr or {"d": "<f8", "f": "<f4"}[kind]
+    header = f"{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': ({len(rows)}, {len(rows[0])}), }}"
+    values = [float(value) for row in (zip(*rows) if fortran else rows) for value in row]
+    return b"\x93NUMPY\1\0\x76\0" + header.ljust(117).encode() + b"\n" + struct.pack(f"<{len(values)}{kind}", *values)
+
+
+class Command(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def file(self, contents, name="table"):
+        if isinstance(contents, Path):
+            return contents
+        (self.folder / name).write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        return self.folder / name
+
+    def linreg(self, *words, status=0, stdin=b""):
+        done = subprocess.run([LINREG, *map(str, words)], input=stdin, capture_output=True, check=False)
+        self.assertEqual(done.returncode, status, done.stderr)
+        if status != 0:
+            self.assertEqual(done.stdout, b"")
+        return (done.stderr if status else done.stdout).decode()
+
+    def fit(self, contents, *words):
+        return json.loads(self.linreg("fit", self.file(contents), "--json", *words))
+
+    def refuses(self, contents, text, *words, status=1):
+        self.assertIn(text, self.linreg("fit", self.file(contents), *words, status=status))
+
+    def assert_close(self, got, wanted, tolerance=1e-13):
+        if isinstance(wanted, list):
+            self.assertEqual(len(got), len(wanted))
+            for a, b in zip(got, wanted):
+                self.assert_close(a, b, tolerance)
+        else:
+            self.assertLessEqual(abs(got - wanted), tolerance * abs(wanted))
+
+    def assert_model(self, got, wanted, tolerance=1e-13):
+        self.assert_close(got["coefficients"] + [got["intercept"]], wanted["coefficients"] + [wanted["intercept"]], tolerance)
+
+
+class Fit(Command):
+    def test_worked_example(self):
+        got = self.fit(WORKED)
+        self.assert_model(got, EXPECTED["closed_form"], 0)
+        self.assertEqual([got[key] for key in ("features", "rank", "rows", "device")], [["x1", "x2"], 2, 200, "cpu"])
+        self.assert_model(self.fit(WORKED, "--ridge", 1), EXPECTED["ridge_1"])
+        self.assert_model(self.fit(WORKED, "--solver", "gd"), EXPECTED["closed_form"], 1e-9)
+        descent = self.fit(WORKED, "--solver", "gd", "--learning-rate", 0.1, "--epochs", 10)
+        self.assert_model(descent, EXPECTED["descent_rate_0.1_epochs_10"])
+
+    @unittest.skipUnless((REFERENCE / "real").exists(), "point LINREG_TEST_DATA at the reference data")
+    def test_real_tables_as_they_stand(self):
+        for name, wanted in json.loads((REFERENCE / "real/expected.json").read_text()).items():
+            with self.subTest(name):
+                chosen = ["--features", ",".join(wanted["features"])] if name.startswith(("air", "ENB")) else []
+                got = self.fit(REFERENCE / "real" / name, "--target", wanted["target"], *chosen)
+                self.assert_model(got, wanted, 1e-11)
+                for key in ("features", "rows", "rank"):
+                    self.assertEqual(got[key], wanted[key])
+
+    def test_columns_are_chosen_by_name(self):
+        swapped = self.fit(WORKED, "--features", "X2,x1", "--target", "Y")
+        self.assertEqual(swapped["features"], ["x2", "x1"])
+        self.assert_close(swapped["coefficients"], EXPECTED["closed_form"]["coefficients"][::-1])
+        self.assertEqual(self.fit(WORKED, "--no-intercept")["intercept"], 0)
+        both = self.fit(WORKED, "--target", "x2,y")
+        self.assertEqual(both["coefficients"][1], self.fit(WORKED, "--features", "x1")["coefficients"])
+        self.refuses(WORKED, "nearest are 'x1'", "--target", "x11", status=2)
+        self.refuses(WORKED, "used twice", "--features", "x1,y", status=2)
+        self.refuses(table([["a", "a", "y"]] + BODY), "both named 'a'")
+
+    def test_a_weight_counts_as_repeats(self):
+        weighted = table([HEADER + ["n"]] + [row + [i % 3] for i, row in enumerate(BODY)])
+        repeated = table([HEADER] + [row for i, row in enumerate(BODY) for _ in range(i % 3)])
+        self.assert_model(self.fit(weighted, "--weights", "n"), self.fit(repeated))
+        self.refuses(weighted + "1,2,3,-1\n", "negative weight", "--weights", "n")
+
+    def test_failures_have_their_own_statuses(self):
+        self.refuses(self.folder / "absent", "cannot open", status=2)
+        self.refuses(WORKED, "ridge must be", "--ridge", -1, status=2)
+        self.refuses(WORKED, "needs --solver gd", "--epochs", 5, status=2)
+        self.refuses(WORKED, "is stable", "--solver", "gd", "--learning-rate", 9)
+        self.assertIn("cpu", self.linreg("devices"))
+        self.assertRegex(self.linreg("--version"), r"linreg \d+\.\d+")
+
+
+class Reading(Command):
+    def test_every_form_gives_the_clean_result(self):
+        commas = [[cell.replace(".", ",") for cell in row] for row in ROWS]
+        forms = {
+            "tabs": table(ROWS, "\t"),
+            "decimal commas": table(commas, ";"),
+            "quoted decimal commas": table([[f'"{cell}"' for cell in row] for row in commas]),
+            "aligned": table([[""] + row for row in ROWS], " \t  "),
+            "padded": table(ROWS, " , "),
+            "Windows": "\ufeff" + table(ROWS, end="\r\n"),
+            "old Mac": table(ROWS, end="\r"),
+            "no last line end": table(ROWS).strip(),
+            "blank rows and columns": table([row + ["", ""] for row in ROWS], end="\n,,,,\n\n"),
+            "titles": "Run 7,,\n# a comment, with, some, commas\nDate:,2027\n\n" + table(ROWS) + "# end\n",
+            "no header": table(BODY),
+            "header in a comment": "# made by a program\n# " + table(ROWS, " "),
+            "row labels": table([[""] + HEADER] + [[i] + row for i, row in enumerate(BODY)]),
+            "R's row labels": table([HEADER] + [[f'"{i + 1}"'] + row for i, row in enumerate(BODY)], " "),
+            "Fortran": table([[f"{float(cell):+.17E}".replace("E", "D") for cell in row] for row in BODY], "  "),
+            "gaps": table(ROWS + [[1, gap, 2] for gap in ("", "NA", "NaN", "null", "?")]),
+            "npy": npy(BODY),
+            "Fortran-order npy": npy(BODY, fortran=True),
+            "npy with gaps": npy(BODY + [[1, "nan", 2]]),
+        }
+        for name, contents in forms.items():
+            with self.subTest(name):
+                got = self.fit(contents)
+                self.assertEqual((got["features"], got["rows"]), (["x1", "x2"], 200))
+                self.assert_model(got, EXPECTED["closed_form"])
+                piped = self.linreg("fit", "-", "--json", stdin=self.file(contents).read_bytes())
+                self.assertEqual(json.loads(piped), got)
+        self.assert_model(self.fit(npy(BODY, "f")), EXPECTED["closed_form"], 1e-6)
+
+    def test_numbers_as_spreadsheets_show_them(self):
+        written = 'a,y\n"$1,200.50",5%\n(3),12.5 %\n\u22127,+1\n€ 8,.5\n'
+        self.assertEqual(self.fit(written), self.fit("a,y\n1200.5,0.05\n-3,0.125\n-7,1\n8,0.5\n"))
+
+    def test_what_is_ambiguous_names_the_flag_that_settles_it(self):
+        marks = "a;y\n1,234;1\n2,500;3\n7,125;4\n"
+        self.refuses(marks, "--decimal")
+        thousands, decimals = (self.fit(marks, "--decimal", mark)["coefficients"][0] for mark in ".,")
+        self.assert_close(thousands * 1000, decimals)
+        years = table([[2019, 2020, 2021]] + BODY)
+        self.refuses(years, "--header or --no-header")
+        self.assertEqual([self.fit(years, flag)["rows"] for flag in ("--header", "--no-header")], [200, 201])
+        latin = table([["é", "x2", "y"]] + BODY).encode("cp1252")
+        self.refuses(latin, "line 1 is not UTF-8 text: name the file's encoding with --encoding")
+        self.assertEqual(self.fit(latin, "--encoding", "windows-1252")["features"], ["é", "x2"])
+        self.assertEqual(self.fit(table(ROWS).encode("utf-16"), "--encoding", "UTF-16")["rows"], 200)
+        self.refuses(table(ROWS) + "Source: us\n", "--skip-footer")
+        self.assertEqual(self.fit(table(ROWS) + "Source: us\n", "--skip-footer", 1)["rows"], 200)
+
+    def test_bad_files_are_refused_with_the_place(self):
+        for tail, text in {
+            "1,abc,2\n": "'abc' on line 202",
+            "1,2\n": "line 202 has 2 values",
+            "1,2,3,4\n": "line 202 has 4 values",
+            "1,1e999,2\n": "infinite value '1e999' on line 202",
+            '1,"2,3\n4,5,6\n': "line 202 has a quote",
+        }.items():
+            self.refuses(table(ROWS) + tail, text)
+        self.refuses("", "no rows")
+        self.refuses("a,b\n", "no rows")
+        self.refuses("1," * 1_000_001, "over 1000000 columns")
+        self.refuses(table(ROWS) + "x" * 40_000_000, "MiB long")
+        self.refuses(npy(BODY)[:-8], "199 of 200 rows")
+        self.refuses(npy(BODY, descr="<i8"), "'<i8'")
+
+    def test_text_becomes_dummies(self):
+        levels = ["b", 'say "a",\nplease', "Z"]
+        quoted = ['"' + level.replace('"', '""') + '"' for level in levels]
+        got = self.fit(table([["id", "kind"] + HEADER] + [[f"r{i}", quoted[i % 3]] + row for i, row in enumerate(BODY)]))
+        self.assertEqual(got["features"], ["kind=b", "kind=" + levels[1], "x1", "x2"])
+        dummies = self.fit(table([[int(i % 3 == 0), int(i % 3 == 1)] + row for i, row in enumerate(BODY)]))
+        self.assert_model(got, dummies)
+        codes = [[[9, 10, 2][i % 3]] + row for i, row in enumerate(BODY)]
+        for contents in (table(codes), npy(codes)):
+            coded = self.fit(contents, "--categorical", "x1")
+            self.assertEqual(coded["features"][:2], ["x1=9", "x1=10"])
+            self.assert_model(coded, dummies)
+
+    def test_a_table_that_spans_blocks_and_spills_to_disk(self):
+        draw = random.Random(1).randrange
+        rows = [[draw(9), draw(9), draw(9), i % 2] for i in range(1000)]
+        text = table([[a, b, c, ["no", '"y\nes"'][kind], a + 2 * b - c + 5 * kind] for a, b, c, kind in rows])
+        large = "a,b,c,kind,y\n" + text * 900
+        got = self.fit(large)
+        self.assertEqual(got["rows"], 900_000)
+        self.assert_close(got["coefficients"], [1, 2, -1, 5], 1e-11)
+        self.refuses(large + "1,x,3,no,4\n", "'x' on line 1350002")
+
+
+if __name__ == "__main__":
+    unittest.main()
