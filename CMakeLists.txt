@@ -4,6 +4,8 @@ project(linreg VERSION 0.1.0 DESCRIPTION "Linear regression on CPUs and NVIDIA G
 include(GNUInstallDirs)
 
 set(LINREG_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for wherever there is a CUDA Toolkit")
+set(LINREG_MPI AUTO CACHE STRING "Build linreg::mpi: ON, OFF or AUTO")
+set(LINREG_FORTRAN AUTO CACHE STRING "Build linreg::fortran: ON, OFF or AUTO")
 option(LINREG_BUILD_TOOLS "Build the linreg command, bench_linreg and the worked example" ${PROJECT_IS_TOP_LEVEL})
 option(LINREG_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
@@ -22,19 +24,22 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-list(PREPEND CMAKE_INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+list(PREPEND CMAKE_INSTALL_RPATH "$ORIGIN" "$ORIGIN/${bin_to_lib}")
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 # Compensated sums need each operation rounded as written, and the checks on input need NaN, whatever flags a parent
 # project or a site has set.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-fno-fast-math;-fno-math-errno;-ffp-contract=off>")
 
+find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(hwy 1.0 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 include(cmake/Cuda.cmake)
+include(cmake/Optional.cmake)
 
 add_subdirectory(src)
+include(cmake/Package.cmake)
 if(LINREG_BUILD_TOOLS)
   add_subdirectory(src/cli)
   add_subdirectory(bench)

@@ -19,7 +19,8 @@ need_packages() {
 # Builds some targets of a preset, or all. The dev preset compiles for this machine's GPU, if it has one.
 build() {
   need_packages g++ cmake ninja-build libeigen3-dev libhwy-dev libcli11-dev libfmt-dev nlohmann-json3-dev \
-    libopenblas-dev libbenchmark-dev libgtest-dev libboost-dev libboost-context-dev python3
+    libopenblas-dev libbenchmark-dev libgtest-dev libboost-dev libboost-context-dev python3 \
+    gfortran libopenmpi-dev openmpi-bin pkg-config
   local capability
   if [[ $1 == dev ]] && capability=$(nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader 2>/dev/null); then
     export CUDAARCHS=${CUDAARCHS:-${capability//./}}

@@ -1,10 +1,23 @@
+set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+
+function(finish_library target name export)
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} LINK_DEPENDS ${exports}
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
+  install(TARGETS ${target} EXPORT ${export})
+endfunction()
+
 # What the library, the CUDA module and the tests need to see each other's insides.
 add_library(linreg_internal INTERFACE)
 target_include_directories(linreg_internal INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(linreg_internal INTERFACE LINREG_VERSION="${PROJECT_VERSION}")
 
 add_library(linreg_numerics INTERFACE)
-target_link_libraries(linreg_numerics INTERFACE Eigen3::Eigen hwy::hwy)
+target_link_libraries(linreg_numerics INTERFACE Boost::headers Eigen3::Eigen hwy::hwy)
+# GCC 12 sees a use after free in Eigen's resize, where there is none.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
+  target_compile_options(linreg_numerics INTERFACE -Wno-use-after-free)
+endif()
 # The kernels keep vectors in arrays, which the scalable instruction sets cannot.
 target_compile_definitions(linreg_numerics INTERFACE EIGEN_DONT_PARALLELIZE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
@@ -19,9 +32,7 @@ target_link_libraries(linreg PRIVATE linreg_objects)
 target_include_directories(linreg PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(linreg PUBLIC cxx_std_20)
-set_target_properties(linreg PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-install(TARGETS linreg EXPORT linreg)
+finish_library(linreg linreg linreg)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)
 
 if(LINREG_HAS_CUDA)
@@ -31,6 +42,30 @@ if(LINREG_HAS_CUDA)
                         OpenMP::OpenMP_CXX)
   target_compile_options(linreg_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
   set_target_properties(linreg_cuda PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
+  target_link_options(linreg_cuda PRIVATE LINKER:--version-script=${exports})
   add_dependencies(linreg linreg_cuda)
   install(TARGETS linreg_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
+
+if(LINREG_HAS_MPI)
+  add_library(linreg_mpi SHARED mpi/team.cpp)
+  add_library(linreg::mpi ALIAS linreg_mpi)
+  # An installed linreg::mpi takes the MPI of the project that finds it.
+  target_link_libraries(linreg_mpi PUBLIC linreg $<BUILD_INTERFACE:MPI::MPI_CXX> PRIVATE linreg_internal)
+  finish_library(linreg_mpi mpi linreg-mpi)
+endif()
+
+set(sources fortran/linreg_c.f90 fortran/linreg_arrays.f90 fortran/linreg.f90)
+install(FILES ${sources} DESTINATION ${CMAKE_INSTALL_DATADIR}/linreg)
+if(LINREG_HAS_FORTRAN)
+  add_library(linreg_fortran STATIC ${sources})
+  add_library(linreg::fortran ALIAS linreg_fortran)
+  set(modules ${PROJECT_BINARY_DIR}/fortran)
+  set_target_properties(linreg_fortran PROPERTIES EXPORT_NAME fortran Fortran_MODULE_DIRECTORY ${modules})
+  target_include_directories(linreg_fortran PUBLIC
+    $<BUILD_INTERFACE:${modules}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/linreg/fortran>)
+  target_compile_options(linreg_fortran PRIVATE "$<$<Fortran_COMPILER_ID:GNU>:-std=f2018;-Wall>")
+  target_link_libraries(linreg_fortran PUBLIC linreg)
+  install(TARGETS linreg_fortran EXPORT linreg)
+  install(DIRECTORY ${modules} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/linreg)
 endif()

@@ -5,16 +5,20 @@ find_package(Boost REQUIRED CONFIG COMPONENTS context)
 find_package(OpenBLAS REQUIRED)
 include(GoogleTest)
 
-# The suites that every backend must pass. Two programs run them: one on the CPU and a real GPU, one on the emulator.
-add_library(suites OBJECT support/place.cpp support/problem.cpp accuracy_test.cpp agreement_test.cpp bad_input_test.cpp
-            descent_test.cpp property_test.cpp)
-target_include_directories(suites PUBLIC .)
-target_compile_definitions(suites PRIVATE LINREG_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(suites PUBLIC linreg_internal linreg_numerics GTest::gtest_main nlohmann_json::nlohmann_json fmt::fmt)
+add_library(support STATIC support/place.cpp support/problem.cpp)
+target_include_directories(support PUBLIC .)
+target_compile_definitions(support PRIVATE LINREG_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(support PUBLIC linreg_internal linreg_numerics GTest::gtest nlohmann_json::nlohmann_json fmt::fmt)
 
-add_executable(linreg_tests support/device_memory.cpp)
+# The suites that every backend must pass. Two programs run them: one on the CPU and a real GPU, one on the emulator.
+add_library(suites OBJECT accumulator_test.cpp accuracy_test.cpp agreement_test.cpp bad_input_test.cpp
+            descent_test.cpp groups_test.cpp property_test.cpp ridge_test.cpp summary_test.cpp)
+target_link_libraries(suites PUBLIC support GTest::gtest_main)
+
+add_executable(linreg_tests support/device_memory.cpp host_program_test.cpp)
 target_compile_definitions(linreg_tests PRIVATE LINREG_TEST_CUDA=$<BOOL:${LINREG_HAS_CUDA}> LINREG_TEST_EMULATED=false)
-target_link_libraries(linreg_tests PRIVATE suites linreg $<$<BOOL:${LINREG_HAS_CUDA}>:CUDA::cudart_static>)
+target_link_libraries(linreg_tests PRIVATE suites linreg OpenMP::OpenMP_CXX
+                      $<$<BOOL:${LINREG_HAS_CUDA}>:CUDA::cudart_static>)
 gtest_discover_tests(linreg_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 # The emulated program holds the library's own objects, and so loads the CUDA module that lies beside it.
@@ -39,6 +43,24 @@ target_compile_definitions(linreg_emulated_tests PRIVATE LINREG_TEST_CUDA=1 LINR
 target_link_libraries(linreg_emulated_tests PRIVATE emulator suites linreg_objects)
 add_dependencies(linreg_emulated_tests emulated_cuda)
 gtest_discover_tests(linreg_emulated_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_PREFIX emulated.)
+
+if(LINREG_HAS_MPI)
+  add_executable(linreg_mpi_tests mpi_test.cpp support/device_memory.cpp ../src/mpi/team.cpp)
+  target_compile_definitions(linreg_mpi_tests PRIVATE LINREG_TEST_CUDA=1 LINREG_TEST_EMULATED=true)
+  target_link_libraries(linreg_mpi_tests PRIVATE emulator support linreg_objects MPI::MPI_CXX)
+  add_dependencies(linreg_mpi_tests emulated_cuda)
+  foreach(ranks 1 2 5)
+    add_test(NAME mpi_${ranks}_ranks COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks} $<TARGET_FILE:linreg_mpi_tests>)
+    # Open MPI must be told that it may run in a container, and on fewer cores than ranks. It leaks.
+    set_property(TEST mpi_${ranks}_ranks PROPERTY ENVIRONMENT OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+                 OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+                 ASAN_OPTIONS=detect_leaks=0)
+  endforeach()
+endif()
+
+if(LINREG_BUILD_TOOLS AND NOT CMAKE_CXX_FLAGS MATCHES sanitize)
+  add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test ${PROJECT_BINARY_DIR})
+endif()
 
 if(LINREG_BUILD_TOOLS)
   find_package(Python3 REQUIRED COMPONENTS Interpreter)

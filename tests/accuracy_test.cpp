@@ -11,24 +11,12 @@ namespace {
 LINREG_SUITE(Accuracy, all_places());
 LINREG_SUITE(Rank, main_places());
 
-Problem to_problem(const nlohmann::json& entry) {
-  const auto rows = entry.at("x").get<std::vector<std::vector<double>>>();
-  const auto to_column = [](const std::vector<double>& values) {
-    return Vector::Map(values.data(), std::ssize(values)).eval();
-  };
-  const Problem problem{
-      Matrix::NullaryExpr(std::ssize(rows), std::ssize(rows[0]), [&](Index i, Index j) { return rows[i][j]; }),
-      to_column(entry.at("y")), to_column(entry.value("weights", std::vector<double>())), entry.value("ridge", 0.0),
-      entry.value("intercept", true)};
-  return problem.repeated(entry.value("repeat", 1));
-}
-
 TEST_P(Accuracy, HardCasesMeetTheContract) {
   const nlohmann::json cases = read_json(own_data("cases.json"));
   ASSERT_EQ(cases.size(), 22);
   for (const auto& [name, entry] : cases.items()) {
     const Problem problem = to_problem(entry);
-    const ElementType type = entry.value("dtype", "f64") == "f32" ? ElementType::f32 : ElementType::f64;
+    const ElementType type = type_of(entry);
     for (const Layout layout : {Layout::row_major, Layout::col_major}) {
       const Result got = solve(problem, {type, layout});
       EXPECT_LT(contract_error(problem, got, to_model(entry.at("expected"))), 1e-11) << name;

@@ -44,6 +44,7 @@ struct DescentOptions {
   /// Read X in every full-batch epoch, even where epochs on the Gram matrix would be cheaper.
   bool force_gradient_kernel = false;
   /// Return false to stop. An exception from it ends the descent and reaches the caller.
+  /// With a team, it is called on rank 0 alone, and its exception becomes an Error on all.
   std::function<bool(const Epoch&)> on_epoch{};
 };
 

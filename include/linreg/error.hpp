@@ -16,6 +16,7 @@ enum class ErrorCode {
   device_failure,        ///< A CUDA call failed.
   diverged,              ///< The learning rate is too large.
   not_converged,         ///< An iteration that was to run until convergence did not get there.
+  team_failure,          ///< Ranks could not exchange a message.
 };
 
 /// The one exception that the library throws. `what()` names the cause; it counts rows and columns from zero.

@@ -1,3 +1,3 @@
-#pragma once
-
+#ifndef LINREG_API
 #define LINREG_API __attribute__((visibility("default")))
+#endif

@@ -3,6 +3,7 @@
 #include <linreg/device.hpp>
 #include <linreg/matrix_view.hpp>
 #include <linreg/model.hpp>
+#include <linreg/team.hpp>
 
 #include <optional>
 #include <vector>
@@ -18,6 +19,8 @@ struct Options {
   /// In [0, 1). At 0, only the rounding of X's own type counts.
   double rank_tolerance = 0.0;
   Device device{};
+  /// If not null, the call is collective, over the rows of all the team's ranks. Borrowed.
+  Team* team = nullptr;
 };
 
 /// Columns of X that determine one another, up to a constant if there is an intercept.

@@ -8,9 +8,14 @@
 /// call on the same device and thread count gives the same bits.
 #pragma once
 
+#include <linreg/accumulator.hpp>
 #include <linreg/descent.hpp>
 #include <linreg/device.hpp>
 #include <linreg/error.hpp>
 #include <linreg/fit.hpp>
+#include <linreg/groups.hpp>
 #include <linreg/matrix_view.hpp>
 #include <linreg/model.hpp>
+#include <linreg/ridge.hpp>
+#include <linreg/summary.hpp>
+#include <linreg/team.hpp>

@@ -100,7 +100,29 @@ ViewOf<T> column(T* data, Index rows, Memory memory = Memory::host) {
   return col_major(data, rows, 1, memory);
 }
 
-/// One column, from a contiguous container in host memory.
+/// A pointer to device memory that has a type of its own, as `thrust::device_ptr` does.
+template <class Pointer>
+concept DevicePointer = requires(Pointer pointer) {
+  { *pointer.get() } -> std::convertible_to<double>;
+  typename Pointer::iterator_category;
+};
+
+template <DevicePointer Pointer>
+auto row_major(Pointer data, Index rows, Index cols) {
+  return row_major(data.get(), rows, cols, Memory::device);
+}
+
+template <DevicePointer Pointer>
+auto col_major(Pointer data, Index rows, Index cols) {
+  return col_major(data.get(), rows, cols, Memory::device);
+}
+
+template <DevicePointer Pointer>
+auto column(Pointer data, Index rows) {
+  return col_major(data, rows, 1);
+}
+
+/// One column, from a contiguous container: a `std::vector`, say, or a `thrust::device_vector`.
 template <class Container>
 auto column(Container& values) -> decltype(column(std::data(values), 0)) {
   return column(std::data(values), static_cast<Index>(std::size(values)));

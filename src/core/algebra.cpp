@@ -21,6 +21,7 @@ Indices first_indices(Index count) {
   return indices;
 }
 
+// NOLINTBEGIN(performance-unnecessary-value-param): a Ref is written through.
 void solve_upper(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b) {
   if (b.size() > 0) u.triangularView<Eigen::Upper>().solveInPlace(b);
 }
@@ -29,6 +30,7 @@ void solve_normal(const Matrix& u, Eigen::Ref<Vector> b) {
   if (b.size() > 0) u.transpose().triangularView<Eigen::Lower>().solveInPlace(b);
   solve_upper(u, b);
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 Matrix qr_triangle(Matrix tall) {
   const Eigen::HouseholderQR<Eigen::Ref<Matrix>> in_place(tall);

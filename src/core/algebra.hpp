@@ -25,6 +25,14 @@ auto span_of(Dense& values) {
   return std::span(values.data(), static_cast<std::size_t>(values.size()));
 }
 
+/// Column after column.
+template <class Dense>
+std::vector<double> to_vector(const Dense& values) {
+  std::vector<double> flat(values.size());
+  Matrix::Map(flat.data(), values.rows(), values.cols()) = values;
+  return flat;
+}
+
 Pairs to_pairs(const Vector& values);
 Vector rounded(const Pairs& values);
 /// 0, 1, ..., count - 1.

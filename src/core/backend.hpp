@@ -1,55 +1,32 @@
 // The cut between the algorithms and the hardware. A backend sums things over rows and knows nothing of solvers.
-//
-// Columns are numbered as in Z = [1 X Y], which has m = 1 + d + k of them. The first p = 1 + d are the predictors.
 #pragma once
 
 #include <linreg/device.hpp>
 #include <linreg/matrix_view.hpp>
 
+#include <algorithm>
 #include <functional>
 #include <limits>
 #include <memory>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
-#include "core/pair.hpp"
+#include "core/small_fit.hpp"
 
 namespace linreg {
-
-/// Rows of a problem. `y` and `weights` have no columns where they are absent.
-struct Rows {
-  MatrixView x, y, weights;
-
-  [[nodiscard]] constexpr Index count() const { return x.rows; }
-  [[nodiscard]] constexpr Index predictors() const { return 1 + x.cols; }
-  [[nodiscard]] constexpr Index columns() const { return 1 + x.cols + y.cols; }
-  [[nodiscard]] constexpr bool weighted() const { return weights.cols > 0; }
-  [[nodiscard]] Rows slice(Index first, Index rows) const {
-    const auto part = [&](const MatrixView& view) { return view.cols > 0 ? view.slice_rows(first, rows) : view; };
-    return {part(x), part(y), part(weights)};
-  }
-};
-
-/// How a pass sees the data: column j as z * scale[j] - shift[j], and a weight as s * weight_scale.
-/// Scales are powers of two, so they round nothing. Column 0 always has scale 1 and shift 0.
-struct Frame {
-  explicit Frame(Index columns) : scale(columns, 1.0), shift(columns, 0.0) {}
-
-  std::vector<double> scale, shift;
-  double weight_scale = 1.0;
-  /// The data is known to be finite, so rows of weight zero are skipped: they might overflow in this frame.
-  /// Until then they are multiplied by zero, which lets a NaN in them show.
-  bool checked = false;
-};
 
 /// Asks for the first `leading` rows of G = Z^T S Z, and its diagonal.
 /// The answer is `leading` + 1 rows of m values, the diagonal last. Entries below the diagonal are unspecified.
 struct GramRequest {
-  const Frame& frame;
-  Index leading;  ///< 1 or p.
-  /// Empty, or an upper triangular R, p x p and row-major: the predictors are multiplied by R^-1, by substitution.
-  std::span<const double> whitener{};
+  Frame frame{0};
+  Index leading = 1;  ///< 1, p or m.
+  /// Empty, or an upper triangular R, row-major, of that order: the leading columns are multiplied by R^-1, by
+  /// substitution.
+  std::vector<double> whitener{};
+
+  auto tie() { return std::tie(frame, leading, whitener); }
 };
 
 /// Sparse linear combinations of the columns of Z: r_i is the sum of the terms from starts[i] to starts[i + 1].
@@ -59,6 +36,7 @@ struct Combinations {
   std::vector<Pair> coefficients;
 
   [[nodiscard]] Index count() const { return std::ssize(starts) - 1; }
+  auto tie() { return std::tie(starts, columns, coefficients); }
 };
 
 struct Scan {
@@ -69,6 +47,25 @@ struct Scan {
   /// row * m + column of the first value that is not finite. Column 0 stands for the weight, which is also bad
   /// when it is negative.
   Index first_bad = kClean;
+
+  auto tie() { return std::tie(largest, first_bad); }
+  void merge(const Scan& other) {
+    largest.resize(std::max(largest.size(), other.largest.size()));
+    for (std::size_t j = 0; j < other.largest.size(); ++j) largest[j] = std::max(largest[j], other.largest[j]);
+    first_bad = std::min(first_bad, other.first_bad);
+  }
+};
+
+/// The number of positive weights, and the sum of their logarithms.
+struct WeightTotals {
+  Index rows = 0;
+  double log_weights = 0;
+
+  auto tie() { return std::tie(rows, log_weights); }
+  void merge(const WeightTotals& other) {
+    rows += other.rows;
+    log_weights += other.log_weights;
+  }
 };
 
 /// One descent update from a batch: c <- c - rate * Z^T S r for each target, after w <- w - decay * w.
@@ -81,6 +78,18 @@ struct Step {
   [[nodiscard]] LINREG_HOST_DEVICE double apply(Index j, double c, double product) const {
     if (j == 0) return intercept ? c - rate * product : c;
     return c - (rate * product + decay * c);
+  }
+
+  /// Updates dense coefficients from the sums of Backend::gradient.
+  void apply_all(std::span<double> c, std::span<const double> sums, Index p) const {
+    for (Index i = 0; i < std::ssize(c); i += p) {
+      for (Index j = 0; j < p; ++j) c[i + j] = apply(j, c[i + j], sums[i / p * (p + 2) + j]);
+    }
+  }
+
+  /// A short batch decays in proportion.
+  [[nodiscard]] Step for_part(Index rows, Index of) const {
+    return {rate, decay * static_cast<double>(rows) / static_cast<double>(of), intercept};
   }
 };
 
@@ -107,7 +116,20 @@ class Backend {
   /// Writes [1 X] c. Returns whether all that it wrote is finite.
   virtual bool predict(const MatrixView& x, std::span<const double> coefficients, const OutputView& out) = 0;
 
+  /// `out` is for the sinks that write. `cuts` are for Sink::runs: where each run starts, and then the end. A run's
+  /// sums are followed by that of its weights.
+  virtual Projected project(const Rows& rows, const Projection& projection, const MatrixView& out,
+                            std::span<const Index> cuts) = 0;
+
+  /// Writes the record of each easy group, and lists the others. Groups start at `cuts`, less the first of those.
+  virtual std::vector<Index> fit_groups(const Rows& rows, std::span<const Index> cuts, const SmallFit& fit,
+                                        const OutputView& records) = 0;
+
+  /// A copy of the chosen rows, which stays valid until the next.
+  virtual Rows gather(const Rows& rows, std::span<const Index> chosen) = 0;
+
   virtual Scan scan(const Rows& rows) = 0;
+  virtual WeightTotals weight_totals(const MatrixView& weights) = 0;
 
   /// Mini-batch steps work on coefficients that the backend holds. A step is queued, and waits for nothing.
   virtual void start_steps(std::span<const double> coefficients) = 0;
@@ -128,6 +150,12 @@ class Gpu : public Backend {
   virtual Index room(Index wanted) = 0;
   /// Device memory for rows, which stays valid until this or `rest` is called.
   virtual void* arena(Index bytes) = 0;
+  /// How many doubles a buffer whose size is a free choice should hold at most.
+  [[nodiscard]] virtual Index scratch_values() const = 0;
+  /// Device memory for the caller to keep.
+  virtual std::shared_ptr<void> allocate(Index bytes) = 0;
+  /// Copies rows from the host to the chosen rows of a row-major f64 view on the device.
+  virtual void scatter(std::span<const double> rows, std::span<const Index> chosen, const OutputView& to) = 0;
   /// Ends a call: lets the stream finish, and gives back large allocations.
   virtual void rest() noexcept = 0;
   /// Copies between views of one type and shape, of which one is on the host and one on the device.

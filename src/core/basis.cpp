@@ -1,7 +1,6 @@
 #include "core/basis.hpp"
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 #include <deque>
 #include <iterator>
@@ -19,8 +18,6 @@ constexpr double kNearDependence = 1e-4;
 constexpr double kLargestShare = 100;
 /// Relations are refined in batches of about this many terms, to bound the memory of a pass.
 constexpr Index kBatchTerms = Index{1} << 18;
-
-double rounding_of(const MatrixView& x) { return 2 * (x.type == ElementType::f32 ? FLT_EPSILON : DBL_EPSILON); }
 
 Indices pick(const Indices& from, const Indices& positions) {
   Indices picked(positions.size());

@@ -2,6 +2,7 @@
 
 #include <linreg/fit.hpp>
 
+#include <cfloat>
 #include <optional>
 
 #include "core/reduction.hpp"
@@ -20,6 +21,9 @@ struct Basis {
 
 /// Whether X has so few rows that they are their own best factor, and no d x d matrix should be formed.
 inline bool is_wide(const Rows& rows) { return rows.count() <= rows.x.cols; }
+
+/// The relative error that the rank rule allows for in a value of X.
+inline double rounding_of(const MatrixView& x) { return 2 * (x.type == ElementType::f32 ? FLT_EPSILON : DBL_EPSILON); }
 
 /// The columns that are not constant to within the rank rule.
 Indices varying_columns(const Rows& rows, const Moments& moments, double rank_tolerance);

@@ -9,6 +9,8 @@
 #include <fstream>
 #include <numeric>
 
+#include "core/views.hpp"
+
 namespace linreg {
 namespace {
 
@@ -63,19 +65,31 @@ void check_output(const OutputView& out, Index rows) {
   }
 }
 
-Rows checked_problem(const MatrixView& x, const MatrixView& y, const Options& options) {
+void check_labels(const Labels& labels, Index rows) {
+  if (labels.count != rows)
+    fail(ErrorCode::invalid_argument, "X has ", rows, " rows, but there are ", labels.count, " labels");
+  if (rows > 0) check_view(view_of(labels), "the array of labels");
+}
+
+void check_options(const Options& options) {
   constexpr auto kCode = ErrorCode::invalid_argument;
-  check_view(x, "X");
-  check_rows_match(y, "y", x.rows);
-  if (options.weights) {
-    check_rows_match(*options.weights, "the view of the weights", x.rows);
-    if (options.weights->cols != 1) fail(kCode, "the weights must be one column, not ", options.weights->cols);
-  }
   if (!std::isfinite(options.ridge) || options.ridge < 0) {
     fail(kCode, "ridge must be finite and not negative, but it is ", options.ridge);
   }
   if (!(options.rank_tolerance >= 0 && options.rank_tolerance < 1)) {
     fail(kCode, "rank_tolerance must be at least 0 and below 1, but it is ", options.rank_tolerance);
+  }
+}
+
+Rows checked_problem(const MatrixView& x, const MatrixView& y, const Options& options, bool may_be_empty) {
+  constexpr auto kCode = ErrorCode::invalid_argument;
+  check_options(options);
+  if (may_be_empty && x.rows == 0 && y.rows == 0 && (!options.weights || options.weights->rows == 0)) return {};
+  check_view(x, "X");
+  check_rows_match(y, "y", x.rows);
+  if (options.weights) {
+    check_rows_match(*options.weights, "the view of the weights", x.rows);
+    if (options.weights->cols != 1) fail(kCode, "the weights must be one column, not ", options.weights->cols);
   }
   return {x, y, options.weights.value_or(MatrixView{})};
 }

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <linreg/fit.hpp>
+#include <linreg/labels.hpp>
 
 #include <new>
 #include <string>
 
 #include "core/backend.hpp"
+#include "core/float_environment.hpp"
 #include "core/message.hpp"
 
 namespace linreg {
@@ -16,17 +18,21 @@ void check_view(const MatrixView& view, const char* name);
 /// A view that has this many rows, and a place of its own for each element.
 void check_output(const OutputView& out, Index rows);
 
-/// The rows of a problem whose shapes and options make sense.
-Rows checked_problem(const MatrixView& x, const MatrixView& y, const Options& options);
+void check_labels(const Labels& labels, Index rows);
+void check_options(const Options& options);
+
+/// The rows of a problem whose shapes and options make sense. No rows, where that is allowed, have no columns either.
+Rows checked_problem(const MatrixView& x, const MatrixView& y, const Options& options, bool may_be_empty = false);
 
 void check_model(const Model& model, Index features, Index targets);
 
 /// Refuses a job whose `values` doubles of workspace cannot fit this machine's memory.
 void check_memory(double values, const Rows& rows);
 
-/// Runs a public call, so that running out of memory is an Error like any other.
+/// Runs a public call, so that running out of memory is an Error like any other, and no floating-point trap fires.
 template <class F>
 auto guarded(F&& call) {
+  const FloatEnvironment plain;
   try {
     return call();
   } catch (const std::bad_alloc&) {

@@ -30,11 +30,14 @@ bool prefers_gram(const Rows& rows, const DescentOptions& descent) {
 }
 
 DescentResult descend(const MatrixView& x, const MatrixView& y, const Options& options, const DescentOptions& descent) {
-  return guarded([&] {
-    const Rows rows = checked_problem(x, y, options);
-    check_descent(descent, x.rows);
-    check_memory(static_cast<double>(x.cols) * (64 + 32 * static_cast<double>(y.cols)), rows);
-    Passes passes(options.device, rows, 0);
+  const auto settings = [&] {
+    return to_bytes(descent.learning_rate, descent.epochs, descent.batch_size, descent.seed,
+                    descent.force_gradient_kernel);
+  };
+  return run({x, y, options, Work::reading, settings}, [&](RowPasses& passes) {
+    const Rows& rows = passes.rows();
+    check_descent(descent, rows.count());
+    check_memory(static_cast<double>(rows.x.cols) * (64 + 32 * static_cast<double>(rows.y.cols)), rows);
     DescentResult result = descent.learning_rate ? descend_at_fixed_rate(passes, options, descent)
                                                  : descend_accelerated(passes, options, descent);
     if (!descent.epochs && result.stop_reason == StopReason::epoch_limit) {

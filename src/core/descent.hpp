@@ -3,7 +3,7 @@
 
 #include <linreg/descent.hpp>
 
-#include "core/passes.hpp"
+#include "core/row_passes.hpp"
 
 namespace linreg {
 
@@ -17,15 +17,18 @@ bool prefers_gram(const Rows& rows, const DescentOptions& descent);
 template <class GetModel>
 bool finish_epoch(DescentResult& result, const DescentOptions& descent, double loss, GetModel model) {
   result.losses.push_back(loss);
-  if (!descent.on_epoch || descent.on_epoch({std::ssize(result.losses), loss, model()})) return true;
+  if (!descent.on_epoch) return true;
+  const Model now = model();
+  const FloatEnvironment callers = FloatEnvironment::of_caller();
+  if (descent.on_epoch({std::ssize(result.losses), loss, now})) return true;
   result.stop_reason = StopReason::callback;
   return false;
 }
 
 /// The textbook iteration, full-batch or in mini-batches.
-DescentResult descend_at_fixed_rate(Passes& passes, const Options& options, const DescentOptions& descent);
+DescentResult descend_at_fixed_rate(RowPasses& passes, const Options& options, const DescentOptions& descent);
 
 /// Conjugate gradients.
-DescentResult descend_accelerated(Passes& passes, const Options& options, const DescentOptions& descent);
+DescentResult descend_accelerated(RowPasses& passes, const Options& options, const DescentOptions& descent);
 
 }  // namespace linreg

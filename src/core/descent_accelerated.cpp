@@ -21,7 +21,7 @@ constexpr int kMostRuns = 8;
 
 class Accelerated {
  public:
-  Accelerated(Passes& passes, const Moments& moments, const Reduction& reduction, const DescentOptions& descent,
+  Accelerated(RowPasses& passes, const Moments& moments, const Reduction& reduction, const DescentOptions& descent,
               Vector scaling)
       : passes_(passes),
         moments_(moments),
@@ -141,7 +141,7 @@ class Accelerated {
     return true;
   }
 
-  Passes& passes_;
+  RowPasses& passes_;
   const Moments& moments_;
   const Reduction& reduction_;
   const DescentOptions& descent_;
@@ -162,18 +162,18 @@ Vector unit_scaling(const Moments& moments, const Reduction& reduction) {
 
 }  // namespace
 
-DescentResult descend_accelerated(Passes& passes, const Options& options, const DescentOptions& descent) {
+DescentResult descend_accelerated(RowPasses& passes, const Options& options, const DescentOptions& descent) {
   const Rows& rows = passes.rows();
   const bool analysed = rows.x.cols <= kWidestAnalysed;
   Moments moments = measure(passes, options.intercept, analysed && !is_wide(rows) ? Detail::gram : Detail::columns);
   if (analysed) {
     Basis basis = find_basis(passes, moments, options.rank_tolerance);
-    const Reduction reduction(moments, basis.kept.columns(), std::move(basis.links), options.ridge);
+    const Reduction reduction(moments, basis.kept.columns(), std::move(basis.links), {options.ridge});
     DescentResult result = Accelerated(passes, moments, reduction, descent, unit_scaling(moments, reduction)).descend();
     result.rank = std::ssize(reduction.kept());
     return result;
   }
-  const Reduction reduction(moments, varying_columns(rows, moments, options.rank_tolerance), {}, options.ridge);
+  const Reduction reduction(moments, varying_columns(rows, moments, options.rank_tolerance), {}, {options.ridge});
   Vector scaling = unit_scaling(moments, reduction);
   if (is_wide(rows) && scaling.size() > 0) {
     // Many models fit equally. Steps in the caller's units stay in the span of the rows, and so end at the shortest.

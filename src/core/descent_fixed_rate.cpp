@@ -22,7 +22,7 @@ double two_digits(double value) {
 
 class FixedRate {
  public:
-  FixedRate(Passes& passes, const Options& options, const DescentOptions& descent)
+  FixedRate(RowPasses& passes, const Options& options, const DescentOptions& descent)
       : passes_(passes),
         descent_(descent),
         ridge_(options.ridge),
@@ -123,7 +123,7 @@ class FixedRate {
     return weight() / (2 * (static_cast<double>(passes_.rows().count()) * largest[0] * row + ridge_));
   }
 
-  Passes& passes_;
+  RowPasses& passes_;
   const DescentOptions& descent_;
   double ridge_;
   double rate_;
@@ -136,7 +136,7 @@ class FixedRate {
 
 }  // namespace
 
-DescentResult descend_at_fixed_rate(Passes& passes, const Options& options, const DescentOptions& descent) {
+DescentResult descend_at_fixed_rate(RowPasses& passes, const Options& options, const DescentOptions& descent) {
   return FixedRate(passes, options, descent).run();
 }
 

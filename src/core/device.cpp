@@ -25,8 +25,9 @@ struct Device::State {
   std::list<std::unique_ptr<Gpu>> places;  // One for each Gpu ever opened, empty while it is lent.
 
   [[nodiscard]] int thread_count() const {
+    // Inside the caller's parallel region, only an explicit number, with nesting allowed, starts more threads.
     if (omp_get_active_level() >= omp_get_max_active_levels()) return 1;
-    return threads > 0 ? threads : omp_get_max_threads();
+    return threads > 0 ? threads : omp_in_parallel() != 0 ? 1 : omp_get_max_threads();
   }
 
   std::unique_ptr<Gpu> borrow(int gpu) {

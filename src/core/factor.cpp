@@ -18,7 +18,7 @@ Matrix scaled(const Matrix& gram, const Indices& columns, const Vector& norm) {
 
 /// Overwrites H with U and B with H^-1 B.
 bool cholesky(Passes& passes, Matrix& h, std::span<double> b = {}) {
-  if (!passes.cholesky(h.rows(), span_of(h), b)) return false;
+  if (h.size() > 0 && !passes.cholesky(h.rows(), span_of(h), b)) return false;
   h.triangularView<Eigen::StrictlyLower>().setZero();
   return h.diagonal().allFinite();
 }
@@ -37,12 +37,14 @@ Matrix shifted_cholesky(Passes& passes, const Matrix& h) {
 bool refinable(const Triangle& triangle) { return triangle.inverse_norm() <= std::sqrt(kRefinable); }
 
 /// The matrix for GramRequest::whitener that centres `columns` and multiplies them by R^-1.
-RowMatrix whitener(const Moments& moments, const Indices& columns, const Matrix& r) {
+std::vector<double> whitener(const Moments& moments, const Indices& columns, const Matrix& r) {
   const Index d = moments.features;
-  RowMatrix full = RowMatrix::Identity(d + 1, d + 1);
+  std::vector<double> values((d + 1) * (d + 1));
+  auto full = RowMatrix::Map(values.data(), d + 1, d + 1);
+  full.setIdentity();
   full.row(0).tail(d) = moments.offset.head(d);
   full.bottomRightCorner(d, d)(columns, columns) = r * moments.norm(columns).asDiagonal();
-  return full;
+  return values;
 }
 
 }  // namespace
@@ -61,14 +63,13 @@ std::optional<Solved> solve_gram(Passes& passes, const Moments& moments, const I
 }
 
 Triangle reorthogonalise(Passes& passes, const Moments& moments, const Indices& columns) {
-  const Index p = passes.rows().predictors();
+  const Index p = 1 + moments.features;
   const Vector norm = moments.norm(columns);
   Matrix r = shifted_cholesky(passes, scaled(moments.gram, columns, norm));
   double condition = kRefinable;
   bool settled = false;
   for (int pass = 0; pass < kMostWhitenings && !settled; ++pass) {
-    const RowMatrix full = whitener(moments, columns, r);
-    const std::vector<double> values = passes.gram({moments.frame, p, span_of(full)});
+    const std::vector<double> values = passes.gram({moments.frame, p, whitener(moments, columns, r)});
     const Eigen::Map<const RowMatrix> sums(values.data(), p + 1, passes.rows().columns());
     // A dependent column can vanish altogether here; the floor keeps R invertible.
     const Vector length = sums.row(p).segment(1, p - 1)(columns).cwiseSqrt().cwiseMax(1e-20).transpose();

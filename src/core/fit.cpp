@@ -1,12 +1,10 @@
-// The closed-form fit: the ladder of docs/accuracy.md, climbed only as far as the data needs.
-#include <linreg/fit.hpp>
+#include "core/fit.hpp"
 
 #include <algorithm>
 
-#include "core/basis.hpp"
-#include "core/checks.hpp"
 #include "core/factor.hpp"
 #include "core/refine.hpp"
+#include "core/row_passes.hpp"
 
 namespace linreg {
 namespace {
@@ -26,10 +24,10 @@ Triangle stack_penalty(const Triangle& kept, const Reduction& reduction, const M
   return {moments, kept.columns(), qr_triangle(std::move(stacked)), std::move(norm), kept.gram_condition()};
 }
 
-Solved first_solution(Passes& passes, const Moments& moments, Basis basis, const Reduction& reduction) {
+Solved first_solution(Passes& passes, const Moments& moments, const Basis& basis, const Reduction& reduction) {
   if (!reduction.is_penalised() || reduction.kept().empty()) {
-    if (basis.solutions) return {std::move(basis.kept), std::move(*basis.solutions)};
-    return solve_with(std::move(basis.kept), moments);
+    if (basis.solutions) return {basis.kept, *basis.solutions};
+    return solve_with(basis.kept, moments);
   }
   if (moments.gram.size() > 0 && !reduction.is_linked()) {
     if (auto solved = solve_gram(passes, moments, reduction.kept(), reduction.penalty_diagonal())) {
@@ -39,16 +37,33 @@ Solved first_solution(Passes& passes, const Moments& moments, Basis basis, const
   return solve_with(stack_penalty(basis.kept, reduction, moments), moments);
 }
 
-Model solve(Passes& passes, const Moments& moments, Basis basis, double ridge) {
-  const Reduction reduction(moments, basis.kept.columns(), std::move(basis.links), ridge);
-  const Solved solved = first_solution(passes, moments, std::move(basis), reduction);
+Moments measure_if_it_fits(Passes& passes, bool intercept) {
+  const Rows& rows = passes.rows();
+  const auto n = static_cast<double>(rows.count());
+  const auto d = static_cast<double>(rows.x.cols);
+  const auto k = static_cast<double>(rows.y.cols);
+  check_memory((is_wide(rows) ? 8 * n * (d + k) : 5 * d * d) + 8 * d * k, rows);
+  return measure(passes, intercept, is_wide(rows) ? Detail::columns : Detail::gram);
+}
+
+}  // namespace
+
+ClosedForm::ClosedForm(Passes& of, const Options& options)
+    : passes(of),
+      moments(measure_if_it_fits(passes, options.intercept)),
+      basis(find_basis(passes, moments, options.rank_tolerance)),
+      ridge_(options.ridge) {}
+
+Model ClosedForm::solve(Penalty penalty, const Indices& targets) {
+  const Reduction& reduction = reduction_.emplace(moments, basis.kept.columns(), basis.links, penalty);
+  const Solved solved = first_solution(passes, moments, basis, reduction);
   // The estimate of the error does not see through the links.
   const bool always_refine = is_small(passes.rows()) || reduction.is_linked();
 
-  std::vector<Regression> fits;
+  fits.clear();
   fits.reserve(moments.targets());
   std::vector<Refinement> jobs;
-  for (Index t = 0; t < moments.targets(); ++t) {
+  for (const Index t : targets) {
     const Vector w = solved.solutions.col(t);
     Regression& fit = fits.emplace_back(moments, moments.features + t, reduction.kept(), w);
     const double error = solved.triangle.error_of_fit(w, moments.norm[fit.target]);
@@ -58,28 +73,47 @@ Model solve(Passes& passes, const Moments& moments, Basis basis, double ridge) {
   return reduction.expand(fits);
 }
 
-}  // namespace
+Result ClosedForm::result(Model model) const {
+  return {std::move(model),       std::ssize(basis.kept.columns()),
+          basis.kept.condition(), dependencies(basis, moments.features),
+          passes.count(),         passes.device()};
+}
+
+Vector ClosedForm::residual_squares() {
+  const Triangle& kept = basis.kept;
+  std::vector<Regression*> unknown;
+  for (Regression& fit : fits) {
+    if (fit.squares) continue;
+    const Vector w = rounded(fit.w);
+    const Vector scaled = w.cwiseProduct(kept.norm());
+    const double norm = moments.norm[fit.target];
+    const double cross = w.dot(moments.cross.col(fit.target - moments.features)(kept.columns()));
+    fit.squares = norm * norm - 2 * cross + (kept.u().triangularView<Eigen::Upper>() * scaled).squaredNorm();
+    if (*fit.squares < 1e-6 * moments.roundoff / kRoundoff * std::pow(norm + scaled.norm(), 2)) unknown.push_back(&fit);
+  }
+  if (!unknown.empty()) {
+    const std::vector<Slope> slopes = exact_slopes(passes, moments, unknown);
+    for (std::size_t i = 0; i < unknown.size(); ++i) {
+      const Vector slope = rounded(slopes[i].centred);
+      unknown[i]->squares =
+          reduction_->is_penalised() ? slopes[i].squares : slopes[i].squares_after(moments, -kept.solve(slope), slope);
+    }
+  }
+  return Vector::NullaryExpr(std::ssize(fits), [&](Index t) { return fits[t].squares.value_or(0); });
+}
+
+Triangle ClosedForm::with_penalty(const Triangle& kept) const { return stack_penalty(kept, *reduction_, moments); }
+
+Matrix ClosedForm::on_rows(const Matrix& matrix, const Indices& columns) const {
+  Matrix full = Matrix::Zero(1 + moments.features, 1 + matrix.cols());
+  full(0, 0) = moments.intercept ? 1 / std::sqrt(moments.weight) : 0;
+  full.row(0).tail(matrix.cols()) = -moments.offset(columns).transpose() * matrix;
+  full.bottomRightCorner(moments.features, matrix.cols())(columns, Eigen::all) = matrix;
+  return full;
+}
 
 Result fit(const MatrixView& x, const MatrixView& y, const Options& options) {
-  return guarded([&] {
-    const Rows rows = checked_problem(x, y, options);
-    const auto n = static_cast<double>(x.rows);
-    const auto d = static_cast<double>(x.cols);
-    const auto k = static_cast<double>(y.cols);
-    check_memory((is_wide(rows) ? 8 * n * (d + k) : 4 * d * d) + 8 * d * k, rows);
-
-    Passes passes(options.device, rows, is_wide(rows) ? 0 : n * d * (d + 2 * k));
-    Moments moments = measure(passes, options.intercept, is_wide(rows) ? Detail::columns : Detail::gram);
-    Basis basis = find_basis(passes, moments, options.rank_tolerance);
-    Result result;
-    result.rank = std::ssize(basis.kept.columns());
-    result.condition = basis.kept.condition();
-    result.dependencies = dependencies(basis, x.cols);
-    static_cast<Model&>(result) = solve(passes, moments, std::move(basis), options.ridge);
-    result.passes = passes.count();
-    result.device = passes.device();
-    return result;
-  });
+  return run({x, y, options, Work::multiplying}, [&](Passes& passes) { return ClosedForm(passes, options).result(); });
 }
 
 }  // namespace linreg

@@ -7,11 +7,10 @@
 namespace linreg {
 
 Gradient gradient(const MatrixView& x, const MatrixView& y, const Model& model, const Options& options) {
-  return guarded([&] {
-    const Rows rows = checked_problem(x, y, options);
-    check_model(model, x.cols, y.cols);
-    Passes passes(options.device, rows, 0);
-    const Evaluation at = evaluate(passes, to_coefficients(model, x.cols), options.ridge, options.intercept);
+  return run({x, y, options, Work::reading, [&] { return to_bytes(model); }}, [&](RowPasses& passes) {
+    const Index d = passes.rows().x.cols;
+    check_model(model, d, passes.rows().y.cols);
+    const Evaluation at = evaluate(passes, to_coefficients(model, d), options.ridge, options.intercept);
     if (!at.is_finite()) {
       passes.scan();
       fail(ErrorCode::overflow, "the loss or its gradient is too large for f64");
@@ -30,7 +29,7 @@ void predict(const MatrixView& x, const Model& model, const OutputView& out, con
     check_view(x, "X");
     check_output(out, x.rows);
     check_model(model, x.cols, out.cols);
-    Passes passes(device, {x, {}, {}}, 0, out);
+    LocalPasses passes(device, {x, {}, {}}, Work::reading, out);
     const Matrix coefficients = to_coefficients(model, x.cols);
     if (passes.predict(span_of(coefficients), out)) return;
     passes.scan();

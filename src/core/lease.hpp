@@ -21,6 +21,7 @@ class Lease {
   [[nodiscard]] Backend& backend() const { return cpu_ ? *cpu_ : *gpu_; }
   /// The GPU that computes or holds data. There is one whenever either is so.
   [[nodiscard]] Gpu& gpu() const { return *gpu_; }
+  [[nodiscard]] bool has_gpu() const { return gpu_ != nullptr; }
   /// How many host threads the call may use.
   [[nodiscard]] int threads() const { return threads_; }
 

@@ -116,8 +116,9 @@ Matrix centred_gram(const Eigen::Map<const RowMatrix>& sums, bool intercept) {
 
 Moments measure(Passes& passes, bool intercept, Detail detail) {
   const Rows& rows = passes.rows();
-  const Index d = rows.x.cols;
-  const Index leading = detail == Detail::gram ? rows.predictors() : 1;
+  const Index d = rows.x.cols + (detail == Detail::everything ? rows.y.cols : 0);
+  const Index k = rows.columns() - 1 - d;
+  const Index leading = detail == Detail::columns ? 1 : 1 + d;
   Moments moments{Frame(rows.columns()), d, intercept};
   moments.roundoff *= passes.gram_error();
   if (intercept) choose_shift(passes, moments.frame);
@@ -130,9 +131,9 @@ Moments measure(Passes& passes, bool intercept, Detail detail) {
       if (rescale(passes, moments.frame) || !moments.size.allFinite()) continue;
     }
     if (pass < kMostPasses && reshift(moments)) continue;
-    if (detail == Detail::gram) {
+    if (detail != Detail::columns) {
       moments.gram = centred_gram(sums, intercept);
-      moments.cross = sums.block(1, d + 1, d, rows.y.cols) - moments.offset.head(d) * sums.row(0).tail(rows.y.cols);
+      moments.cross = sums.block(1, d + 1, d, k) - moments.offset.head(d) * sums.row(0).tail(k);
     }
     return moments;
   }

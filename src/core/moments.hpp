@@ -29,7 +29,8 @@ struct Moments {
   [[nodiscard]] double typical(Index j) const { return size[j] / std::sqrt(weight); }
 };
 
-enum class Detail { columns, gram };
+/// With `everything`, the targets count as features too.
+enum class Detail { columns, gram, everything };
 
 /// One pass for most data. More if the squares leave the range of f64, or if the sample misjudged a centre.
 /// Throws Error for a value that is not finite and for bad weights.

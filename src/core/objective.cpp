@@ -32,7 +32,7 @@ Model to_model(const Matrix& coefficients) {
   return {{w.begin(), w.end()}, {b.begin(), b.end()}};
 }
 
-Evaluation evaluate(Passes& passes, const Matrix& coefficients, double ridge, bool intercept) {
+Evaluation evaluate(RowPasses& passes, const Matrix& coefficients, double ridge, bool intercept) {
   const Index p = coefficients.rows();
   const std::vector<double> values = passes.gradient(span_of(coefficients));
   const Eigen::Map<const Matrix> sums(values.data(), p + 2, coefficients.cols());

@@ -4,6 +4,7 @@
 #include <linreg/model.hpp>
 
 #include "core/moments.hpp"
+#include "core/row_passes.hpp"
 
 namespace linreg {
 
@@ -20,7 +21,7 @@ struct Evaluation {
 };
 
 /// By one pass of the gradient kernel.
-Evaluation evaluate(Passes& passes, const Matrix& coefficients, double ridge, bool intercept);
+Evaluation evaluate(RowPasses& passes, const Matrix& coefficients, double ridge, bool intercept);
 
 /// From the Gram matrix, in O(d^2) for each target.
 Evaluation evaluate(const Moments& moments, const Matrix& coefficients, double ridge);

@@ -19,15 +19,20 @@ Pair share_of(const Link& link, const Pairs& kept_share) {
 
 }  // namespace
 
-Reduction::Reduction(const Moments& moments, Indices kept, std::vector<Link> links, double ridge)
-    : moments_(moments), kept_(std::move(kept)), links_(std::move(links)), ridge_(ridge) {
+Reduction::Reduction(const Moments& moments, Indices kept, std::vector<Link> links, Penalty penalty)
+    : moments_(moments),
+      kept_(std::move(kept)),
+      links_(std::move(links)),
+      ridge_(penalty.ridge),
+      standardized_(penalty.standardized) {
   if (links_.empty()) return;
   const Index rank = std::ssize(kept_);
   Matrix stacked = Matrix::Identity(rank + std::ssize(links_), rank);
   Index row = rank;
   for (Link& link : links_) {
     for (std::size_t i = 0; i < link.t.size(); ++i) {
-      link.t[i] = times_two_to(link.t[i], moments.exponent(kept_[link.support[i]]) - moments.exponent(link.column));
+      const Index j = kept_[link.support[i]];
+      link.t[i] = times_two_to(link.t[i] * (factor(j) / factor(link.column)), exponent(j) - exponent(link.column));
       stacked(row, link.support[i]) = link.t[i].high;
     }
     ++row;
@@ -38,7 +43,7 @@ Reduction::Reduction(const Moments& moments, Indices kept, std::vector<Link> lin
 // A small coefficient of a huge column can be the difference of large ones, so the solve is refined in pairs.
 Pairs Reduction::kept_share(const Pairs& v) const {
   Pairs left(v.size());
-  for (std::size_t i = 0; i < v.size(); ++i) left[i] = times_two_to(v[i], moments_.exponent(kept_[i]));
+  for (std::size_t i = 0; i < v.size(); ++i) left[i] = times_two_to(v[i] * factor(kept_[i]), exponent(kept_[i]));
   if (links_.empty()) return left;
 
   Pairs share(v.size());
@@ -59,13 +64,13 @@ Pairs Reduction::kept_share(const Pairs& v) const {
 double Reduction::add_penalty_slope(const Pairs& v, Pairs& slope) const {
   if (!is_penalised()) return 0;
   // The powers of two go on last and together, so that no partial product leaves the range of f64.
-  int exponent = 0;
-  const double fraction = std::frexp(ridge_, &exponent);
-  exponent += std::ilogb(moments_.frame.weight_scale);
+  int power = 0;
+  const double fraction = std::frexp(ridge_, &power);
+  power += std::ilogb(moments_.frame.weight_scale);
   const Pairs share = kept_share(v);
   double penalty = 0;
   for (std::size_t i = 0; i < v.size(); ++i) {
-    const Pair part = times_two_to(share[i] * fraction, exponent + moments_.exponent(kept_[i]));
+    const Pair part = times_two_to(share[i] * (fraction * factor(kept_[i])), power + exponent(kept_[i]));
     slope[i] += part;
     penalty += part.high * v[i].high;
   }
@@ -74,14 +79,20 @@ double Reduction::add_penalty_slope(const Pairs& v, Pairs& slope) const {
 
 Vector Reduction::penalty_diagonal() const {
   const double root = std::sqrt(ridge_) * std::sqrt(moments_.frame.weight_scale);
-  return Vector::NullaryExpr(std::ssize(kept_),
-                             [&](Index i) { return std::min(root * moments_.scale(kept_[i]), kHeaviestRoot); });
+  return Vector::NullaryExpr(std::ssize(kept_), [&](Index i) {
+    return std::min(std::ldexp(root * factor(kept_[i]), exponent(kept_[i])), kHeaviestRoot);
+  });
 }
 
 Matrix Reduction::penalty_root() const {
   Matrix root = penalty_diagonal().asDiagonal();
   if (is_linked()) root_.transpose().triangularView<Eigen::Lower>().solveInPlace(root);
   return root;
+}
+
+Matrix Reduction::inverse_penalty_root() const {
+  const Vector inverse = penalty_diagonal().cwiseInverse();
+  return is_linked() ? Matrix(inverse.asDiagonal() * root_.transpose()) : Matrix(inverse.asDiagonal());
 }
 
 Model Reduction::expand(std::span<const Regression> fits) const {
@@ -95,14 +106,17 @@ Model Reduction::expand(std::span<const Regression> fits) const {
       }
       return result;
     };
-    double* w = &model.coefficients[(fit.target - d) * d];
+    const auto coefficient_of = [&](Index j, Pair value) {
+      return in_callers_units(times_two_to(value * (1 / factor(j)), moments_.exponent(j) - exponent(j)));
+    };
+    double* w = &model.coefficients[model.intercepts.size() * d];
     const Pairs share = kept_share(fit.w);
-    for (std::size_t i = 0; i < share.size(); ++i) w[kept_[i]] = in_callers_units(share[i]);
+    for (std::size_t i = 0; i < share.size(); ++i) w[kept_[i]] = coefficient_of(kept_[i], share[i]);
     Pair b = fit.b;
     for (const Link& link : links_) {
       const Pair coefficient = share_of(link, share);
-      w[link.column] = in_callers_units(coefficient);
-      b -= link.constant * times_two_to(coefficient, -moments_.exponent(link.column));
+      w[link.column] = coefficient_of(link.column, coefficient);
+      b -= link.constant * times_two_to(coefficient * (1 / factor(link.column)), -exponent(link.column));
     }
     model.intercepts.push_back(in_callers_units(b));
   }

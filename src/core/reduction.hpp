@@ -14,6 +14,12 @@ struct Link {
   Pair constant;
 };
 
+struct Penalty {
+  double ridge = 0;
+  /// Measure each coefficient times its column's standard deviation, in the penalty and in the least norm.
+  bool standardized = false;
+};
+
 /// The whole problem, restated on its independent columns.
 ///
 /// Let the dependent columns be X_kept T plus constants. A fit v on the kept columns is matched by every w with
@@ -22,7 +28,7 @@ struct Link {
 class Reduction {
  public:
   /// Columns that are neither kept nor linked get the coefficient zero.
-  Reduction(const Moments& moments, Indices kept, std::vector<Link> links, double ridge);
+  Reduction(const Moments& moments, Indices kept, std::vector<Link> links, Penalty penalty);
 
   [[nodiscard]] const Indices& kept() const { return kept_; }
   [[nodiscard]] bool is_linked() const { return !links_.empty(); }
@@ -32,18 +38,25 @@ class Reduction {
   double add_penalty_slope(const Pairs& v, Pairs& slope) const;
   /// A matrix P such that the penalty is ||P v||^2, and the diagonal that P has without links.
   [[nodiscard]] Matrix penalty_root() const;
+  [[nodiscard]] Matrix inverse_penalty_root() const;
   [[nodiscard]] Vector penalty_diagonal() const;
 
-  /// The model of least norm, in the caller's units, for one fit of each target. Throws Error if it overflows.
+  /// The model of least norm, in the caller's units, with a target for each fit. Throws Error if it overflows.
   [[nodiscard]] Model expand(std::span<const Regression> fits) const;
 
  private:
   [[nodiscard]] Pairs kept_share(const Pairs& v) const;
+  /// A coefficient in the frame, times this factor and this power of two, is in the units of the norm.
+  [[nodiscard]] double factor(Index j) const {
+    return standardized_ ? moments_.norm[j] / std::sqrt(moments_.weight) : 1;
+  }
+  [[nodiscard]] int exponent(Index j) const { return standardized_ ? 0 : moments_.exponent(j); }
 
   const Moments& moments_;
   Indices kept_;
-  std::vector<Link> links_;  // With t in the caller's units, in which the norm is taken.
+  std::vector<Link> links_;  // With t in the units of the norm.
   double ridge_;
+  bool standardized_;
   Matrix root_;  // Upper triangular, with root^T root = I + T T^T. Empty without links.
 };
 

@@ -30,9 +30,11 @@ void refine(Passes& passes, const Moments& moments, std::vector<Refinement> jobs
     std::size_t unfinished = 0;
     for (std::size_t i = 0; i < jobs.size(); ++i) {
       Regression& regression = *jobs[i].regression;
+      const Vector plain = rounded(slopes[i].centred);
       if (penalty != nullptr) penalty->add_penalty_slope(regression.w, slopes[i].centred);
       const Vector step = -jobs[i].solver->solve(rounded(slopes[i].centred));
       regression.advance(moments, step, slopes[i].mean_residual);
+      regression.squares = slopes[i].squares_after(moments, step, plain);
       // Steps that no longer shrink are the gradient's own rounding.
       const double error = jobs[i].solver->error_of_step(step);
       if (error > goal(regression, moments, small) && error < 0.5 * last_errors[i]) {

@@ -5,9 +5,6 @@
 
 namespace linreg {
 
-/// An estimated error under this share of the largest term meets the contract's 1e-11, with room for a low estimate.
-inline constexpr double kSafeError = 2e-13;
-
 /// Whether passes over these rows take mere microseconds, so that every digit is worth having.
 bool is_small(const Rows& rows);
 

@@ -34,6 +34,17 @@ double Regression::smallest_term(const Moments& moments) const {
   return smallest;
 }
 
+void Regression::append_dense(const Moments& moments, std::vector<double>& to) const {
+  const std::size_t first = to.size();
+  to.resize(first + 1 + moments.features);
+  Pair constant = b - Pair{moments.frame.shift[1 + target]};
+  for (std::size_t i = 0; i < w.size(); ++i) {
+    to[first + 1 + columns[i]] = rounded(w[i]);
+    constant += w[i] * moments.frame.shift[1 + columns[i]];
+  }
+  to[first] = rounded(constant);
+}
+
 std::vector<Slope> exact_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions) {
   Combinations residuals;
   const auto add_term = [&](Index z_column, Pair coefficient) {
@@ -46,7 +57,10 @@ std::vector<Slope> exact_slopes(Passes& passes, const Moments& moments, std::spa
     for (std::size_t i = 0; i < regression->w.size(); ++i) add_term(regression->columns[i] + 1, regression->w[i]);
     residuals.starts.push_back(std::ssize(residuals.columns));
   }
-  const Pairs products = passes.exact_gradient(moments.frame, residuals);
+  Frame frame = moments.frame;
+  std::ranges::fill(frame.shift, 0.0);
+  frame.checked = true;
+  const Pairs products = passes.exact_gradient(frame, residuals);
 
   std::vector<Slope> slopes;
   for (Index c = 0; c < residuals.count(); ++c) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "core/moments.hpp"
 
 namespace linreg {
@@ -17,10 +19,15 @@ struct Regression {
   [[nodiscard]] double largest_term(const Moments& moments) const;
   [[nodiscard]] double smallest_term(const Moments& moments) const;
 
+  /// Appends the p coefficients that give its fitted values from [1 X] as the frame shifts it.
+  void append_dense(const Moments& moments, std::vector<double>& to) const;
+
   Index target;
   std::span<const Index> columns;
   Pairs w;
   Pair b;
+  /// The weighted sum of squared residuals, where refinement has found it.
+  std::optional<double> squares{};
 };
 
 /// Half the gradient of the weighted residual sum of squares, with every digit.
@@ -28,6 +35,12 @@ struct Slope {
   Pairs centred;         ///< (X - centre)^T S r.
   double mean_residual;  ///< Zero without an intercept.
   double squares;        ///< r^T S r.
+
+  /// r^T S r after a Newton step, if the slope before any penalty was added to `centred` is `plain`.
+  [[nodiscard]] double squares_after(const Moments& moments, const Vector& step, const Vector& plain) const {
+    return std::max(0.0,
+                    squares + step.dot(2 * plain - rounded(centred)) - moments.weight * mean_residual * mean_residual);
+  }
 };
 
 /// The slopes of all `regressions`, from one compensated pass.

@@ -1,11 +1,12 @@
 // Small helpers on views, for the core and both backends.
 #pragma once
 
-#include <linreg/matrix_view.hpp>
+#include <linreg/labels.hpp>
 
+#include <cfloat>
 #include <cstdlib>
 
-#include "core/pair.hpp"
+#include "core/frame.hpp"
 
 namespace linreg {
 
@@ -36,6 +37,36 @@ LINREG_HOST_DEVICE inline double element(const MatrixView& view, Index row, Inde
   const Index at = row * view.row_stride + col * view.col_stride;
   return view.type == ElementType::f32 ? static_cast<const float*>(view.data)[at]
                                        : static_cast<const double*>(view.data)[at];
+}
+
+/// Writes one element of a view. Returns whether it is finite in the view's type.
+LINREG_HOST_DEVICE inline bool store(const MatrixView& out, Index row, Index col, double value) {
+  void* const data = const_cast<void*>(out.data);
+  const Index at = row * out.row_stride + col * out.col_stride;
+  if (out.type == ElementType::f32)
+    return ::fabsf(static_cast<float*>(data)[at] = static_cast<float>(value)) <= FLT_MAX;
+  return ::fabs(static_cast<double*>(data)[at] = value) <= DBL_MAX;
+}
+
+/// Labels as a column of 8-byte elements, for checks and copies.
+inline MatrixView view_of(const Labels& labels) {
+  return {labels.data, ElementType::f64, labels.memory, labels.count, labels.count == 0 ? 0 : 1, 1, 1};
+}
+
+/// Room for copies of the rows' three views, `count` rows each, one after another in `memory`.
+template <class Allocate>
+Rows compact_rows(const Rows& like, Index count, Memory memory, Allocate allocate) {
+  const auto bytes = [&](const MatrixView& view) { return round_up(bytes_per_row(view) * count, 256); };
+  void* const start = allocate(bytes(like.x) + bytes(like.y) + bytes(like.weights));
+  auto* next = static_cast<char*>(start);
+  Rows rows = like;
+  for (MatrixView* view : {&rows.x, &rows.y, &rows.weights}) {
+    view->rows = count;
+    if (view->cols == 0) continue;
+    *view = static_cast<MatrixView>(compact_like(*view, next, memory));
+    next += bytes(*view);
+  }
+  return rows;
 }
 
 }  // namespace linreg

@@ -4,10 +4,46 @@
 
 #include "core/algebra.hpp"
 #include "core/message.hpp"
+#include "cpu/parallel.hpp"
 #include "cpu/passes.hpp"
 
 namespace linreg::cpu {
 namespace {
+
+WeightTotals total_weights(const Rows& rows, Index /*first*/) {
+  // One logarithm serves for as many weights as can be multiplied safely.
+  WeightTotals totals;
+  double product = 1;
+  for (Index i = 0; i < rows.count(); ++i) {
+    const double weight = element(rows.x, i, 0);
+    if (!(weight > 0)) continue;
+    ++totals.rows;
+    const double next = product * weight;
+    const bool safe = next > 1e-300 && next < 1e300;
+    if (!safe) totals.log_weights += std::log(product);
+    product = safe ? next : weight;
+  }
+  totals.log_weights += std::log(product);
+  return totals;
+}
+
+void gather_view(const MatrixView& from, const Index* chosen, const MatrixView& to) {
+  if (to.cols == 0) return;
+  with_element_type(from.type, [&](auto type) {
+    using T = decltype(type);
+    const T* const in = static_cast<const T*>(from.data);
+    T* const out = const_cast<T*>(static_cast<const T*>(to.data));
+    const bool by_row = runs_along_rows(to);
+    for (Index i = 0; by_row && i < to.rows; ++i) {
+      for (Index j = 0; j < to.cols; ++j)
+        out[i * to.row_stride + j] = in[chosen[i] * from.row_stride + j * from.col_stride];
+    }
+    for (Index j = 0; !by_row && j < to.cols; ++j) {
+      for (Index i = 0; i < to.rows; ++i)
+        out[i + j * to.col_stride] = in[chosen[i] * from.row_stride + j * from.col_stride];
+    }
+  });
+}
 
 class Cpu final : public Backend {
  public:
@@ -33,18 +69,45 @@ class Cpu final : public Backend {
     return cpu::predict(x, coefficients, out, threads_);
   }
 
+  Projected project(const Rows& rows, const Projection& projection, const MatrixView& out,
+                    std::span<const Index> cuts) override {
+    return cpu::project(rows, projection, out, cuts, threads_);
+  }
+
+  std::vector<Index> fit_groups(const Rows& rows, std::span<const Index> cuts, const SmallFit& fit,
+                                const OutputView& records) override {
+    return cpu::fit_groups(rows, cuts, fit, records, threads_);
+  }
+
+  Rows gather(const Rows& rows, std::span<const Index> chosen) override {
+    const Rows copy = compact_rows(rows, std::ssize(chosen), Memory::host, [&](Index bytes) {
+      gathered_.resize(std::max(gathered_.size(), bytes / sizeof(double)));
+      return gathered_.data();
+    });
+    map_shares(copy, useful_threads(copy, 2, threads_), [&](const Rows& share, Index first) {
+      for (const auto view : {&Rows::x, &Rows::y, &Rows::weights})
+        gather_view(rows.*view, chosen.data() + first, share.*view);
+      return 0;
+    });
+    return copy;
+  }
+
   Scan scan(const Rows& rows) override { return cpu::scan(rows, threads_); }
+
+  WeightTotals weight_totals(const MatrixView& weights) override {
+    const Rows rows{weights, {}, {}};
+    WeightTotals totals;
+    for (const WeightTotals& part : map_shares(rows, useful_threads(rows, 1, threads_), total_weights))
+      totals.merge(part);
+    return totals;
+  }
 
   void start_steps(std::span<const double> coefficients) override {
     held_.assign(coefficients.begin(), coefficients.end());
   }
 
   void step(const Rows& batch, const Step& update) override {
-    const Index p = batch.predictors();
-    const std::vector<double> sums = gradient(batch, held_);
-    for (Index t = 0; t < batch.y.cols; ++t) {
-      for (Index j = 0; j < p; ++j) held_[t * p + j] = update.apply(j, held_[t * p + j], sums[t * (p + 2) + j]);
-    }
+    update.apply_all(held_, gradient(batch, held_), batch.predictors());
   }
 
   std::vector<double> finish_steps() override { return std::move(held_); }
@@ -61,7 +124,7 @@ class Cpu final : public Backend {
 
  private:
   int threads_;
-  std::vector<double> held_;
+  std::vector<double> held_, gathered_;
 };
 
 }  // namespace

@@ -129,7 +129,8 @@ std::vector<double> gradient_of_share(const Rows& rows, std::span<const double> 
 }
 
 int threads_for(const Rows& rows, std::span<const double> coefficients, int threads) {
-  return useful_threads(rows, 1 + static_cast<double>(std::ssize(coefficients) / rows.predictors()) / 4, threads);
+  return useful_threads(rows, 1 + static_cast<double>(coefficients.size()) / static_cast<double>(4 * rows.predictors()),
+                        threads);
 }
 
 }  // namespace

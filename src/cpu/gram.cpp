@@ -7,35 +7,14 @@
 #define HWY_TARGET_INCLUDE "cpu/gram.cpp"
 #include <hwy/foreach_target.h>  // Must precede the -inl files.
 
-#include "cpu/tiles-inl.hpp"
+#include "cpu/triangle-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace linreg::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr Index kTileSize = sums_size(kTile, kTile);
-/// This many columns of a panel stay in the second cache while the others pass by.
-constexpr Index kCachedColumns = Index{32} * kTile;
 /// Past this many tiles, threads share the tiles rather than the rows, so that none needs a copy of G.
 constexpr Index kMostPrivateTiles = (Index{1} << 18) / kTileSize;
-
-/// The first row and column of a square of G.
-struct Tile {
-  Index row, column;
-};
-
-/// The tiles that cover the `leading` rows of the upper triangle, and the diagonal.
-std::vector<Tile> list_tiles(Index leading, Index m) {
-  std::vector<Tile> tiles;
-  for (Index block = 0; block < leading; block += kCachedColumns) {
-    const Index end = std::min(leading, block + kCachedColumns);
-    for (Index column = block; column < m; column += kTile) {
-      for (Index row = block; row < end && row <= column; row += kTile) tiles.push_back({row, column});
-    }
-  }
-  for (Index column = round_up(leading, kTile); column < m; column += kTile) tiles.push_back({column, column});
-  return tiles;
-}
 
 /// Multiplies the first p columns by R^-1: each loses its share of those before it, and is divided by the diagonal.
 void whiten(const Panel& panel, const double* r, Index p) {
@@ -58,21 +37,7 @@ void whiten(const Panel& panel, const double* r, Index p) {
 
 void load(Panel& panel, const Rows& rows, Index first, const GramRequest& request) {
   panel.load_weighted(rows, first, request.frame);
-  if (!request.whitener.empty()) whiten(panel, request.whitener.data(), rows.predictors());
-}
-
-void multiply(const Panel& panel, std::span<const Tile> tiles, LongSums& sums, Prefetcher& prefetcher) {
-  prefetcher.advance(std::ssize(tiles), panel.height() / kLanes);
-  double* to = sums.data();
-  for (const Tile& tile : tiles) {
-    if (tile.row == tile.column) {
-      add_products<kTile, kTile, true>(panel, tile.row, tile.column, to, prefetcher.take_share());
-    } else {
-      add_products<kTile, kTile>(panel, tile.row, tile.column, to, prefetcher.take_share());
-    }
-    to += kTileSize;
-  }
-  sums.end_panel();
+  if (!request.whitener.empty()) whiten(panel, request.whitener.data(), request.leading);
 }
 
 /// A low panel overlaps best with memory. A high one spreads the cost of adding up each tile's lanes.
@@ -87,24 +52,9 @@ std::vector<double> sum_all_tiles(const Rows& rows, const GramRequest& request, 
   LongSums sums(std::ssize(tiles) * kTileSize);
   for (Index first = 0; first < rows.count(); first += panel.height()) {
     load(panel, rows, first, request);
-    multiply(panel, tiles, sums, prefetcher);
+    multiply(panel, 0, tiles, sums, prefetcher);
   }
   return sums.finish();
-}
-
-/// Copies the sums of some tiles into the answer to a GramRequest.
-void place(std::span<const Tile> tiles, const std::vector<double>& sums, Index leading, Index m, double* answer) {
-  const double* from = sums.data();
-  for (const Tile& tile : tiles) {
-    for (Index j = tile.column; j < std::min(m, tile.column + kTile); ++j) {
-      for (Index i = tile.row; i <= std::min(j, tile.row + kTile - 1); ++i) {
-        const double value = from[(j - tile.column) * kTile + i - tile.row];
-        if (i < leading) answer[i * m + j] = value;
-        if (i == j) answer[leading * m + j] = value;
-      }
-    }
-    from += kTileSize;
-  }
 }
 
 /// In each round every thread loads one panel, and then multiplies its own tiles on all of them.
@@ -128,7 +78,7 @@ void share_tiles(const Rows& rows, const GramRequest& request, std::span<const T
     });
     for_each_part(threads, [&](int part) {
       Prefetcher none;
-      for (Index i = 0; i < loaded; ++i) multiply(panels[i], tiles_of(part), sums[part], none);
+      for (Index i = 0; i < loaded; ++i) multiply(panels[i], 0, tiles_of(part), sums[part], none);
     });
   }
   for_each_part(threads,

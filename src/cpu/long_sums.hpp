@@ -25,9 +25,17 @@ class LongSums {
     }
   }
 
-  [[nodiscard]] std::vector<double> finish() {
+  /// Call one of these two at the end, and `clear` before using the sums again.
+  [[nodiscard]] std::vector<double>& total() {
     for (std::size_t i = 0; i < totals_.size(); ++i) recent_[i] += totals_[i];
-    return std::move(recent_);
+    return recent_;
+  }
+  [[nodiscard]] std::vector<double> finish() { return std::move(total()); }
+
+  void clear() {
+    std::ranges::fill(recent_, 0.0);
+    totals_.clear();
+    panels_ = 0;
   }
 
  private:

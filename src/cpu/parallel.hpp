@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/backend.hpp"
+#include "core/float_environment.hpp"
 #include "core/views.hpp"
 
 namespace linreg::cpu {
@@ -15,9 +16,11 @@ template <class F>
 void for_each_part(int parts, F work) {
   if (parts == 1) return work(0);
   std::vector<std::exception_ptr> failures(parts);
+  const FloatEnvironment inherited = FloatEnvironment::of_caller();
 #pragma omp parallel for num_threads(parts) schedule(static, 1)
   for (int part = 0; part < parts; ++part) {
     try {
+      const FloatEnvironment plain;
       work(part);
     } catch (...) {
       failures[part] = std::current_exception();

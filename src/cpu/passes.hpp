@@ -9,6 +9,10 @@ std::vector<double> gram(const Rows& rows, const GramRequest& request, int threa
 std::vector<double> gradient(const Rows& rows, std::span<const double> coefficients, int threads);
 bool predict(const MatrixView& x, std::span<const double> coefficients, const OutputView& out, int threads);
 std::vector<Pair> exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals, int threads);
+Projected project(const Rows& rows, const Projection& projection, const MatrixView& out, std::span<const Index> cuts,
+                  int threads);
+std::vector<Index> fit_groups(const Rows& rows, std::span<const Index> cuts, const SmallFit& fit,
+                              const OutputView& records, int threads);
 Scan scan(const Rows& rows, int threads);
 
 /// The instruction set that the passes choose.

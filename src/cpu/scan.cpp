@@ -45,11 +45,8 @@ Scan scan_share(const Rows& rows, Index offset) {
 }  // namespace
 
 Scan scan(const Rows& rows, int threads) {
-  Scan all{std::vector<double>(rows.columns(), 0.0)};
-  for (const Scan& part : map_shares(rows, useful_threads(rows, 1, threads), scan_share)) {
-    all.first_bad = std::min(all.first_bad, part.first_bad);
-    for (Index j = 0; j < rows.columns(); ++j) all.largest[j] = std::max(all.largest[j], part.largest[j]);
-  }
+  Scan all;
+  for (const Scan& part : map_shares(rows, useful_threads(rows, 1, threads), scan_share)) all.merge(part);
   return all;
 }
 

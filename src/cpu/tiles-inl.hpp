@@ -45,30 +45,31 @@ struct Coefficients {
   const double* data;
   Index step;
   Index next;
+  Index first_column = 0;  ///< That coefficient 0 applies to.
 };
 
-/// Takes B combinations of the first `count` columns away from the B columns at `to`.
+/// Takes B combinations of `count` columns away from the B columns at `to`.
 template <int B>
 HWY_INLINE void subtract_combinations(const Panel& panel, Index count, Coefficients c, Index to, Fetches fetches = {}) {
   constexpr int kVectors = B == 1 || kTile == 4 ? 4 : 2;
   const Index stride = panel.stride();
   const Index end = panel.padded();
   for (Index i = 0; i < end; i += Index{kVectors} * kLanes) {
-    const double* z = panel.column(0) + i;
+    const double* z = panel.column(c.first_column) + i;
     double* const out = panel.column(to) + i;
     Vec sum[B * kVectors];
     LINREG_UNROLL for (int e = 0; e < B * kVectors; ++e) {
-      sum[e] = hn::Load(kTag, out + e / kVectors * stride + e % kVectors * kLanes);
+      sum[e] = hn::Load(kTag, out + e / kVectors * stride + e % kVectors * Index{kLanes});
     }
     for (Index j = 0; j < count; ++j, z += stride) {
       fetches.step();
       LINREG_UNROLL for (int e = 0; e < B * kVectors; ++e) {
         const Vec coefficient = hn::Set(kTag, c.data[j * c.step + e / kVectors * c.next]);
-        sum[e] = hn::NegMulAdd(hn::Load(kTag, z + e % kVectors * kLanes), coefficient, sum[e]);
+        sum[e] = hn::NegMulAdd(hn::Load(kTag, z + e % kVectors * Index{kLanes}), coefficient, sum[e]);
       }
     }
     LINREG_UNROLL for (int e = 0; e < B * kVectors; ++e) {
-      hn::Store(sum[e], kTag, out + e / kVectors * stride + e % kVectors * kLanes);
+      hn::Store(sum[e], kTag, out + e / kVectors * stride + e % kVectors * Index{kLanes});
     }
   }
 }

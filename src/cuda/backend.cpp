@@ -101,9 +101,52 @@ class Cuda final : public Gpu {
     return workspace().download(predictions.bad, 1)[0] == 0;
   }
 
+  Projected project(const Rows& rows, const Projection& projection, const MatrixView& out,
+                    std::span<const Index> cuts) override {
+    const Entered entered(index_);
+    return staged_project(workspace(), own_->libraries, rows, projection, out, cuts);
+  }
+
+  std::vector<Index> fit_groups(const Rows& rows, std::span<const Index> cuts, const SmallFit& fit,
+                                const OutputView& records) override {
+    const Entered entered(index_);
+    // With no rows there are only empty groups, and the kernel reads nothing.
+    return cuda::fit_groups(workspace(), rows.count() > 0 ? rows : Rows::of_shape(0, fit.d, fit.k), cuts, fit,
+                            static_cast<double*>(records.writable()));
+  }
+
+  std::shared_ptr<void> allocate(Index bytes) override {
+    const Entered entered(index_);
+    const auto buffer = std::make_shared<DeviceBuffer>();
+    return {buffer, buffer->reserve<char>(bytes)};
+  }
+
+  void scatter(std::span<const double> rows, std::span<const Index> chosen, const OutputView& to) override {
+    const Entered entered(index_);
+    cuda::scatter(workspace(), rows, chosen, to);
+  }
+
+  Rows gather(const Rows& rows, std::span<const Index> chosen) override {
+    const Entered entered(index_);
+    const Rows copy = compact_rows(rows, std::ssize(chosen), Memory::device,
+                                   [&](Index bytes) { return workspace().reserve<char>(Use::gathered, bytes); });
+    const Index* const places = workspace().upload(Use::terms, chosen);
+    for (const auto view : {&Rows::x, &Rows::y, &Rows::weights}) {
+      if ((rows.*view).cols > 0) convert(workspace(), rows.*view, copy.*view, nullptr, places);
+    }
+    return copy;
+  }
+
+  [[nodiscard]] Index scratch_values() const override { return own_->workspace.scratch_values(); }
+
   Scan scan(const Rows& rows) override {
     const Entered entered(index_);
     return cuda::scan(workspace(), rows);
+  }
+
+  WeightTotals weight_totals(const MatrixView& weights) override {
+    const Entered entered(index_);
+    return cuda::weight_totals(workspace(), weights);
   }
 
   void start_steps(std::span<const double> coefficients) override {

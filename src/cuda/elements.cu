@@ -27,8 +27,6 @@ __global__ void stage_kernel(Rows rows, const double* scales, double weight_scal
   }
 }
 
-using Bits = unsigned long long;  // NOLINT(google-runtime-int): the type of CUDA's atomics.
-
 /// `found` holds the bits of each column's largest magnitude, which order as the numbers do, and then the complement
 /// of the first bad place. Taking a maximum gives the same result in any order.
 __global__ void __launch_bounds__(kThreads, 3) scan_kernel(Rows rows, Index groups, Bits* found) {
@@ -56,20 +54,41 @@ __global__ void __launch_bounds__(kThreads, 3) scan_kernel(Rows rows, Index grou
   }
 }
 
-__global__ void convert_kernel(MatrixView from, MatrixView to, bool by_row, int* bad) {
+/// Each warp writes a count and a sum of logarithms.
+__global__ void weights_kernel(MatrixView weights, double* partials) {
+  double count = 0;
+  double logs = 0;
+  for (Index row = grid_index(); row < weights.rows; row += block_count() * kThreads) {
+    const double weight = element(weights, row, 0);
+    count += weight > 0 ? 1 : 0;
+    logs += weight > 0 ? log(weight) : 0;
+  }
+  count = sum_lanes(count);
+  logs = sum_lanes(logs);
+  if (lane_index() != 0) return;
+  partials[grid_index() / 32 * 2] = count;
+  partials[grid_index() / 32 * 2 + 1] = logs;
+}
+
+__global__ void convert_kernel(MatrixView from, MatrixView to, bool by_row, int* bad, const Index* chosen) {
   const Index i = grid_index();
   if (i >= to.rows * to.cols) return;
   const Index row = by_row ? i / to.cols : i % to.rows;
   const Index col = by_row ? i % to.cols : i / to.rows;
-  if (!store(to, row, col, element(from, row, col)) && bad != nullptr) *bad = 1;
+  if (!store(to, row, col, element(from, chosen == nullptr ? row : chosen[row], col)) && bad != nullptr) *bad = 1;
 }
 
-__global__ void sample_kernel(MatrixView view, const Index* rows, Index count, double* to) {
+__global__ void scatter_kernel(const double* rows, const Index* chosen, Index count, MatrixView to) {
   const Index i = grid_index();
-  if (i < count * view.cols) to[i] = element(view, rows[i % count], i / count);
+  if (i < count * to.cols) store(to, chosen[i / to.cols], i % to.cols, rows[i]);
 }
 
 }  // namespace
+
+void scatter(Workspace& workspace, std::span<const double> rows, std::span<const Index> chosen, const OutputView& to) {
+  workspace.launch(scatter_kernel, divide_up(std::ssize(rows), kThreads), 0, workspace.upload(Use::staged, rows),
+                   workspace.upload(Use::starts, chosen), std::ssize(chosen), to);
+}
 
 void stage(Workspace& workspace, const Rows& rows, const Frame& frame, const double* scales, const OutputView& to) {
   workspace.launch(stage_kernel, divide_up(to.rows, kThreads) * divide_up(to.cols, kWalk), 0, rows, scales,
@@ -88,15 +107,24 @@ Scan scan(Workspace& workspace, const Rows& rows) {
   return result;
 }
 
-void convert(Workspace& workspace, const MatrixView& from, const MatrixView& to, int* bad) {
-  workspace.launch(convert_kernel, divide_up(to.rows * to.cols, kThreads), 0, from, to, runs_along_rows(to), bad);
+WeightTotals weight_totals(Workspace& workspace, const MatrixView& weights) {
+  const Index blocks = workspace.resident_blocks(weights_kernel, divide_up(weights.rows, kThreads));
+  double* const partials = workspace.reserve(Use::partials, 2 * blocks * kWarps);
+  workspace.launch(weights_kernel, blocks, 0, weights, partials);
+  const std::vector<double> totals = workspace.download(add_partials(workspace, {partials, blocks * kWarps, 2}), 2);
+  return {static_cast<Index>(totals[0]), totals[1]};
+}
+
+void convert(Workspace& workspace, const MatrixView& from, const MatrixView& to, int* bad, const Index* chosen) {
+  workspace.launch(convert_kernel, divide_up(to.rows * to.cols, kThreads), 0, from, to, runs_along_rows(to), bad,
+                   chosen);
 }
 
 std::vector<double> sample(Workspace& workspace, const MatrixView& view, std::span<const Index> rows) {
   const Index size = std::ssize(rows) * view.cols;
   double* const to = workspace.reserve(Use::staged, size);
-  workspace.launch(sample_kernel, divide_up(size, kThreads), 0, view, workspace.upload(Use::starts, rows),
-                   std::ssize(rows), to);
+  convert(workspace, view, col_major(to, std::ssize(rows), view.cols, Memory::device), nullptr,
+          workspace.upload(Use::starts, rows));
   return workspace.download(to, size);
 }
 

@@ -12,6 +12,8 @@ namespace linreg::cuda {
 /// way, and the error grows in proportion to this.
 inline constexpr int kLongestSum = 512;
 
+using Bits = unsigned long long;  // NOLINT(google-runtime-int): the type of CUDA's atomics.
+
 /// `count` partial results of `size` values each, one after another.
 struct Partials {
   const double* data;
@@ -55,12 +57,35 @@ void stage(Workspace& workspace, const Rows& rows, const Frame& frame, const dou
 /// For each run of `split` rows of a f64 view, the sum of squares of each column, at `to[run * size + column * step]`.
 void column_squares(Workspace& workspace, const MatrixView& view, Index split, double* to, Index size, Index step);
 
-/// Copies between any two views of one shape. Sets `bad`, unless it is null, for a value that ends up not finite.
-void convert(Workspace& workspace, const MatrixView& from, const MatrixView& to, int* bad = nullptr);
+/// Copies between any two views of one shape, or else the `chosen` rows. Sets `bad`, unless it is null, for a value
+/// that ends up not finite.
+void convert(Workspace& workspace, const MatrixView& from, const MatrixView& to, int* bad = nullptr,
+             const Index* chosen = nullptr);
+
+/// A chunk of rows in the pass of core/projection.hpp, as column-major matrices. `r` follows `z`, and is negated.
+struct Staged {
+  Index height, width, models;
+  double *z, *r, *q, *scratch, *g, *s;
+};
+
+/// The steps of that pass, as project.cu describes them.
+void stage_plain(Workspace& workspace, const Rows& rows, const Frame& frame, const double* scales, bool masked,
+                 const Staged& to);
+void fill_scratch(Workspace& workspace, const Staged& at, Index target, int power);
+void write_outputs(Workspace& workspace, const Staged& at, const Projection& projection, const double* spreads,
+                   const Predictions& to);
+void add_runs(Workspace& workspace, const MatrixView& columns, Index first, const Index* cuts, Index runs, double* to,
+              Index size);
+void sum_left_out(Workspace& workspace, const Staged& at, Index targets, Index split, Index first, Bits* pivotal,
+                  Index most, double* to);
 
 std::vector<double> sample(Workspace& workspace, const MatrixView& view, std::span<const Index> rows);
 std::vector<Pair> exact_gradient(Workspace& workspace, const Rows& rows, const Frame& frame,
                                  const Combinations& residuals);
+std::vector<Index> fit_groups(Workspace& workspace, const Rows& rows, std::span<const Index> cuts, const SmallFit& fit,
+                              double* records);
+void scatter(Workspace& workspace, std::span<const double> rows, std::span<const Index> chosen, const OutputView& to);
 Scan scan(Workspace& workspace, const Rows& rows);
+WeightTotals weight_totals(Workspace& workspace, const MatrixView& weights);
 
 }  // namespace linreg::cuda

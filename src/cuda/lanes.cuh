@@ -33,14 +33,6 @@ __device__ inline double cell(const Rows& rows, Index row, Index j) {
   return j < rows.predictors() ? element(rows.x, row, j - 1) : element(rows.y, row, j - rows.predictors());
 }
 
-/// Writes one element of a view. Returns whether it is finite in the view's type.
-__device__ inline bool store(const MatrixView& out, Index row, Index col, double value) {
-  void* const data = const_cast<void*>(out.data);
-  const Index at = row * out.row_stride + col * out.col_stride;
-  if (out.type == ElementType::f32) return isfinite(static_cast<float*>(data)[at] = static_cast<float>(value));
-  return isfinite(static_cast<double*>(data)[at] = value);
-}
-
 /// Moves a running sum into its total in memory, and returns the rounding error, from which to go on summing.
 __device__ inline double carry(double& total, double running) {
   const Pair sum = exact_sum(total, running);

@@ -7,7 +7,6 @@ namespace {
 
 constexpr double kOne = 1;
 constexpr double kZero = 0;
-constexpr double kMinusOne = -1;
 
 void check(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
@@ -56,9 +55,9 @@ cusolverDnHandle_t Libraries::solver() {
   return solver_.get();
 }
 
-void Libraries::residuals(const MatrixView& a, const double* c, const OutputView& y) {
+void Libraries::multiply(const MatrixView& a, const double* c, double beta, const OutputView& y) {
   check(cublasDgemm(blas(), CUBLAS_OP_N, CUBLAS_OP_N, narrow(y.rows), narrow(y.cols), narrow(a.cols), &kOne, values(a),
-                    narrow(a.col_stride), c, narrow(a.cols), &kMinusOne, values(y), narrow(y.col_stride)));
+                    narrow(a.col_stride), c, narrow(a.cols), &beta, values(y), narrow(y.col_stride)));
 }
 
 void Libraries::products(const MatrixView& a, const MatrixView& b, Index split, double* to, Index size, Index step) {

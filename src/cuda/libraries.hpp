@@ -13,8 +13,8 @@ class Libraries {
  public:
   explicit Libraries(Workspace& workspace) : workspace_(workspace) {}
 
-  /// Y <- A C - Y, where C has no gaps.
-  void residuals(const MatrixView& a, const double* c, const OutputView& y);
+  /// Y <- A C + beta Y, where C has no gaps.
+  void multiply(const MatrixView& a, const double* c, double beta, const OutputView& y);
 
   /// A^T B for each run of `split` rows: column-major with columns `step` apart, and the runs `size` apart.
   void products(const MatrixView& a, const MatrixView& b, Index split, double* to, Index size, Index step);

@@ -22,4 +22,8 @@ const double* staged_gradient(Workspace& workspace, Libraries& libraries, const 
 void staged_predict(Workspace& workspace, Libraries& libraries, const MatrixView& x, const double* coefficients,
                     const Predictions& predictions);
 
+/// As Backend::project.
+Projected staged_project(Workspace& workspace, Libraries& libraries, const Rows& rows, const Projection& projection,
+                         const MatrixView& out, std::span<const Index> cuts);
+
 }  // namespace linreg::cuda

@@ -31,7 +31,7 @@ Index Workspace::measure() {
   std::size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "querying the GPU's memory");
   const Index available = std::min(memory_limit_, held() + static_cast<Index>(free));
-  scratch_values_ = std::clamp(available / 8, Index{1024}, kLargestScratch) / Index{sizeof(double)};
+  scratch_values_ = std::clamp(available / 12, Index{1024}, kLargestScratch) / Index{sizeof(double)};
   return available;
 }
 

@@ -20,11 +20,13 @@ using emulator::threadIdx;
 using std::isfinite;
 
 inline void __syncthreads() { emulator::barrier(); }
+inline void __syncwarp() { emulator::exchange(0); }
 inline double __shfl_sync(unsigned /*mask*/, double value, int lane) { return emulator::exchange(value)[3L * lane]; }
 inline double __shfl_xor_sync(unsigned mask, double value, int step) {
   return __shfl_sync(mask, value, static_cast<int>(threadIdx.x % 32) ^ step);
 }
 inline long long __double_as_longlong(double value) { return std::bit_cast<long long>(value); }
+inline unsigned long long atomicAdd(unsigned long long* at, unsigned long long value) { return (*at += value) - value; }
 inline void atomicMax(unsigned long long* at, unsigned long long value) { *at = *at < value ? value : *at; }
 
 enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorMemoryAllocation, cudaErrorLaunchFailure };
@@ -40,7 +42,7 @@ using cudaEvent_t = struct Event*;
 using dim3 = emulator::Index3;
 
 struct cudaLaunchConfig_t {
-  dim3 gridDim, blockDim;
+  dim3 gridDim{1}, blockDim{1};
   std::size_t dynamicSmemBytes;
   cudaStream_t stream;
 };

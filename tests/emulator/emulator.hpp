@@ -38,10 +38,11 @@ void enqueue(void* stream, std::function<void()> work);
 
 // Kernels, and what their threads may call.
 struct Index3 {
-  unsigned x = 1;
+  explicit Index3(unsigned size = 1) : x(size) {}
+  unsigned x;
 };
 extern Index3 threadIdx, blockIdx, gridDim;
-void run_grid(unsigned blocks, unsigned threads, std::size_t shared_bytes, const std::function<void()>& kernel);
+void run_grid(unsigned blocks, unsigned count, std::size_t shared_bytes, const std::function<void()>& kernel);
 double* shared_memory();
 void barrier();
 /// Every lane of the warp posts three values. Returns them all, three for each lane.

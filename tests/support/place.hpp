@@ -35,6 +35,15 @@ class Stored {
   OutputView view_;
 };
 
+struct StoredLabels {
+  StoredLabels(const std::vector<Index>& values, Memory memory)
+      : on_device(memory == Memory::device ? copy_to_device(values.data(), values.size() * sizeof(Index)) : nullptr),
+        labels{on_device ? static_cast<const Index*>(on_device.get()) : values.data(), std::ssize(values), memory} {}
+
+  std::shared_ptr<void> on_device;
+  Labels labels;
+};
+
 /// Who computes, and where the data lies.
 struct Place {
   std::string name;

@@ -54,7 +54,7 @@ Matrix random_matrix(Index rows, Index cols, std::mt19937_64& random) {
 }
 
 Problem random_problem(Index n, Index d, Index k, bool weighted, unsigned seed) {
-  std::mt19937_64 random(seed * 1000003 + n * 131 + d);
+  std::mt19937_64 random(seed * 1000003L + n * 131 + d);
   Problem problem{random_matrix(n, d, random), {}};
   problem.y = problem.x * random_matrix(d, k, random) + random_matrix(n, k, random);
   problem.y = (problem.y.array() + 3).cast<float>().cast<double>();
@@ -173,6 +173,22 @@ Problem read_problem(const std::filesystem::path& path) {
   if (rows == 0) throw std::runtime_error("no rows in " + path.string());
   const Matrix table = Matrix::Map(values.data(), std::ssize(values) / rows, rows).transpose();
   return {table.leftCols(table.cols() - 1), table.rightCols(1)};
+}
+
+Problem to_problem(const nlohmann::json& entry) {
+  const auto rows = entry.at("x").get<std::vector<std::vector<double>>>();
+  const auto to_column = [](const std::vector<double>& values) {
+    return Vector::Map(values.data(), std::ssize(values)).eval();
+  };
+  const Problem problem{
+      Matrix::NullaryExpr(std::ssize(rows), std::ssize(rows[0]), [&](Index i, Index j) { return rows[i][j]; }),
+      to_column(entry.at("y")), to_column(entry.value("weights", std::vector<double>())), entry.value("ridge", 0.0),
+      entry.value("intercept", true)};
+  return problem.repeated(entry.value("repeat", 1));
+}
+
+ElementType type_of(const nlohmann::json& entry) {
+  return entry.value("dtype", "f64") == "f32" ? ElementType::f32 : ElementType::f64;
 }
 
 Model to_model(const nlohmann::json& object) {

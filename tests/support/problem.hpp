@@ -50,6 +50,9 @@ std::filesystem::path reference_data(const std::string& name);
 nlohmann::json read_json(const std::filesystem::path& path);
 /// From a file of plain numbers under a header, with the target last.
 Problem read_problem(const std::filesystem::path& path);
+/// From an entry of cases.json.
+Problem to_problem(const nlohmann::json& entry);
+ElementType type_of(const nlohmann::json& entry);
 /// From an object with `coefficients` and `intercept`.
 Model to_model(const nlohmann::json& object);
 

@@ -1,0 +1,23 @@
+# Sets LINREG_HAS_MPI and LINREG_HAS_FORTRAN.
+set(LINREG_HAS_MPI FALSE)
+if(LINREG_MPI)
+  find_package(MPI QUIET COMPONENTS CXX)
+  set(LINREG_HAS_MPI ${MPI_CXX_FOUND})
+endif()
+
+set(LINREG_HAS_FORTRAN FALSE)
+if(LINREG_FORTRAN)
+  include(CheckLanguage)
+  check_language(Fortran)
+  if(CMAKE_Fortran_COMPILER)
+    enable_language(Fortran)
+    set(LINREG_HAS_FORTRAN TRUE)
+  endif()
+endif()
+
+foreach(part MPI FORTRAN)
+  if(LINREG_${part} AND NOT LINREG_${part} STREQUAL "AUTO" AND NOT LINREG_HAS_${part})
+    message(FATAL_ERROR "LINREG_${part} is ${LINREG_${part}}, but it was not found")
+  endif()
+  message(STATUS "linreg: ${part}: ${LINREG_HAS_${part}}")
+endforeach()

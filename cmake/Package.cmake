@@ -1,0 +1,17 @@
+# The CMake package and the pkg-config file. Both find the rest relative to themselves, so an install can be moved.
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/linreg)
+install(EXPORT linreg NAMESPACE linreg:: DESTINATION ${package_dir})
+if(LINREG_HAS_MPI)
+  install(EXPORT linreg-mpi NAMESPACE linreg:: DESTINATION ${package_dir})
+endif()
+configure_package_config_file(cmake/linregConfig.cmake.in linregConfig.cmake INSTALL_DESTINATION ${package_dir}
+                              PATH_VARS CMAKE_INSTALL_DATADIR)
+write_basic_package_version_file(linregConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/linregConfig.cmake ${PROJECT_BINARY_DIR}/linregConfigVersion.cmake
+        DESTINATION ${package_dir})
+
+file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+configure_file(cmake/linreg.pc.in linreg.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/linreg.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

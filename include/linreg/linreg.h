@@ -1,0 +1,190 @@
+/* The C API. Each function is its namesake in linreg.hpp, whose comments hold here too.
+ *
+ * A function that can fail returns a status, and then leaves its outputs as they were; linreg_last_error() names the
+ * cause. In an options struct, zero means the default, and so does a null pointer to one. Its first member is its
+ * size, which lets later versions add members: start from `linreg_options options = {sizeof options};`. */
+#ifndef LINREG_LINREG_H
+#define LINREG_LINREG_H
+
+#include <linreg/export.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(readability-identifier-naming): C has no namespaces. */
+typedef enum {
+  LINREG_OK = 0,
+  LINREG_INVALID_ARGUMENT,
+  LINREG_INVALID_DATA,
+  LINREG_OVERFLOW,
+  LINREG_OUT_OF_MEMORY,
+  LINREG_DEVICE_UNAVAILABLE,
+  LINREG_DEVICE_FAILURE,
+  LINREG_DIVERGED,
+  LINREG_NOT_CONVERGED,
+  LINREG_TEAM_FAILURE
+} linreg_status;
+
+enum { LINREG_F32, LINREG_F64 };
+enum { LINREG_HOST, LINREG_DEVICE };
+enum { LINREG_CLASSICAL, LINREG_HC0, LINREG_HC1, LINREG_HC2, LINREG_HC3, LINREG_CLUSTER };
+enum { LINREG_CONFIDENCE, LINREG_PREDICTION };
+enum { LINREG_GENERALIZED, LINREG_K_FOLD, LINREG_LEAVE_ONE_OUT };
+
+/* Element (i, j) lies i * row_stride + j * col_stride elements after `data`. */
+typedef struct {
+  const void* data;
+  int32_t type, memory;
+  int64_t rows, cols, row_stride, col_stride;
+} linreg_view;
+
+typedef struct {
+  const int64_t* data;
+  int64_t count;
+  int32_t memory;
+} linreg_labels;
+
+/* In host memory: `features` coefficients for each target in turn, and an intercept for each. */
+typedef struct {
+  const double* coefficients;
+  const double* intercepts;
+  int64_t features, targets;
+} linreg_model;
+
+typedef struct linreg_device linreg_device;
+typedef struct linreg_team linreg_team;
+typedef struct linreg_result linreg_result;
+typedef struct linreg_accumulator linreg_accumulator;
+
+typedef struct {
+  size_t size;
+  double ridge;
+  double rank_tolerance;
+  int64_t no_intercept;
+  linreg_view weights; /* None if it has no columns. */
+  const linreg_device* device;
+  linreg_team* team;
+} linreg_options;
+
+typedef struct {
+  size_t size;
+  double learning_rate;
+  int64_t epochs;
+  int64_t batch_size;
+  uint64_t seed;
+  int64_t force_gradient_kernel;
+  /* Return 0 to go on. */
+  int (*on_epoch)(int64_t epoch, double loss, const linreg_model* model, void* context);
+  void* context;
+} linreg_descent_options;
+
+typedef struct {
+  size_t size;
+  int64_t covariance;
+  double confidence;
+  linreg_labels clusters;
+} linreg_summary_options;
+
+typedef struct {
+  size_t size;
+  const double* penalties;
+  int64_t penalty_count;
+  int64_t validation;
+  int64_t folds;
+  int64_t per_target, standardize, keep_path;
+  linreg_labels fold_labels;
+} linreg_ridge_options;
+
+typedef struct {
+  size_t size;
+  linreg_labels labels, offsets;
+  int64_t statistics;
+  int64_t memory;
+} linreg_group_options;
+/* NOLINTEND(readability-identifier-naming) */
+
+/* Views of doubles on the host. For anything else, change `type` or `memory`. */
+static inline linreg_view linreg_row_major(const double* data, int64_t rows, int64_t cols) {
+  const linreg_view view = {data, LINREG_F64, LINREG_HOST, rows, cols, cols, 1};
+  return view;
+}
+static inline linreg_view linreg_col_major(const double* data, int64_t rows, int64_t cols) {
+  const linreg_view view = {data, LINREG_F64, LINREG_HOST, rows, cols, 1, rows};
+  return view;
+}
+
+LINREG_API const char* linreg_version(void);
+/* The message of this thread's last failure. It is valid until the next. */
+LINREG_API const char* linreg_last_error(void);
+
+LINREG_API linreg_status linreg_device_automatic(linreg_device** device);
+LINREG_API linreg_status linreg_device_cpu(int threads, linreg_device** device);
+LINREG_API linreg_status linreg_device_cuda(int index, void* stream, size_t memory_limit, linreg_device** device);
+/* As snprintf: it writes at most `size` bytes, the last of them zero. */
+LINREG_API linreg_status linreg_device_description(const linreg_device* device, char* text, size_t size);
+
+LINREG_API linreg_status linreg_fit(linreg_view x, linreg_view y, const linreg_options* options,
+                                    linreg_result** result);
+LINREG_API linreg_status linreg_gradient(linreg_view x, linreg_view y, linreg_model model,
+                                         const linreg_options* options, linreg_result** result);
+LINREG_API linreg_status linreg_descend(linreg_view x, linreg_view y, const linreg_options* options,
+                                        const linreg_descent_options* descent, linreg_result** result);
+LINREG_API linreg_status linreg_summarize(linreg_view x, linreg_view y, const linreg_options* options,
+                                          const linreg_summary_options* summary, linreg_result** result);
+LINREG_API linreg_status linreg_fit_ridge(linreg_view x, linreg_view y, const linreg_options* options,
+                                          const linreg_ridge_options* ridge, linreg_result** result);
+LINREG_API linreg_status linreg_fit_groups(linreg_view x, linreg_view y, const linreg_options* options,
+                                           const linreg_group_options* groups, linreg_result** result);
+
+/* These write through `out`. `summary` is a result of linreg_summarize or linreg_accumulator_summarize. */
+LINREG_API linreg_status linreg_predict(linreg_view x, linreg_model model, linreg_view out,
+                                        const linreg_device* device);
+LINREG_API linreg_status linreg_intervals(linreg_view x, const linreg_result* summary, int kind, double confidence,
+                                          linreg_view out, const linreg_device* device);
+LINREG_API linreg_status linreg_diagnose(linreg_view x, linreg_view y, const linreg_result* summary, linreg_view out,
+                                         const linreg_options* options);
+/* `out` has room for `count` values, which must be (d + 1)^2. */
+LINREG_API linreg_status linreg_covariance(const linreg_result* summary, int64_t target, double* out, int64_t count);
+
+/* A member of a result by its C++ name, such as "rank" or "std_errors.coefficients", as a view of doubles that lives
+ * as long as the result. It is one column without gaps, except that the views of groups are those of GroupFits.
+ * Dependencies are "dependencies.columns", one after another, with "dependencies.sizes" and "dependencies.exact". */
+LINREG_API linreg_status linreg_get(const linreg_result* result, const char* name, linreg_view* values);
+LINREG_API linreg_status linreg_get_model(const linreg_result* result, linreg_model* model);
+LINREG_API linreg_status linreg_get_labels(const linreg_result* groups, linreg_labels* labels);
+
+LINREG_API linreg_status linreg_accumulator_create(int64_t features, int64_t targets, linreg_accumulator** accumulator);
+/* Of the options, it takes the weights and the device. */
+LINREG_API linreg_status linreg_accumulator_add(linreg_accumulator* accumulator, linreg_view x, linreg_view y,
+                                                const linreg_options* options);
+LINREG_API linreg_status linreg_accumulator_merge(linreg_accumulator* accumulator, const linreg_accumulator* other);
+LINREG_API linreg_status linreg_accumulator_merge_across(linreg_accumulator* accumulator, linreg_team* team);
+LINREG_API linreg_status linreg_accumulator_decay(linreg_accumulator* accumulator, double factor);
+LINREG_API linreg_status linreg_accumulator_reset(linreg_accumulator* accumulator);
+LINREG_API linreg_status linreg_accumulator_size(const linreg_accumulator* accumulator, int64_t* features,
+                                                 int64_t* targets, int64_t* rows, double* weight);
+LINREG_API linreg_status linreg_accumulator_solve(const linreg_accumulator* accumulator, const linreg_options* options,
+                                                  linreg_result** result);
+LINREG_API linreg_status linreg_accumulator_summarize(const linreg_accumulator* accumulator,
+                                                      const linreg_options* options,
+                                                      const linreg_summary_options* summary, linreg_result** result);
+LINREG_API linreg_status linreg_accumulator_fit_ridge(const linreg_accumulator* const* folds, int64_t count,
+                                                      const linreg_options* options, const linreg_ridge_options* ridge,
+                                                      linreg_result** result);
+/* `size` gives the room in `bytes`, and gets the checkpoint's size. With null `bytes`, that is all. */
+LINREG_API linreg_status linreg_accumulator_save(const linreg_accumulator* accumulator, void* bytes, size_t* size);
+LINREG_API linreg_status linreg_accumulator_load(const void* bytes, size_t size, linreg_accumulator** accumulator);
+
+/* Each accepts a null pointer. */
+LINREG_API void linreg_device_free(linreg_device* device);
+LINREG_API void linreg_team_free(linreg_team* team);
+LINREG_API void linreg_result_free(linreg_result* result);
+LINREG_API void linreg_accumulator_free(linreg_accumulator* accumulator);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

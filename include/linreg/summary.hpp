@@ -1,0 +1,77 @@
+/// The statistics of a fit. They follow statsmodels' conventions, except that a row of weight zero counts as absent.
+/// NaN marks whatever cannot be estimated.
+#pragma once
+
+#include <linreg/fit.hpp>
+#include <linreg/labels.hpp>
+
+namespace linreg {
+
+enum class Covariance {
+  classical,  ///< Independent noise whose variance is inversely proportional to the weight. Tests use Student's t.
+  hc0,        ///< White's, for any variances. This and the rest test by the normal distribution.
+  hc1,        ///< hc0 times n / (n - p).
+  hc2,        ///< Squared residuals over 1 - leverage.
+  hc3,        ///< Squared residuals over (1 - leverage)^2.
+  cluster,    ///< Any correlation within clusters, times G / (G - 1) * (n - 1) / (n - p) for G clusters.
+};
+
+struct SummaryOptions {
+  Covariance covariance = Covariance::classical;
+  Labels clusters{};         ///< For Covariance::cluster, and only for that.
+  double confidence = 0.95;  ///< Of the intervals. Above 0 and below 1.
+};
+
+/// What `covariance`, `intervals` and `diagnose` need of a fit. For a row z = [1, x - centre], let q = z basis. Then
+/// q . q times the row's weight is its leverage, and the variance of its fitted value is unit^2 q middle q^T.
+struct Uncertainty {
+  std::vector<double> centre;   ///< d values.
+  std::vector<double> basis;    ///< Column-major, with d + 1 rows.
+  std::vector<double> units;    ///< For each target.
+  std::vector<double> middles;  ///< A square matrix for each target; none means the identity.
+  /// Empty at full rank. Otherwise, a row for which |z . outside| > 1 breaks a dependency that held in the data.
+  std::vector<double> outside;
+};
+
+struct Summary : Result {
+  Index rows = 0;          ///< Of positive weight.
+  double df_residual = 0;  ///< rows - rank, less 1 for an intercept.
+  Covariance covariance = Covariance::classical;
+
+  // One value for each target. Without an intercept, R^2 and F measure the target about zero.
+  std::vector<double> residual_squares;  ///< The weighted sum.
+  std::vector<double> noise_variance, residual_std;
+  std::vector<double> log_likelihood, aic, bic;
+  std::vector<double> r_squared, adjusted_r_squared;
+  std::vector<double> f_statistic, f_p_value;  ///< Of all coefficients being zero.
+
+  // One value for each coefficient and intercept. All are NaN under ridge, and for a column in an exact dependency.
+  Model std_errors, t_values, p_values, lower, upper;
+
+  std::vector<double> variance_inflation;  ///< For each column.
+  Uncertainty uncertainty;
+};
+
+/// `fit`, with its statistics. Classical ones take no further pass unless X is ill-conditioned or the fit nearly
+/// exact; the others take one. Throws Error as `fit` does.
+[[nodiscard]] LINREG_API Summary summarize(const MatrixView& x, const MatrixView& y, const Options& options = {},
+                                           const SummaryOptions& summary = {});
+
+/// The covariance matrix of one target's estimates: d + 1 rows and columns, the intercept last.
+[[nodiscard]] LINREG_API std::vector<double> covariance(const Summary& summary, Index target = 0);
+
+enum class Interval {
+  confidence,  ///< For the mean of y at x.
+  prediction,  ///< For one new y of weight 1.
+};
+
+/// Writes an interval for each row of X to `out`, which is n x 2k: the lower and upper bound of each target in turn.
+LINREG_API void intervals(const MatrixView& x, const Summary& summary, Interval kind, double confidence,
+                          const OutputView& out, const Device& device = {});
+
+/// Writes the residuals y - Xw - b and then the leverage of each row to `out`, which is n x (k + 1). Of the options,
+/// it takes the weights and the device; it is never collective.
+LINREG_API void diagnose(const MatrixView& x, const MatrixView& y, const Summary& summary, const OutputView& out,
+                         const Options& options = {});
+
+}  // namespace linreg

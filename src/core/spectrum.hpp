@@ -1,0 +1,41 @@
+// One decomposition that gives the ridge fit for any penalty.
+#pragma once
+
+#include "core/fit.hpp"
+
+namespace linreg {
+
+/// A V with orthogonal columns, for an orthogonal V; and V.
+struct Orthogonalised {
+  explicit Orthogonalised(Matrix a);
+
+  Matrix columns, v;
+  Vector squares;  ///< The columns' squared lengths.
+};
+
+/// In the directions u = (X - centre) `directions`, the columns are orthogonal and the penalty is the plain squared
+/// length. So each direction's coefficient is reach / (squares + penalty). All is in the units of the frame.
+class Spectrum {
+ public:
+  Spectrum(Passes& passes, const Options& options, bool standardize);
+
+  /// The coefficients of the kept columns, one column for each target.
+  [[nodiscard]] Matrix slopes(double penalty) const;
+  /// In the caller's units.
+  [[nodiscard]] Model model(double penalty) const;
+  /// The weighted sum of squared residuals of each target.
+  [[nodiscard]] Vector residual_squares(double penalty) const;
+  /// From a weighted sum of a target's squares to their mean in the caller's units.
+  [[nodiscard]] double to_mean(double sum, Index target) const;
+
+  ClosedForm form;
+  Matrix directions;
+  Vector squares;
+
+ private:
+  Reduction reduction_;
+  Matrix reach_;
+  Vector least_squares_;
+};
+
+}  // namespace linreg

@@ -1,0 +1,161 @@
+#include "core/tally.hpp"
+
+#include <cmath>
+
+#include "core/factor.hpp"
+#include "core/message.hpp"
+
+namespace linreg {
+namespace {
+
+/// Sums and lengths stay this far inside the range of f64.
+constexpr double kLargest = 1e300;
+constexpr double kSmallest = 1e-300;
+
+/// The length of (a, b). std::hypot alone would take a third of the time of a row.
+double length(double a, double b) {
+  const double squares = a * a + b * b;
+  return squares > 1e-290 && squares < 1e290 ? std::sqrt(squares) : std::hypot(a, b);
+}
+
+/// A Cholesky factor errs by the roundoff times the condition of the Gram matrix, which X can afford to be 1e4. Y
+/// can afford more, since there it costs digits of the residual alone.
+bool is_accurate(const Triangle& all, const Moments& moments, Index features) {
+  const Index in_x = std::ranges::lower_bound(all.columns(), features) - all.columns().begin();
+  if (all.inverse_norm() > 1e3) return false;
+  return all.inverse_norm() <= 1e2 || all.subset(moments, first_indices(in_x)).inverse_norm() <= 1e2;
+}
+
+Tally tally_by_gram(Passes& passes, WeightTotals totals) {
+  const Moments moments = measure(passes, true, Detail::everything);
+  Indices columns = first_indices(moments.features);
+  std::erase_if(columns, [&](Index j) { return moments.norm[j] == 0; });
+  std::optional<Solved> solved = solve_gram(passes, moments, columns, Vector::Zero(std::ssize(columns)));
+  const bool accurate = solved && is_accurate(solved->triangle, moments, passes.rows().x.cols);
+  const Triangle factor = accurate ? std::move(solved->triangle) : reorthogonalise(passes, moments, columns);
+
+  Tally tally(moments.features);
+  tally.totals = totals;
+  tally.weight = {moments.weight / moments.frame.weight_scale};
+  for (Index j = 0; j < moments.features; ++j) tally.mean[j] = times_two_to(moments.centre(j), -moments.exponent(j));
+  const Vector units = Vector::Map(&moments.frame.scale[1], moments.features)(columns);
+  const Vector lengths = (factor.norm() / std::sqrt(moments.frame.weight_scale)).cwiseQuotient(units);
+  if (!(lengths.array() > kSmallest).all())
+    fail(ErrorCode::overflow, "a column times its weights is below 1e-300: rescale it");
+  RowMatrix::Map(tally.triangle.data(), moments.features, moments.features)(columns, columns) =
+      factor.u() * lengths.asDiagonal();
+  return tally;
+}
+
+}  // namespace
+
+double Tally::size() const {
+  if (empty()) return 0;
+  const double centre = rounded(mean).cwiseAbs().maxCoeff();
+  return std::sqrt(columns()) * r().cwiseAbs().maxCoeff() + std::max(1.0, std::sqrt(weight.high)) * centre;
+}
+
+void Tally::check_range(double more_weight, double more_size) const {
+  if (weight.high + more_weight < kLargest && size() + more_size < kLargest) return;
+  fail(ErrorCode::overflow, "the sum of the weights or the length of a column would pass 1e300: rescale the data");
+}
+
+/// Givens rotations take the row, which is zero before `first`, into the triangle.
+void Tally::fold(Vector& row, Index first) {
+  const Index m = columns();
+  double* const z = row.data();
+  for (Index i = first; i < m; ++i) {
+    if (z[i] == 0) continue;
+    double* const top = &triangle[i * m];
+    const double both = length(top[i], z[i]);
+    const double cosine = top[i] / both;
+    const double sine = z[i] / both;
+    top[i] = both;
+    for (Index j = i + 1; j < m; ++j) {
+      const double above = top[j];
+      top[j] = cosine * above + sine * z[j];
+      z[j] = cosine * z[j] - sine * above;
+    }
+  }
+}
+
+/// Moves the mean to that of both sets of rows. The gap between their means is one more row.
+void Tally::join(const Pairs& other_mean, Pair other_weight, Vector& scratch) {
+  const Pair sum = weight + other_weight;
+  // The new mean is measured from the heavier set's, so that it is accurate however uneven they are.
+  const bool other_is_heavier = other_weight.high > weight.high;
+  const double lighter = std::min(other_weight.high, weight.high);
+  const double share = lighter / sum.high;
+  const double root = std::sqrt(lighter) * std::sqrt(1 - share);
+  for (Index j = 0; j < columns(); ++j) {
+    const Pair gap = other_mean[j] - mean[j];
+    scratch[j] = root * rounded(gap);
+    mean[j] = other_is_heavier ? other_mean[j] - gap * share : mean[j] + gap * share;
+  }
+  weight = sum;
+  fold(scratch, 0);
+}
+
+void Tally::add(const Eigen::Ref<const Matrix>& rows) {
+  const auto s = rows.col(0).array();
+  const auto sizes = rows.rightCols(columns()).cwiseAbs().rowwise().maxCoeff().array() * s.sqrt().max(1.0);
+  check_range(s.sum(), (s > 0).select(sizes, 0.0).sum());
+  Vector scratch(columns());
+  Pairs values(columns());
+  for (Index i = 0; i < rows.rows(); ++i) {
+    if (s[i] == 0) continue;
+    for (Index j = 0; j < columns(); ++j) values[j].high = rows(i, j + 1);
+    join(values, {s[i]}, scratch);
+    totals.merge({1, std::log(s[i])});
+  }
+}
+
+void Tally::merge(const Tally& other) {
+  if (other.empty()) return;
+  check_range(other.weight.high, other.size());
+  if (empty()) {
+    *this = Tally(other);
+    return;
+  }
+  Vector scratch(columns());
+  for (Index i = 0; i < columns(); ++i) fold(scratch = other.r().row(i), i);
+  join(other.mean, other.weight, scratch);
+  totals.merge(other.totals);
+  coarse = coarse || other.coarse;
+}
+
+void Tally::decay(double factor) {
+  if (weight.high * factor < kSmallest) {  // No weight is left.
+    *this = Tally(columns());
+    return;
+  }
+  weight = weight * factor;
+  totals.log_weights += static_cast<double>(totals.rows) * std::log(factor);
+  Vector::Map(triangle.data(), std::ssize(triangle)) *= std::sqrt(factor);
+}
+
+void add_rows(Passes& passes, Tally& tally) {
+  const Rows& rows = passes.rows();
+  if (rows.count() == 0) return;
+  const auto check_values = [&] {
+    try {
+      passes.scan();
+    } catch (const NoWeight&) {
+      return;  // Rows that do not count are welcome here.
+    }
+  };
+  const Index before = tally.totals.rows;
+  if (is_short(rows)) {
+    const std::vector<double> values = passes.sample(first_indices(rows.count()));
+    const auto all = Matrix::Map(values.data(), rows.count(), rows.columns());
+    if (!all.allFinite() || all.col(0).minCoeff() < 0) check_values();
+    tally.add(all);
+  } else if (const WeightTotals totals = passes.weight_totals(); totals.rows > 0) {
+    tally.merge(tally_by_gram(passes, totals));
+  } else {
+    check_values();
+  }
+  if (tally.totals.rows > before && rows.x.type == ElementType::f32) tally.coarse = true;
+}
+
+}  // namespace linreg

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "core/algebra.hpp"
+#include "core/passes.hpp"
+
+namespace linreg {
+
+/// Rows of [X Y], reduced to what a fit needs. Values are in the caller's units.
+struct Tally {
+  Tally() = default;
+  explicit Tally(Index columns) : mean(columns), triangle(columns * columns, 0.0) {}
+
+  WeightTotals totals;
+  Pair weight;
+  bool coarse = false;  ///< Whether any X was f32, whose rounding the rank rule must allow for.
+  Pairs mean;
+  std::vector<double> triangle;  ///< R of the QR factorisation of the weighted, centred rows; row-major.
+
+  auto tie() { return std::tie(totals, weight, coarse, mean, triangle); }
+  [[nodiscard]] Index columns() const { return std::ssize(mean); }
+  [[nodiscard]] bool empty() const { return totals.rows == 0; }
+  [[nodiscard]] Eigen::Map<const RowMatrix> r() const { return {triangle.data(), columns(), columns()}; }
+  /// A bound on the length of any column about zero.
+  [[nodiscard]] double size() const;
+
+  /// These three throw, if at all, before they change anything. `rows` are rows of [s X Y].
+  void add(const Eigen::Ref<const Matrix>& rows);
+  void merge(const Tally& other);
+  void decay(double factor);
+
+ private:
+  void check_range(double more_weight, double more_size) const;
+  void join(const Pairs& other_mean, Pair other_weight, Vector& scratch);
+  void fold(Vector& row, Index first);
+};
+
+/// Whether so few rows are cheaper to rotate in one by one than through their Gram matrix.
+inline bool is_short(const Rows& rows) { return rows.count() < 4 * rows.columns(); }
+
+/// Adds the rows to `tally`. One pass, unless they are ill-conditioned.
+void add_rows(Passes& passes, Tally& tally);
+
+/// The sums over a tally's rows, from its factor. If the `real` rows are still there, refinement reads them.
+class TallyPasses final : public Passes {
+ public:
+  TallyPasses(const Tally& tally, Index features, Passes* real = nullptr);
+
+  [[nodiscard]] const Rows& rows() const override { return shape_; }
+  [[nodiscard]] Index count() const override { return real_ != nullptr ? real_->count() : 0; }
+  [[nodiscard]] DeviceKind device() const override { return real_ != nullptr ? real_->device() : DeviceKind::cpu; }
+  [[nodiscard]] double gram_error() const override { return real_ != nullptr ? real_->gram_error() : 1; }
+
+  std::vector<double> sample(std::span<const Index> chosen) override;
+  std::vector<double> gram(const GramRequest& request) override;
+  std::vector<Pair> exact_gradient(const Frame& frame, const Combinations& residuals) override;
+  std::vector<double> scan() override;
+  WeightTotals weight_totals() override { return tally_.totals; }
+  bool cholesky(Index order, std::span<double> h, std::span<double> b) override {
+    return backend_->cholesky(order, h, b);
+  }
+
+ private:
+  const Tally& tally_;
+  Passes* real_;
+  Rows shape_;
+  std::unique_ptr<Backend> backend_;
+};
+
+}  // namespace linreg

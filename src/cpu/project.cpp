@@ -1,0 +1,228 @@
+// The pass of core/projection.hpp. Reads each row once, for up to 2 p (width + models) flops. Bound by arithmetic.
+#include <numeric>
+
+#include "cpu/long_sums.hpp"
+#include "cpu/parallel.hpp"
+#include "cpu/passes.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/project.cpp"
+#include <hwy/foreach_target.h>  // Must precede the -inl files.
+
+#include "cpu/triangle-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace linreg::cpu::HWY_NAMESPACE {
+namespace {
+
+/// The panel holds Z, then -q, a scratch copy of it, -g and r.
+class Projector {
+ public:
+  Projector(const Rows& rows, const Projection& projection)
+      : rows_(rows),
+        projection_(projection),
+        p_(rows.predictors()),
+        k_(projection.targets),
+        width_(projection.width(p_)),
+        variants_(projection.variants(p_)),
+        models_(projection.models(p_)),
+        q_(rows.columns()),
+        scratch_(q_ + width_),
+        g_(scratch_ + width_),
+        r_(g_ + variants_),
+        panel_(panel_height(rows.count(), r_ + models_, 8192, std::clamp<Index>(p_, 32, 128)), r_ + models_),
+        prefetcher_(rows, panel_.height()) {
+    // A triangular basis needs only half the work.
+    for (Index j = 0, depth = 0; j < width_; ++j) {
+      for (Index i = depth; i < p_; ++i) depth = projection.basis[j * p_ + i] != 0 ? i + 1 : depth;
+      depths_.push_back(depth);
+    }
+  }
+
+  Projected write(const MatrixView& out) {
+    Projected result;
+    for_each_panel([&](Index first) {
+      for (Index column = 0; column < out.cols; ++column) {
+        for (Index i = 0; i < panel_.count(); ++i) {
+          const auto r = [&](Index c) { return panel_.column(r_ + c)[i]; };
+          const auto g = [&](Index v) { return -panel_.column(g_ + v)[i]; };
+          const double value = row_output(projection_.sink, k_, projection_.spreads.data(), column, weights()[i], r, g);
+          const bool fits = store(out, first + i, column, value) || std::isnan(value);
+          result.finite = result.finite && fits && std::isfinite(r(column % k_)) && weights()[i] >= 0;
+        }
+      }
+    });
+    return result;
+  }
+
+  Projected meat() {
+    const std::vector<Tile> tiles = list_tiles(width_, width_);
+    std::vector<LongSums> sums(k_, LongSums(std::ssize(tiles) * kTileSize));
+    Prefetcher none;
+    for_each_panel([&](Index /*first*/) {
+      for (Index t = 0; t < k_; ++t) {
+        scale_by_scores(t);
+        multiply(panel_, scratch_, tiles, sums[t], none);
+      }
+    });
+    // `place` appends the diagonal, which the next target then overwrites.
+    Projected result{std::vector<double>((k_ * width_ + 1) * width_), {}};
+    for (Index t = 0; t < k_; ++t) place(tiles, sums[t].finish(), width_, width_, &result.sums[t * width_ * width_]);
+    result.sums.resize(k_ * width_ * width_);
+    return result;
+  }
+
+  /// These rows start at the first of the `cuts`. Writes the sums of each run, which end with that of the weights.
+  void runs(std::span<const Index> cuts, double* to) {
+    const Index size = k_ * width_ + 1;
+    std::size_t run = 0;
+    for_each_panel([&](Index first) {
+      const Index top = cuts[0] + first;
+      while (cuts[run + 1] <= top) ++run;
+      const auto add = [&](const double* column, Index place) {
+        for (std::size_t at = run; cuts[at] < top + panel_.count(); ++at) {
+          to[at * size + place] += std::reduce(column + std::max(Index{0}, cuts[at] - top),
+                                               column + std::min(panel_.count(), cuts[at + 1] - top));
+        }
+      };
+      for (Index t = 0; t < k_; ++t) {
+        scale_by_scores(t);
+        for (Index j = 0; j < width_; ++j) add(panel_.column(scratch_ + j), t * width_ + j);
+      }
+      add(weights(), size - 1);
+    });
+  }
+
+  Projected left_out(Index offset) {
+    Projected result;
+    LongSums sums(models_);
+    double* const s = panel_.column(scratch_);
+    std::vector<double> terms(panel_.height());
+    for_each_panel([&](Index first) {
+      const Index count = panel_.count();
+      for (Index i = 0; i < count; ++i) {
+        const bool pivotal = is_pivotal(weights()[i], -panel_.column(g_)[i]);
+        if (pivotal) result.pivotal.push_back(offset + first + i);
+        s[i] = pivotal ? 0 : weights()[i];
+      }
+      for (Index c = 0; c < models_; ++c) {
+        const double* const r = panel_.column(r_ + c);
+        const double* const g = panel_.column(g_ + c / k_);
+        for (Index i = 0; i < count; ++i) terms[i] = left_out_square(s[i], r[i], -g[i]);
+        sums.data()[c] += std::reduce(terms.begin(), terms.begin() + count);
+      }
+      sums.end_panel();
+    });
+    result.sums = sums.finish();
+    return result;
+  }
+
+ private:
+  [[nodiscard]] const double* weights() const { return rows_.weighted() ? panel_.weights() : panel_.column(0); }
+
+  /// Takes `number` combinations of the columns from `from` on away from those at `to`.
+  template <class Depth>
+  void subtract(Index from, Index rows, const double* matrix, Index to, Index number, Depth depth, bool fetch) {
+    for (Index j = 0; j < number;) {
+      const Index step = j + kTile <= number ? kTile : 1;
+      const Coefficients c{matrix + j * rows, 1, rows, from};
+      const Fetches fetches = fetch ? prefetcher_.take_share(step) : Fetches();
+      if (step == 1) subtract_combinations<1>(panel_, depth(j), c, to + j, fetches);
+      if (step > 1) subtract_combinations<kTile>(panel_, depth(j + kTile - 1), c, to + j, fetches);
+      j += step;
+    }
+  }
+
+  template <class F>
+  void for_each_panel(F sink) {
+    const bool sums_only = projection_.sink != Sink::diagnostics && projection_.sink != Sink::intervals;
+    const bool needs_g = projection_.power > 0 || projection_.sink == Sink::left_out || !sums_only;
+    for (Index first = 0; first < rows_.count(); first += panel_.height()) {
+      panel_.load(rows_, first, projection_.frame);
+      if (rows_.weighted() && sums_only) panel_.clear_weightless_rows();
+      const Index end = panel_.padded();
+      prefetcher_.advance(width_, std::max(Index{1}, p_ * panel_.height() / kRowGroup / 8));
+      subtract(
+          0, p_, projection_.basis.data(), q_, width_, [&](Index j) { return depths_[j]; }, true);
+      for (Index c = 0; c < models_ && rows_.y.cols > 0; ++c)
+        std::copy_n(panel_.column(p_ + c % k_), end, panel_.column(r_ + c));
+      subtract(
+          0, p_, projection_.coefficients.data(), r_, models_, [&](Index /*j*/) { return p_; }, false);
+      for (Index j = 0; j < width_ && needs_g; ++j) multiply_columns(q_ + j, panel_.column(q_ + j), scratch_ + j);
+      if (needs_g)
+        subtract(
+            scratch_, width_, projection_.gains.data(), g_, variants_, [&](Index /*j*/) { return width_; }, false);
+      sink(first);
+    }
+  }
+
+  void multiply_columns(Index from, const double* by, Index to) const {
+    const double* const in = panel_.column(from);
+    double* const out = panel_.column(to);
+    for (Index i = 0, end = panel_.padded(); i < end; i += kLanes)
+      hn::Store(hn::Load(kTag, in + i) * hn::Load(kTag, by + i), kTag, out + i);
+  }
+
+  /// Leaves q times the target's score in the scratch columns. It spends the target's r.
+  void scale_by_scores(Index t) const {
+    double* const r = panel_.column(r_ + t);
+    const double* const g = panel_.column(g_);
+    const double* const s = weights();
+    for (Index i = 0, end = panel_.padded(); i < end; ++i) r[i] = score(s[i], r[i], -g[i], projection_.power);
+    for (Index j = 0; j < width_; ++j) multiply_columns(q_ + j, r, scratch_ + j);
+  }
+
+  const Rows& rows_;
+  const Projection& projection_;
+  Index p_, k_, width_, variants_, models_;
+  Index q_, scratch_, g_, r_;
+  Panel panel_;
+  Prefetcher prefetcher_;
+  std::vector<Index> depths_;  // How many rows of the basis matter, up to each column.
+};
+
+}  // namespace
+
+Projected project(const Rows& rows, const Projection& projection, const MatrixView& out, std::span<const Index> cuts,
+                  int threads) {
+  const int parts = useful_threads(rows, 1 + static_cast<double>(projection.width(rows.predictors())) / 8, threads);
+  Projected all;
+  if (projection.sink == Sink::runs) {
+    const Index size = projection.targets * projection.width(rows.predictors()) + 1;
+    all.sums.resize((cuts.size() - 1) * size);
+    const auto first_run = [&](Index part) {
+      return std::ranges::lower_bound(cuts, rows.count() * part / parts) - cuts.begin();
+    };
+    for_each_part(parts, [&](int part) {
+      const Index first = first_run(part);
+      const Index last = first_run(part + 1);
+      const Rows share = rows.slice(cuts[first], cuts[last] - cuts[first]);
+      Projector(share, projection).runs(cuts.subspan(first, last - first + 1), all.sums.data() + first * size);
+    });
+    return all;
+  }
+  const auto work = [&](const Rows& share, Index first) {
+    Projector projector(share, projection);
+    if (projection.sink == Sink::meat) return projector.meat();
+    return projection.sink == Sink::left_out ? projector.left_out(first)
+                                             : projector.write(out.slice_rows(first, share.count()));
+  };
+  for (const Projected& part : map_shares(rows, parts, work)) all.merge(part);
+  return all;
+}
+
+}  // namespace linreg::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace linreg::cpu {
+
+HWY_EXPORT(project);
+
+Projected project(const Rows& rows, const Projection& projection, const MatrixView& out, std::span<const Index> cuts,
+                  int threads) {
+  return HWY_DYNAMIC_DISPATCH(project)(rows, projection, out, cuts, threads);
+}
+
+}  // namespace linreg::cpu
+#endif

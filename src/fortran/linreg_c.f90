@@ -1,0 +1,271 @@
+!> The declarations of linreg.h and linreg/mpi.h. Programs use the module `linreg`.
+module linreg_c
+  use, intrinsic :: iso_c_binding
+  implicit none
+  public
+
+  enum, bind(c)
+    enumerator :: linreg_ok = 0, linreg_invalid_argument, linreg_invalid_data, linreg_overflow, linreg_out_of_memory
+    enumerator :: linreg_device_unavailable, linreg_device_failure, linreg_diverged, linreg_not_converged
+    enumerator :: linreg_team_failure
+    enumerator :: linreg_f32 = 0, linreg_f64
+    enumerator :: linreg_host = 0, linreg_device
+    enumerator :: linreg_classical = 0, linreg_hc0, linreg_hc1, linreg_hc2, linreg_hc3, linreg_cluster
+    enumerator :: linreg_confidence = 0, linreg_prediction
+    enumerator :: linreg_generalized = 0, linreg_k_fold, linreg_leave_one_out
+  end enum
+
+  type, bind(c) :: linreg_view
+    type(c_ptr) :: data = c_null_ptr
+    integer(c_int32_t) :: type = linreg_f64, memory = linreg_host
+    integer(c_int64_t) :: rows = 0, cols = 0, row_stride = 0, col_stride = 0
+  end type
+
+  type, bind(c) :: linreg_labels
+    type(c_ptr) :: data = c_null_ptr
+    integer(c_int64_t) :: count = 0
+    integer(c_int32_t) :: memory = linreg_host
+  end type
+
+  type, bind(c) :: linreg_model
+    type(c_ptr) :: coefficients, intercepts
+    integer(c_int64_t) :: features, targets
+  end type
+
+  type, bind(c) :: linreg_options
+    integer(c_size_t) :: size = 0
+    real(c_double) :: ridge = 0, rank_tolerance = 0
+    integer(c_int64_t) :: no_intercept = 0
+    type(linreg_view) :: weights = linreg_view()
+    type(c_ptr) :: device = c_null_ptr, team = c_null_ptr
+  end type
+
+  type, bind(c) :: linreg_descent_options
+    integer(c_size_t) :: size = 0
+    real(c_double) :: learning_rate = 0
+    integer(c_int64_t) :: epochs = 0, batch_size = 0, seed = 0, force_gradient_kernel = 0
+    type(c_funptr) :: on_epoch = c_null_funptr
+    type(c_ptr) :: context = c_null_ptr
+  end type
+
+  type, bind(c) :: linreg_summary_options
+    integer(c_size_t) :: size = 0
+    integer(c_int64_t) :: covariance = linreg_classical
+    real(c_double) :: confidence = 0
+    type(linreg_labels) :: clusters = linreg_labels()
+  end type
+
+  type, bind(c) :: linreg_ridge_options
+    integer(c_size_t) :: size = 0
+    type(c_ptr) :: penalties = c_null_ptr
+    integer(c_int64_t) :: penalty_count = 0, validation = linreg_generalized, folds = 0
+    integer(c_int64_t) :: per_target = 0, standardize = 0, keep_path = 0
+    type(linreg_labels) :: fold_labels = linreg_labels()
+  end type
+
+  type, bind(c) :: linreg_group_options
+    integer(c_size_t) :: size = 0
+    type(linreg_labels) :: labels = linreg_labels(), offsets = linreg_labels()
+    integer(c_int64_t) :: statistics = 0, memory = linreg_host
+  end type
+
+  interface
+    type(c_ptr) function c_last_error() bind(c, name='linreg_last_error')
+      import
+    end function
+    integer(c_int) function c_device_automatic(device) bind(c, name='linreg_device_automatic')
+      import
+      type(c_ptr), intent(inout) :: device
+    end function
+    integer(c_int) function c_device_cpu(threads, device) bind(c, name='linreg_device_cpu')
+      import
+      integer(c_int), value :: threads
+      type(c_ptr), intent(inout) :: device
+    end function
+    integer(c_int) function c_device_cuda(index, stream, memory_limit, device) bind(c, name='linreg_device_cuda')
+      import
+      integer(c_int), value :: index
+      type(c_ptr), value :: stream
+      integer(c_size_t), value :: memory_limit
+      type(c_ptr), intent(inout) :: device
+    end function
+    integer(c_int) function c_fit(x, y, options, result) bind(c, name='linreg_fit')
+      import
+      type(linreg_view), value :: x, y
+      type(linreg_options), intent(in) :: options
+      type(c_ptr), intent(inout) :: result
+    end function
+    integer(c_int) function c_gradient(x, y, model, options, result) bind(c, name='linreg_gradient')
+      import
+      type(linreg_view), value :: x, y
+      type(linreg_model), value :: model
+      type(linreg_options), intent(in) :: options
+      type(c_ptr), intent(inout) :: result
+    end function
+    integer(c_int) function c_descend(x, y, options, descent, result) bind(c, name='linreg_descend')
+      import
+      type(linreg_view), value :: x, y
+      type(linreg_options), intent(in) :: options
+      type(linreg_descent_options), intent(in) :: descent
+      type(c_ptr), intent(inout) :: result
+    end function
+    integer(c_int) function c_summarize(x, y, options, summary, result) bind(c, name='linreg_summarize')
+      import
+      type(linreg_view), value :: x, y
+      type(linreg_options), intent(in) :: options
+      type(linreg_summary_options), intent(in) :: summary
+      type(c_ptr), intent(inout) :: result
+    end function
+    integer(c_int) function c_fit_ridge(x, y, options, ridge, result) bind(c, name='linreg_fit_ridge')
+      import
+      type(linreg_view), value :: x, y
+      type(linreg_options), intent(in) :: options
+      type(linreg_ridge_options), intent(in) :: ridge
+      type(c_ptr), intent(inout) :: result
+    end function
+    integer(c_int) function c_fit_groups(x, y, options, groups, result) bind(c, name='linreg_fit_groups')
+      import
+      type(linreg_view), value :: x, y
+      type(linreg_options), intent(in) :: options
+      type(linreg_group_options), intent(in) :: groups
+      type(c_ptr), intent(inout) :: result
+    end function
+    integer(c_int) function c_predict(x, model, out, device) bind(c, name='linreg_predict')
+      import
+      type(linreg_view), value :: x, out
+      type(linreg_model), value :: model
+      type(c_ptr), value :: device
+    end function
+    integer(c_int) function c_intervals(x, summary, kind, confidence, out, device) bind(c, name='linreg_intervals')
+      import
+      type(linreg_view), value :: x, out
+      type(c_ptr), value :: summary, device
+      integer(c_int), value :: kind
+      real(c_double), value :: confidence
+    end function
+    integer(c_int) function c_diagnose(x, y, summary, out, options) bind(c, name='linreg_diagnose')
+      import
+      type(linreg_view), value :: x, y, out
+      type(c_ptr), value :: summary
+      type(linreg_options), intent(in) :: options
+    end function
+    integer(c_int) function c_covariance(summary, target, out, count) bind(c, name='linreg_covariance')
+      import
+      type(c_ptr), value :: summary
+      integer(c_int64_t), value :: target, count
+      real(c_double), intent(inout) :: out(*)
+    end function
+    integer(c_int) function c_get(result, name, values) bind(c, name='linreg_get')
+      import
+      type(c_ptr), value :: result
+      character(kind=c_char), intent(in) :: name(*)
+      type(linreg_view), intent(inout) :: values
+    end function
+    integer(c_int) function c_get_model(result, model) bind(c, name='linreg_get_model')
+      import
+      type(c_ptr), value :: result
+      type(linreg_model), intent(inout) :: model
+    end function
+    integer(c_int) function c_get_labels(groups, labels) bind(c, name='linreg_get_labels')
+      import
+      type(c_ptr), value :: groups
+      type(linreg_labels), intent(inout) :: labels
+    end function
+    integer(c_int) function c_accumulator_create(features, targets, accumulator) &
+        bind(c, name='linreg_accumulator_create')
+      import
+      integer(c_int64_t), value :: features, targets
+      type(c_ptr), intent(inout) :: accumulator
+    end function
+    integer(c_int) function c_accumulator_add(accumulator, x, y, options) bind(c, name='linreg_accumulator_add')
+      import
+      type(c_ptr), value :: accumulator
+      type(linreg_view), value :: x, y
+      type(linreg_options), intent(in) :: options
+    end function
+    integer(c_int) function c_accumulator_merge(accumulator, other) bind(c, name='linreg_accumulator_merge')
+      import
+      type(c_ptr), value :: accumulator, other
+    end function
+    integer(c_int) function c_accumulator_merge_across(accumulator, team) &
+        bind(c, name='linreg_accumulator_merge_across')
+      import
+      type(c_ptr), value :: accumulator, team
+    end function
+    integer(c_int) function c_accumulator_decay(accumulator, factor) bind(c, name='linreg_accumulator_decay')
+      import
+      type(c_ptr), value :: accumulator
+      real(c_double), value :: factor
+    end function
+    integer(c_int) function c_accumulator_reset(accumulator) bind(c, name='linreg_accumulator_reset')
+      import
+      type(c_ptr), value :: accumulator
+    end function
+    integer(c_int) function c_accumulator_size(accumulator, features, targets, rows, weight) &
+        bind(c, name='linreg_accumulator_size')
+      import
+      type(c_ptr), value :: accumulator
+      integer(c_int64_t), intent(inout) :: features, targets, rows
+      real(c_double), intent(inout) :: weight
+    end function
+    integer(c_int) function c_accumulator_solve(accumulator, options, result) bind(c, name='linreg_accumulator_solve')
+      import
+      type(c_ptr), value :: accumulator
+      type(linreg_options), intent(in) :: options
+      type(c_ptr), intent(inout) :: result
+    end function
+    integer(c_int) function c_accumulator_summarize(accumulator, options, summary, result) &
+        bind(c, name='linreg_accumulator_summarize')
+      import
+      type(c_ptr), value :: accumulator
+      type(linreg_options), intent(in) :: options
+      type(linreg_summary_options), intent(in) :: summary
+      type(c_ptr), intent(inout) :: result
+    end function
+    integer(c_int) function c_accumulator_fit_ridge(folds, count, options, ridge, result) &
+        bind(c, name='linreg_accumulator_fit_ridge')
+      import
+      type(c_ptr), intent(in) :: folds(*)
+      integer(c_int64_t), value :: count
+      type(linreg_options), intent(in) :: options
+      type(linreg_ridge_options), intent(in) :: ridge
+      type(c_ptr), intent(inout) :: result
+    end function
+    integer(c_int) function c_accumulator_save(accumulator, bytes, size) bind(c, name='linreg_accumulator_save')
+      import
+      type(c_ptr), value :: accumulator, bytes
+      integer(c_size_t), intent(inout) :: size
+    end function
+    integer(c_int) function c_accumulator_load(bytes, size, accumulator) bind(c, name='linreg_accumulator_load')
+      import
+      type(c_ptr), value :: bytes
+      integer(c_size_t), value :: size
+      type(c_ptr), intent(inout) :: accumulator
+    end function
+    subroutine c_device_free(device) bind(c, name='linreg_device_free')
+      import
+      type(c_ptr), value :: device
+    end subroutine
+    subroutine c_team_free(team) bind(c, name='linreg_team_free')
+      import
+      type(c_ptr), value :: team
+    end subroutine
+    subroutine c_result_free(result) bind(c, name='linreg_result_free')
+      import
+      type(c_ptr), value :: result
+    end subroutine
+    subroutine c_accumulator_free(accumulator) bind(c, name='linreg_accumulator_free')
+      import
+      type(c_ptr), value :: accumulator
+    end subroutine
+    integer(c_int) function linreg_mpi_team(communicator, team) bind(c, name='linreg_mpi_team_fortran')
+      import
+      integer(c_int), value :: communicator
+      type(c_ptr), intent(inout) :: team
+    end function
+    integer(c_size_t) function c_strlen(text) bind(c, name='strlen')
+      import
+      type(c_ptr), value :: text
+    end function
+  end interface
+end module

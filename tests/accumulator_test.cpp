@@ -1,0 +1,151 @@
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "support/place.hpp"
+
+namespace linreg::test {
+namespace {
+
+class Stream : public PlaceTest {
+ protected:
+  /// Adds the rows in chunks whose sizes go round `sizes`.
+  void feed(Accumulator& to, const Problem& problem, const std::vector<Index>& sizes, Storage storage = {}) const {
+    const Call call = prepare(problem, storage);
+    for (Index first = 0, turn = 0, count = 0; first < problem.x.rows(); first += count) {
+      count = std::min(sizes[turn++ % sizes.size()], problem.x.rows() - first);
+      const auto weights =
+          call.weights ? std::optional<MatrixView>(call.weights->view().slice_rows(first, count)) : std::nullopt;
+      to.add(call.x.view().slice_rows(first, count), call.y.view().slice_rows(first, count), weights, device_);
+    }
+  }
+
+  [[nodiscard]] Accumulator fed(const Problem& problem, const std::vector<Index>& sizes, Storage storage = {}) const {
+    Accumulator fresh(problem.x.cols(), problem.y.cols());
+    feed(fresh, problem, sizes, storage);
+    return fresh;
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, Stream, testing::ValuesIn(main_places()), testing::PrintToStringParamName());
+
+TEST_P(Stream, ChunksOfAnySizeGiveTheFitForAnyRidge) {
+  Problem problem = random_problem(kEmulated ? 300 : 1500, 9, 2, true);
+  for (const auto& sizes : std::vector<std::vector<Index>>{{kEmulated ? 9 : 1}, {1500}, {3, 0, 200, 1, 47, 48}}) {
+    const Accumulator rows = fed(problem, sizes);
+    EXPECT_EQ(rows.rows(), (problem.weights.array() > 0).count());
+    EXPECT_DOUBLE_EQ(rows.weight(), problem.weights.sum());
+    for (const double ridge : {0.0, 40.0}) {
+      for (const bool intercept : {true, false}) {
+        problem.ridge = ridge;
+        problem.intercept = intercept;
+        EXPECT_LT(contract_error(problem, rows.solve({ridge, intercept}), oracle_fit(problem)), 1e-13);
+      }
+    }
+  }
+}
+
+// QR's own error here is the roundoff times the condition, 1e-8; the normal equations would keep no digit.
+TEST_P(Stream, IllConditionedRowsKeepTheAccuracyOfQr) {
+  std::mt19937_64 random(1);
+  Matrix x = random_matrix(900, 5, random);
+  x.col(4) = x.col(0) + 0x1p-26 * x.col(4);
+  auto [problem, wanted] = problem_with_known_solution(x);
+  problem.y = oracle_predict(problem.x, wanted);
+  for (const Index size : {kEmulated ? 23 : 1, 500})
+    EXPECT_LT(contract_error(problem, fed(problem, {size}).solve(), wanted), 1e-7) << size;
+}
+
+TEST_P(Stream, HardCasesKeepTheirRankAndNineDigits) {
+  const nlohmann::json cases = read_json(own_data("cases.json"));
+  for (const auto& [name, entry] : cases.items()) {
+    const Problem problem = to_problem(entry);
+    const Index size = problem.x.rows() > 1000 ? 70'001 : 7;
+    const Result got = fed(problem, {size, 1, 300}, {type_of(entry)}).solve({problem.ridge, problem.intercept});
+    EXPECT_LT(contract_error(problem, got, to_model(entry.at("expected"))), 1e-9) << name;
+    EXPECT_EQ(got.rank, entry.at("expected").at("rank").get<Index>()) << name;
+  }
+}
+
+TEST_P(Stream, ALongStreamOfSingleRowsKeepsItsRank) {
+  Problem problem = random_problem(kEmulated ? 50 : 300'000, 3);
+  problem.x.col(2) = problem.x.col(0) / 3 + problem.x.col(1) / 7;
+  const Result got = fed(problem, {1}).solve();
+  EXPECT_EQ(got.rank, 2);
+  EXPECT_LT(contract_error(problem, got, solve(problem)), 1e-12);
+}
+
+TEST_P(Stream, MergingAndDecayAreWhatTheyClaim) {
+  Problem old = random_problem(300, 4, 1, true, 1);
+  const Problem recent = random_problem(200, 4, 1, true, 2);
+  Accumulator rows = fed(old, {100});
+  rows.decay(0.25);
+  rows.merge(fed(recent, {3}));
+  Problem both{Matrix(500, 4), Matrix(500, 1), Vector(500)};
+  both.x << old.x, recent.x;
+  both.y << old.y, recent.y;
+  both.weights << old.weights / 4, recent.weights;
+  EXPECT_LT(contract_error(both, rows.solve(), oracle_fit(both)), 1e-13);
+  const Call call = prepare(both);
+  EXPECT_NEAR(rows.summarize().log_likelihood[0],
+              summarize(call.x.view(), call.y.view(), call.options).log_likelihood[0], 1e-9);
+  rows.reset();
+  EXPECT_TRUE(refuses(ErrorCode::invalid_data, "no rows", [&] { (void)rows.solve(); }));
+}
+
+TEST_P(Stream, ARefusedChunkLeavesItAsItWas) {
+  Accumulator rows = fed(random_problem(100, 3), {30});
+  const std::vector<std::byte> before = rows.save();
+  for (const Index n : {5, 500}) {
+    Problem bad = random_problem(n, 3, 1, true);
+    bad.weights[4] = -1;
+    EXPECT_TRUE(refuses(ErrorCode::invalid_data, "row 4 is negative", [&] { feed(rows, bad, {n}); }));
+    bad.weights.setZero();
+    feed(rows, bad, {n});
+    bad.x(2, 1) = NAN;
+    EXPECT_TRUE(refuses(ErrorCode::invalid_data, "row 2, column 1", [&] { feed(rows, bad, {n}); }));
+    bad = random_problem(n, 3);
+    bad.x(3, 0) = 1e308;
+    EXPECT_TRUE(refuses(ErrorCode::overflow, "1e300", [&] { feed(rows, bad, {n}); }));
+  }
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "has 3 columns", [&] { feed(rows, random_problem(9, 4), {9}); }));
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "decay", [&] { rows.decay(1.5); }));
+  EXPECT_EQ(rows.save(), before);
+}
+
+TEST_P(Stream, ACheckpointGoesOnToTheSameBits) {
+  Accumulator rows = fed(random_problem(1300, 3, 2, true), {kEmulated ? 23 : 1});
+  Accumulator resumed = Accumulator::load(rows.save());
+  for (Accumulator* each : {&rows, &resumed}) feed(*each, random_problem(900, 3, 2), {7, 100});
+  EXPECT_EQ(resumed.save(), rows.save());
+}
+
+std::vector<std::byte> sample_checkpoint() {
+  std::vector<std::byte> bytes(std::filesystem::file_size(own_data("accumulator-v1.bin")));
+  std::ifstream(own_data("accumulator-v1.bin"), std::ios::binary)
+      .read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes));
+  return bytes;
+}
+
+// It holds the worked example six times over, added row by row with the weight 2.
+TEST(Checkpoint, TheSampleOfVersion1Opens) {
+  const Accumulator rows = Accumulator::load(sample_checkpoint());
+  const Model wanted = to_model(read_json(own_data("worked-example/expected.json")).at("ridge_1"));
+  EXPECT_EQ(rows.rows(), 1200);
+  EXPECT_EQ(rows.weight(), 2400);
+  EXPECT_LT(relative_error(rows.solve({.ridge = 12}).coefficients, wanted.coefficients), 1e-13);
+  EXPECT_LT(relative_error(rows.solve({.ridge = 12}).intercepts, wanted.intercepts), 1e-13);
+}
+
+TEST(Checkpoint, AnyCutOrChangedByteIsRefused) {
+  const std::vector<std::byte> whole = sample_checkpoint();
+  for (std::size_t at = 0; at < whole.size(); ++at) {
+    EXPECT_TRUE(refuses(ErrorCode::invalid_data, "cut short", [&] {
+      (void)Accumulator::load(std::span(whole).first(at));
+    })) << at;
+    std::vector<std::byte> changed = whole;
+    changed[at] ^= std::byte{4};
+    EXPECT_TRUE(refuses(ErrorCode::invalid_data, "checkpoint", [&] { (void)Accumulator::load(changed); })) << at;
+  }
+}
+
+}  // namespace
+}  // namespace linreg::test

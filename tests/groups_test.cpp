@@ -1,0 +1,144 @@
+// Each group's answer is what `fit` gives on its rows.
+#include <map>
+
+#include "core/views.hpp"
+#include "support/place.hpp"
+
+namespace linreg::test {
+namespace {
+
+LINREG_SUITE(Groups, all_places());
+
+/// One group's row of a view, wherever that lies.
+std::vector<double> row_of(const MatrixView& view, Index group) {
+  std::vector<double> values(view.cols);
+  const auto* const from = static_cast<const double*>(view.slice_rows(group, 1).data);
+  if (view.memory == Memory::device) copy_from_device(values.data(), from, values.size() * sizeof(double));
+  if (view.memory == Memory::host) std::copy_n(from, view.cols, values.begin());
+  return values;
+}
+
+GroupStatus status_of(const GroupFits& fits, Index group) {
+  return static_cast<GroupStatus>(row_of(fits.statuses, group)[0]);
+}
+
+void expect_same(const std::vector<double>& got, const std::vector<double>& wanted) {
+  ASSERT_EQ(got.size(), wanted.size());
+  for (std::size_t i = 0; i < got.size(); ++i) {
+    EXPECT_TRUE(std::isnan(wanted[i]) ? std::isnan(got[i]) : std::abs(got[i] - wanted[i]) <= 1e-9 * wanted[i])
+        << got[i] << " for " << wanted[i];
+  }
+}
+
+void expect_each_as_fit(const GroupFits& got, const Problem& problem, const std::vector<Index>& labels,
+                        ElementType type) {
+  std::map<Index, std::vector<Index>> groups;
+  for (Index i = 0; i < std::ssize(labels); ++i) groups[labels[i]].push_back(i);
+  for (const auto& [label, rows] : groups) {
+    SCOPED_TRACE(testing::Message() << "group " << label << " of " << rows.size() << " x " << problem.x.cols());
+    const Index g = std::ranges::find(got.labels, label) - got.labels.begin();
+    const Problem part = problem.rows(rows);
+    const Stored x(part.x, {type}, Memory::host);
+    Options options{part.ridge, part.intercept};
+    if (part.weights.size() > 0) options.weights = column(part.weights);
+    const Summary wanted = summarize(x.view(), col_major(part.y.data(), part.y.rows(), part.y.cols()), options);
+    EXPECT_LT(contract_error(part, {row_of(got.coefficients, g), row_of(got.intercepts, g)}, wanted), 1e-11);
+    EXPECT_EQ(row_of(got.ranks, g)[0], wanted.rank);
+    EXPECT_EQ(row_of(got.rows, g)[0], rows.size());
+    EXPECT_EQ(status_of(got, g), wanted.rank < part.x.cols() ? GroupStatus::rank_deficient : GroupStatus::ok);
+    if (got.r_squared.cols == 0) continue;
+    expect_same(row_of(got.std_errors, g), wanted.std_errors.coefficients);
+    expect_same(row_of(got.intercept_std_errors, g), wanted.std_errors.intercepts);
+    expect_same(row_of(got.r_squared, g), wanted.r_squared);
+  }
+}
+
+TEST_P(Groups, RaggedGroupsAtEveryWidthMatchFit) {
+  int turn = 0;
+  for (const Index d : {1, 4, 6, 7, 14, 15, 22, 23, 38, 39, 54, 55}) {
+    std::vector<Index> offsets{0};
+    std::vector<Index> sorted;
+    for (const Index size : {3 * d + 5, Index{2}, d, d + 1, d + 2, Index{531}, 4 * d + 30, Index{d == 4 ? 9000 : 64}}) {
+      sorted.insert(sorted.end(), size, std::ssize(offsets) - 1);
+      offsets.push_back(offsets.back() + size);
+    }
+    Problem problem = random_problem(offsets.back(), d, d == 4 ? 2 : 1, turn % 2 == 1);
+    problem.ridge = turn % 3 == 2 ? 0.7 : 0;
+    problem.intercept = turn % 5 != 3;
+    const Storage storage = kStorages[turn++ % 4];
+    const Call call = prepare(problem, storage, Storage{});
+    const StoredLabels held(offsets, GetParam().memory);
+    const bool has_gpu = GetParam().kind == DeviceKind::cuda || GetParam().memory == Memory::device;
+    const GroupOptions groups{{}, held.labels, d % 4 != 3, has_gpu && d % 2 == 0 ? Memory::device : Memory::host};
+    const GroupFits got = fit_groups(call.x.view(), call.y.view(), groups, call.options);
+    EXPECT_EQ(got.coefficients.memory, groups.memory);
+    expect_each_as_fit(got, problem, sorted, storage.type);
+  }
+}
+
+TEST_P(Groups, LabelsMayComeInAnyOrder) {
+  const Problem problem = random_problem(12'000, 3, 1, true);
+  std::vector<Index> mixed(12'000);
+  for (Index i = 0; i < 12'000; ++i) mixed[i] = i % 2 == 0 ? INT64_MAX : i % 7 == 0 ? INT64_MIN : i * i % 101 - 50;
+  const Call call = prepare(problem, kStorages[1]);
+  const GroupFits got =
+      fit_groups(call.x.view(), call.y.view(), {StoredLabels(mixed, GetParam().memory).labels}, call.options);
+  EXPECT_TRUE(std::ranges::is_sorted(got.labels));
+  expect_each_as_fit(got, problem, mixed, ElementType::f64);
+}
+
+TEST_P(Groups, HardGroupsKeepTheContract) {
+  Problem problem = random_problem(40 * 48, 3);
+  std::vector<Index> sorted;
+  for (Index g = 0; g < 48; ++g) {
+    sorted.insert(sorted.end(), 40, g);
+    auto x = problem.x.middleRows(40 * g, 40);
+    const double power = std::pow(10.0, g / 4);
+    if (g % 4 == 0) x.col(2) = x.col(0) + x.col(2) / power / power;
+    if (g % 4 == 1) x.col(1).array() += power * power / 3;
+    if (g % 4 == 2) x.row(0) *= power;
+    if (g % 4 == 3) x.col(0) *= std::pow(power, g % 8 == 3 ? 20 : -20);
+  }
+  const Call call = prepare(problem);
+  expect_each_as_fit(fit_groups(call.x.view(), call.y.view(), {labels(sorted), {}, true}, call.options), problem,
+                     sorted, ElementType::f64);
+}
+
+TEST_P(Groups, ABadGroupAffectsNoOther) {
+  Problem problem = random_problem(120, 2, 1, true);
+  const std::vector<Index> offsets{0, 0, 20, 40, 60, 80, 100, 120, 120};
+  const auto run = [&] {
+    const Call call = prepare(problem);
+    return fit_groups(call.x.view(), call.y.view(), {.offsets = labels(offsets)}, call.options);
+  };
+  const GroupFits clean = run();
+  problem.x(39, 1) = NAN;
+  problem.weights[59] = -1;
+  problem.weights.segment(60, 20).setZero();
+  problem.x.middleRows(80, 20) *= 1e-200;
+  problem.y.middleRows(80, 20) *= 1e200;
+  const GroupFits got = run();
+  using enum GroupStatus;
+  const std::vector wanted{empty, ok, bad_data, bad_data, empty, overflow, ok, empty};
+  for (Index g = 0; g < 8; ++g) {
+    EXPECT_EQ(status_of(got, g), wanted[g]) << g;
+    EXPECT_EQ(row_of(got.coefficients, g) == row_of(clean.coefficients, g), wanted[g] == ok) << g;
+    EXPECT_EQ(std::isnan(row_of(got.intercepts, g)[0]), wanted[g] != ok) << g;
+  }
+}
+
+TEST_P(Groups, BadGroupingsAreRefused) {
+  const Call call = prepare(random_problem(10, 1));
+  const auto by_offsets = [&](const std::vector<Index>& offsets) {
+    return [&, offsets] { (void)fit_groups(call.x.view(), call.y.view(), {.offsets = labels(offsets)}, call.options); };
+  };
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "from 0 to 10", by_offsets({0, 5, 11})));
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "offset 2 is below", by_offsets({0, 7, 5, 10})));
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "either", by_offsets({})));
+  const std::vector<Index> few(9);
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "9 labels",
+                      [&] { (void)fit_groups(call.x.view(), call.y.view(), {labels(few)}); }));
+}
+
+}  // namespace
+}  // namespace linreg::test

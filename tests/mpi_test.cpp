@@ -1,0 +1,205 @@
+// Run under mpirun. Every rank makes the same problem, keeps its own share, and compares with the fit of the whole.
+#include <linreg/mpi.hpp>
+
+#include <deque>
+#include <nlohmann/json.hpp>
+
+#include "core/archive.hpp"
+#include "support/place.hpp"
+
+namespace linreg::test {
+namespace {
+
+/// Counts the bytes that this rank sends.
+class CountingTeam final : public Team {
+ public:
+  [[nodiscard]] int rank() const override { return inner_.rank(); }
+  [[nodiscard]] int size() const override { return inner_.size(); }
+  void send(int to, std::span<const std::byte> message) override {
+    sent += message.size();
+    inner_.send(to, message);
+  }
+  std::vector<std::byte> receive(int from) override { return inner_.receive(from); }
+
+  std::size_t sent = 0;
+
+ private:
+  mpi::Team inner_{MPI_COMM_WORLD};
+};
+
+class Ranks : public testing::Test {
+ protected:
+  struct Held {
+    MatrixView x, y;
+    Options options;
+    Labels labels;
+  };
+
+  /// Shares are uneven, and with five ranks, ranks 0 and 3 have none. Odd ranks use the emulated device.
+  Held hold(const Problem& problem, ElementType type = ElementType::f64, bool whole = false) {
+    const std::vector<double> cuts =
+        team_.size() == 5 ? std::vector{0.0, 0.0, 0.1, 0.6, 0.6, 1.0} : std::vector{0.0, 0.3, 1.0};
+    const auto cut = [&](int rank) { return static_cast<Index>(cuts[rank] * static_cast<double>(problem.x.rows())); };
+    whole = whole || team_.size() == 1;
+    const Index first = whole ? 0 : cut(team_.rank());
+    const Index count = whole ? problem.x.rows() : cut(team_.rank() + 1) - first;
+    const bool on_device = !whole && team_.rank() % 2 == 1;
+    const auto share = [&](const Matrix& values, ElementType of) -> MatrixView {
+      const Storage storage{of, team_.rank() % 2 == 0 ? Layout::row_major : Layout::col_major};
+      return stored_.emplace_back(values, storage, on_device ? Memory::device : Memory::host)
+          .view()
+          .slice_rows(first, count);
+    };
+    labels_.resize(problem.x.rows());
+    for (Index i = 0; i < problem.x.rows(); ++i) labels_[i] = i % 7 + i / 100 % 2 * 7;
+    Held held{share(problem.x, type),
+              share(problem.y, type),
+              {problem.ridge, problem.intercept},
+              {labels_.data() + first, count}};
+    if (problem.weights.size() > 0) held.options.weights = share(problem.weights, type);
+    held.options.team = whole && team_.size() > 1 ? nullptr : &team_;
+    return held;
+  }
+
+  template <class T>
+  void expect_same_bits(T result) {
+    result.device = DeviceKind::cpu;
+    Bytes first = to_bytes(result);
+    int size = static_cast<int>(first.size());
+    MPI_Bcast(&size, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    first.resize(size);
+    MPI_Bcast(first.data(), size, MPI_BYTE, 0, MPI_COMM_WORLD);
+    EXPECT_TRUE(first == to_bytes(result));
+  }
+
+  /// Compares one member of what `call` gives on the shares and on the whole.
+  template <class F, class Member>
+  void compare(const Problem& problem, F call, Member member) {
+    const auto shared = call(hold(problem));
+    expect_same_bits(shared);
+    EXPECT_LT(
+        relative_error(std::invoke(member, shared), std::invoke(member, call(hold(problem, ElementType::f64, true)))),
+        1e-10);
+  }
+
+  CountingTeam team_;
+  std::deque<Stored> stored_;
+  std::vector<Index> labels_;
+};
+
+TEST_F(Ranks, HardCasesMeetTheContract) {
+  const nlohmann::json cases = read_json(own_data("cases.json"));
+  for (const auto& [name, entry] : cases.items()) {
+    const Problem problem = to_problem(entry);
+    const Held held = hold(problem, type_of(entry));
+    const Result got = fit(held.x, held.y, held.options);
+    EXPECT_LT(contract_error(problem, got, to_model(entry.at("expected"))), 1e-11) << name;
+    EXPECT_EQ(got.rank, entry.at("expected").at("rank").get<Index>()) << name;
+    expect_same_bits(got);
+    stored_.clear();
+  }
+}
+
+TEST_F(Ranks, GradientAndDescentAreThoseOfTheWhole) {
+  const Problem problem = random_problem(700, 4, 2, true);
+  compare(
+      problem, [](const Held& h) { return gradient(h.x, h.y, random_model(4, 2), h.options); },
+      &Gradient::coefficients);
+  for (const DescentOptions& descent : {DescentOptions{}, {0.05, 9, 0, 0, true}, {0.05, 2, 150}}) {
+    compare(
+        problem, [&](const Held& h) { return descend(h.x, h.y, h.options, descent); }, &DescentResult::coefficients);
+  }
+}
+
+TEST_F(Ranks, StatisticsAndRidgeAreThoseOfTheWhole) {
+  Problem tall = random_problem(700, 4, 2, true);
+  for (const Covariance kind : {Covariance::classical, Covariance::hc3, Covariance::cluster}) {
+    const auto call = [&](const Held& h) {
+      return summarize(h.x, h.y, h.options, {kind, kind == Covariance::cluster ? h.labels : Labels{}});
+    };
+    compare(tall, call, [](const Summary& summary) { return summary.std_errors.coefficients; });
+    compare(tall, call, &Summary::log_likelihood);
+  }
+  tall.weights[500] = 1e9;
+  for (const Problem& problem : {tall, random_problem(20, 30)}) {
+    for (const Validation kind : {Validation::generalized, Validation::k_fold, Validation::leave_one_out}) {
+      compare(
+          problem,
+          [&](const Held& h) {
+            return fit_ridge(h.x, h.y, h.options, {{0.1, 10}, kind});
+          },
+          &RidgeResult::scores);
+    }
+    compare(
+        problem,
+        [](const Held& h) {
+          return fit_ridge(h.x, h.y, h.options, {{1}, Validation::k_fold, 0, h.labels});
+        },
+        &RidgeResult::fold_scores);
+  }
+}
+
+TEST_F(Ranks, AccumulatorsMerge) {
+  const Problem problem = random_problem(700, 4, 2, true);
+  const Held held = hold(problem);
+  Accumulator rows(4, 2);
+  rows.add(held.x, held.y, held.options.weights);
+  rows.merge_across(team_);
+  EXPECT_LT(contract_error(problem, rows.solve(), oracle_fit(problem)), 1e-13);
+  expect_same_bits(rows.solve());
+}
+
+TEST_F(Ranks, TrafficDoesNotGrowWithTheRows) {
+  const auto traffic = [&](Index n) {
+    const Held held = hold(random_problem(n, 5));
+    team_.sent = 0;
+    (void)fit(held.x, held.y, held.options);
+    return team_.sent;
+  };
+  const std::size_t for_few = traffic(10'000);
+  EXPECT_EQ(traffic(100'000), for_few);
+}
+
+TEST_F(Ranks, AFailureOnOneRankIsTheSameErrorOnAll) {
+  const int last = team_.size() - 1;
+  const bool culprit = team_.rank() == last;
+  const std::string where = "on rank " + std::to_string(last) + ": ";
+  Problem problem = random_problem(100, 3);
+  const Held clean = hold(problem);
+  const auto fitting = [](Held held) { return [held] { (void)fit(held.x, held.y, held.options); }; };
+
+  Held changed = clean;
+  changed.x.data = culprit ? nullptr : changed.x.data;
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, where + "X is a null pointer", fitting(changed)));
+  changed = clean;
+  changed.options.device = culprit ? Device::cuda(0, nullptr, 1) : Device();
+  EXPECT_TRUE(refuses(ErrorCode::out_of_memory, where, fitting(changed)));
+  const DescentOptions throwing{.on_epoch = [](const Epoch& /*epoch*/) -> bool { throw std::runtime_error("enough"); }};
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "enough",
+                      [&] { (void)descend(clean.x, clean.y, clean.options, throwing); }));
+  if (last > 0) {
+    changed = clean;
+    changed.options.ridge = culprit ? 1 : 0;
+    EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "different options", fitting(changed)));
+    changed = clean;
+    changed.x.cols -= culprit ? 1 : 0;
+    EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "but another has", fitting(changed)));
+  }
+  changed = clean;
+  changed.x.rows = changed.y.rows = 0;
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "no rows on any rank", fitting(changed)));
+  EXPECT_LT(contract_error(problem, fit(clean.x, clean.y, clean.options), oracle_fit(problem)), 1e-14);
+  problem.x(99, 2) = NAN;
+  EXPECT_TRUE(refuses(ErrorCode::invalid_data, where + "X is NaN", fitting(hold(problem))));
+}
+
+}  // namespace
+}  // namespace linreg::test
+
+int main(int count, char** words) {
+  MPI_Init(&count, &words);
+  testing::InitGoogleTest(&count, words);
+  const int failed = RUN_ALL_TESTS();
+  MPI_Finalize();
+  return failed;
+}

@@ -1,0 +1,220 @@
+// Statistics against their textbook formulas in extended precision, and against NIST.
+#include <Eigen/LU>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "support/place.hpp"
+
+namespace linreg::test {
+namespace {
+
+LINREG_SUITE(Statistics, all_places());
+
+using Exact = Eigen::Matrix<long double, Eigen::Dynamic, Eigen::Dynamic>;
+
+/// The predictors are [X 1], or X alone.
+struct Textbook {
+  explicit Textbook(const Problem& problem) : z(problem.x.rows(), problem.x.cols() + (problem.intercept ? 1 : 0)) {
+    z.setOnes().leftCols(problem.x.cols()) = problem.x.cast<long double>();
+    s = (problem.weights.size() > 0 ? problem.weights : Vector::Ones(z.rows())).cast<long double>();
+    bread = (z.transpose() * s.asDiagonal() * z).inverse();
+    r = problem.y.cast<long double>() - z * (bread * (z.transpose() * s.asDiagonal() * problem.y.cast<long double>()));
+    leverage = (z * bread).cwiseProduct(z).rowwise().sum().cwiseProduct(s);
+    n = static_cast<long double>((s.array() > 0).count());
+    df = n - static_cast<long double>(z.cols());
+  }
+
+  [[nodiscard]] Exact covariance(Index t, Covariance kind, const std::vector<Index>& clusters) const {
+    if (kind == Covariance::classical) return bread * s.dot(r.col(t).cwiseAbs2()) / df;
+    const long double power = kind == Covariance::hc2 ? 0.5 : kind == Covariance::hc3 ? 1 : 0;
+    std::map<Index, Exact> sums;
+    for (Index i = 0; i < z.rows(); ++i) {
+      if (s[i] == 0) continue;
+      Exact& sum =
+          sums.try_emplace(kind == Covariance::cluster ? clusters[i] : i, Exact::Zero(1, z.cols())).first->second;
+      sum += z.row(i) * s[i] * r(i, t) / std::pow(1 - leverage[i], power);
+    }
+    Exact meat = Exact::Zero(z.cols(), z.cols());
+    for (const auto& [label, sum] : sums) meat += sum.transpose() * sum;
+    const auto g = static_cast<long double>(sums.size());
+    return bread * meat * bread *
+           (kind == Covariance::hc1       ? n / df
+            : kind == Covariance::cluster ? g / (g - 1) * (n - 1) / df
+                                          : 1);
+  }
+
+  Exact z, bread, r;
+  Eigen::Matrix<long double, Eigen::Dynamic, 1> s, leverage;
+  long double n, df;
+};
+
+Summary summary_of(const Call& call, const SummaryOptions& wanted = {}) {
+  return summarize(call.x.view(), call.y.view(), call.options, wanted);
+}
+
+TEST_P(Statistics, EveryKindOfCovarianceMatchesItsFormula) {
+  int turn = 0;
+  for (const Index d : {1, 6, 21}) {
+    Problem problem = random_problem(d == 6 ? 6001 : 403, d, 2, d != 1);
+    problem.intercept = d != 21;
+    const Textbook book(problem);
+    std::vector<Index> clusters(problem.x.rows());
+    for (Index i = 0; i < problem.x.rows(); ++i) clusters[i] = d == 1 ? i / 9 : i < 3000 ? i * i % 61 * -1'000'003 : 5;
+    for (const Covariance kind : {Covariance::classical, Covariance::hc0, Covariance::hc1, Covariance::hc2,
+                                  Covariance::hc3, Covariance::cluster}) {
+      SCOPED_TRACE(testing::Message() << d << " columns, kind " << static_cast<int>(kind));
+      const StoredLabels held(clusters, GetParam().memory);
+      const Summary got = summary_of(prepare(problem, kStorages[turn++ % 4]),
+                                     {kind, kind == Covariance::cluster ? held.labels : Labels{}});
+      if (d == 6) {
+        EXPECT_EQ(got.passes, kind == Covariance::classical ? 1 : 2);
+      }
+      for (Index t = 0; t < 2; ++t) {
+        const Matrix wanted = book.covariance(t, kind, clusters).cast<double>();
+        const std::vector<double> matrix = covariance(got, t);
+        const Vector errors = wanted.diagonal().cwiseSqrt();
+        const Matrix apart =
+            Matrix::Map(matrix.data(), d + 1, d + 1).topLeftCorner(wanted.rows(), wanted.cols()) - wanted;
+        EXPECT_LT(apart.cwiseQuotient(errors * errors.transpose()).norm(), 1e-11);
+        for (Index j = 0; j < wanted.rows(); ++j) {
+          EXPECT_NEAR(j < d ? got.std_errors.coefficients[t * d + j] : got.std_errors.intercepts[t], errors[j],
+                      1e-12 * errors[j]);
+        }
+        const auto w = Vector::Map(&got.coefficients[t * d], d);
+        const double wald = w.dot(wanted.topLeftCorner(d, d).inverse() * w) / static_cast<double>(d);
+        EXPECT_NEAR(got.f_statistic[t], wald, 1e-9 * wald);
+      }
+    }
+  }
+}
+
+// The wanted values are those of statsmodels 0.15.0: WLS(y, add_constant(x), weights=s).fit(), and with cov_type="HC1".
+TEST_P(Statistics, ConventionsAreThoseOfStatsmodels) {
+  Problem problem{Matrix(8, 2), Matrix(8, 1), Vector(8)};
+  problem.x << 1, 3, 2, 1, 3, 4, 4, 1, 5, 9, 6, 2, 7, 6, 0, 0;
+  problem.y << 2, 7, 1, 8, 2, 8, 9, 1e6;
+  problem.weights << 1, 2, 1, 0.5, 3, 1, 2, 0;
+  const Summary got = summary_of(prepare(problem), {.confidence = 0.9});
+  const Summary robust = summary_of(prepare(problem), {Covariance::hc1});
+  const std::vector<double> values{got.noise_variance[0],
+                                   got.log_likelihood[0],
+                                   got.aic[0],
+                                   got.bic[0],
+                                   got.r_squared[0],
+                                   got.adjusted_r_squared[0],
+                                   got.f_statistic[0],
+                                   got.f_p_value[0],
+                                   got.t_values.coefficients[1],
+                                   got.p_values.coefficients[1],
+                                   got.p_values.intercepts[0],
+                                   got.lower.coefficients[0],
+                                   got.upper.intercepts[0],
+                                   robust.p_values.coefficients[0],
+                                   robust.lower.coefficients[0],
+                                   robust.f_p_value[0]};
+  const std::vector<double> wanted{5.4085688842487,  -12.9859805821,      31.9719611642,    31.809691611366,
+                                   0.79488948700818, 0.69233423051227,    7.7508410018931,  0.042070322539769,
+                                   -3.545193062338,  0.023901567172475,   0.10777198917148, 0.51855655966993,
+                                   7.2419237647033,  0.00046876323639347, 0.62645906909845, 0.02104530219712};
+  for (std::size_t i = 0; i < wanted.size(); ++i)
+    EXPECT_NEAR(values.at(i), wanted[i], 1e-11 * std::abs(wanted[i])) << i;
+  EXPECT_EQ(got.rows, 7);
+  const Summary one_on_other = summary_of(prepare({problem.x.leftCols(1), problem.x.rightCols(1), problem.weights}));
+  EXPECT_NEAR(got.variance_inflation[0], 1 / (1 - one_on_other.r_squared[0]), 1e-13);
+}
+
+TEST_P(Statistics, NistsCertifiedValuesHold) {
+  LINREG_NEEDS_FILE(reference_data("nist/certified.json"));
+  const nlohmann::json problems = read_json(reference_data("nist/certified.json"));
+  for (const auto& [name, certified] : problems.items()) {
+    Problem problem = read_problem(reference_data("nist/" + name + ".csv"));
+    problem.intercept = certified.at("intercept");
+    const Summary got = summary_of(prepare(problem));
+    const auto expect = [&, &name = name](double value, const std::string& text) {
+      const double wanted = std::stod(text);
+      EXPECT_NEAR(value, wanted, wanted == 0 ? 1e-14 : (name == "Filip" ? 1e-6 : 1e-10) * wanted) << name;
+    };
+    for (Index j = 0; j < problem.x.cols(); ++j) expect(got.std_errors.coefficients[j], certified.at("coef_se").at(j));
+    if (problem.intercept) expect(got.std_errors.intercepts[0], certified.at("intercept_se"));
+    expect(got.residual_std[0], certified.at("residual_sd"));
+    expect(got.r_squared[0], certified.at("r_squared"));
+  }
+}
+
+TEST_P(Statistics, ResidualsLeveragesAndIntervalsMatchTheirFormulas) {
+  const Problem problem = random_problem(701, 5, 2, true);
+  const Textbook book(problem);
+  const Call call = prepare(problem, kStorages[1]);
+  const Stored diagnostics(Matrix::Zero(701, 3), {}, GetParam().memory);
+  diagnose(call.x.view(), call.y.view(), summary_of(call), diagnostics.view(), call.options);
+  EXPECT_LT((diagnostics.read().leftCols(2) - book.r.cast<double>()).norm(), 1e-12);
+  EXPECT_LT((diagnostics.read().col(2) - book.leverage.cast<double>()).norm(), 1e-14);
+
+  const Stored out(Matrix::Zero(701, 4), kStorages[1], GetParam().memory);
+  for (const Covariance kind : {Covariance::classical, Covariance::hc3}) {
+    const Summary summary = summary_of(call, {kind, {}, 0.8});
+    const double steps = (summary.upper.intercepts[0] - summary.intercepts[0]) / summary.std_errors.intercepts[0];
+    for (const Interval interval : {Interval::confidence, Interval::prediction}) {
+      intervals(call.x.view(), summary, interval, 0.8, out.view(), device_);
+      for (Index t = 0; t < 2; ++t) {
+        Vector variance = (book.z * book.covariance(t, kind, {})).cwiseProduct(book.z).rowwise().sum().cast<double>();
+        if (interval == Interval::prediction) variance.array() += summary.noise_variance[t];
+        const Vector fitted = oracle_predict(problem.x, summary).col(t);
+        EXPECT_LT((out.read().col(2 * t) - (fitted - steps * variance.cwiseSqrt())).norm(), 1e-11);
+        EXPECT_LT((out.read().col(2 * t + 1) - (fitted + steps * variance.cwiseSqrt())).norm(), 1e-11);
+      }
+    }
+  }
+}
+
+TEST_P(Statistics, RescalingOrShiftingAColumnChangesNoPValue) {
+  Problem problem = random_problem(60, 3, 1, true);
+  problem.y = problem.y.reverse().eval();
+  for (const Covariance kind : {Covariance::classical, Covariance::hc3}) {
+    const Summary wanted = summary_of(prepare(problem), {kind});
+    for (const double scale : {1e-200, 1e-9, 1e200}) {
+      Problem moved = problem;
+      moved.x.col(0) *= scale;
+      moved.x.col(1).array() += 1.7e9;
+      moved.y *= std::sqrt(scale);
+      moved.weights *= std::sqrt(scale);
+      EXPECT_LT(relative_error(summary_of(prepare(moved), {kind}).p_values.coefficients, wanted.p_values.coefficients),
+                1e-11)
+          << scale;
+    }
+  }
+}
+
+TEST_P(Statistics, WhatCannotBeEstimatedIsNan) {
+  Problem problem = random_problem(80, 4);
+  const Summary reduced = summary_of(prepare({problem.x.leftCols(3), problem.y}));
+  problem.x.col(3) = problem.x.col(1) - 2 * problem.x.col(2);
+  const Summary got = summary_of(prepare(problem));
+  EXPECT_NEAR(got.std_errors.coefficients[0], reduced.std_errors.coefficients[0], 1e-13);
+  EXPECT_NEAR(got.std_errors.intercepts[0], reduced.std_errors.intercepts[0], 1e-13);
+  EXPECT_NEAR(got.f_statistic[0], reduced.f_statistic[0], 1e-10);
+  for (const Index j : {1, 2, 3})
+    EXPECT_TRUE(std::isnan(got.p_values.coefficients[j]) && std::isnan(got.variance_inflation[j]));
+
+  // A new row that breaks the dependency has no interval.
+  Matrix fresh = problem.x.topRows(2);
+  fresh(1, 3) += 0.001;
+  const Stored out(Matrix::Zero(2, 2), {}, Memory::host);
+  intervals(Stored(fresh, {}, GetParam().memory).view(), got, Interval::prediction, 0.95, out.view(), device_);
+  EXPECT_TRUE(out.read().row(0).allFinite() && out.read().row(1).array().isNaN().all());
+
+  problem.x.col(3).array() += 1;
+  EXPECT_TRUE(std::isnan(summary_of(prepare(problem)).std_errors.intercepts[0]));
+  problem.x.col(3) = Vector::Unit(80, 7);
+  EXPECT_TRUE(std::isnan(summary_of(prepare(problem), {Covariance::hc3}).std_errors.coefficients[3]));
+  problem.ridge = 1;
+  const Summary penalised = summary_of(prepare(problem));
+  EXPECT_TRUE(std::isnan(penalised.p_values.coefficients[0]) && std::isnan(penalised.aic[0]));
+  EXPECT_NEAR(penalised.residual_squares[0], 80 * oracle_gradient(problem, penalised).mean_squared_errors[0], 1e-12);
+  const Summary saturated = summary_of(prepare(random_problem(5, 4)), {Covariance::hc0});
+  EXPECT_EQ(saturated.df_residual, 0);
+  EXPECT_TRUE(std::isnan(saturated.std_errors.coefficients[0]) && std::isnan(saturated.log_likelihood[0]));
+}
+
+}  // namespace
+}  // namespace linreg::test
