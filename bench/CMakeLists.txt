@@ -15,3 +15,11 @@ else()
   target_sources(bench_linreg PRIVATE no_gpu.cpp)
 endif()
 install(TARGETS bench_linreg)
+
+if(LINREG_HAS_MPI)
+  add_executable(bench_linreg_mpi cpu.cpp data.cpp mpi.cpp)
+  target_include_directories(bench_linreg_mpi SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
+  target_link_libraries(bench_linreg_mpi PRIVATE linreg::mpi linreg_internal benchmark::benchmark fmt::fmt
+                        OpenMP::OpenMP_CXX ${OpenBLAS_LIBRARIES})
+  install(TARGETS bench_linreg_mpi)
+endif()

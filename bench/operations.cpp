@@ -1,5 +1,7 @@
 #include "operations.hpp"
 
+#include <cmath>
+
 namespace linreg::bench {
 namespace {
 
@@ -32,6 +34,51 @@ Job descent_to_the_end(Data& data) {
   return fitting(data, [&data] { return descend(data.x, data.y, options_for(data)); });
 }
 
+Job streaming(Data& data) {
+  return fitting(data, [&data] {
+    constexpr Index kChunk = 100'000;
+    Accumulator rows(data.shape.d);
+    for (Index first = 0; first < data.shape.n; first += kChunk) {
+      const Index count = std::min(kChunk, data.shape.n - first);
+      rows.add(data.x.slice_rows(first, count), data.y.slice_rows(first, count), {}, data.machine.device);
+    }
+    return rows.solve();
+  });
+}
+
+Job row_by_row(Data& data) {
+  return {[&data] {
+    Accumulator rows(data.shape.d);
+    for (Index i = 0; i < std::min<Index>(data.shape.n, 10'000); ++i)
+      rows.add(data.x.slice_rows(i, 1), data.y.slice_rows(i, 1), {}, data.machine.device);
+  }};
+}
+
+template <Covariance Kind>
+Job summary(Data& data) {
+  return fitting(data, [&data] { return summarize(data.x, data.y, options_for(data), {Kind}); });
+}
+
+template <Validation Kind>
+Job hundred_penalties(Data& data) {
+  RidgeOptions ridge{.validation = Kind};
+  for (int i = 0; i < 100; ++i) ridge.penalties.push_back(std::pow(10, 0.1 * i - 3));
+  return {[ridge, &data] { (void)fit_ridge(data.x, data.y, options_for(data), ridge); }};
+}
+
+/// Groups of 16 d rows; or of 3 to 31 times d, with one that has a tenth of all.
+template <bool Ragged>
+Job groups(Data& data) {
+  std::vector<Index> offsets{0};
+  for (Index g = 0; offsets.back() < data.shape.n; ++g) {
+    const Index size = !Ragged ? 16 * data.shape.d : g == 7 ? data.shape.n / 10 : (3 + g * g % 29) * data.shape.d;
+    offsets.push_back(std::min(data.shape.n, offsets.back() + size));
+  }
+  return {[offsets, &data] {
+    (void)fit_groups(data.x, data.y, {.offsets = labels(offsets), .memory = data.machine.memory}, options_for(data));
+  }};
+}
+
 }  // namespace
 
 const std::vector<Operation>& operations() {
@@ -42,6 +89,14 @@ const std::vector<Operation>& operations() {
       {"descent", descent_to_the_end, "fit", plain_fit},
       {"collinear", plain_fit, "fit", plain_fit, false, Hardness::collinear},
       {"condition_1e9", plain_fit, "fit", plain_fit, false, Hardness::ill_conditioned},
+      {"streaming", streaming, "fit", plain_fit},
+      {"10000_single_rows", row_by_row, "fit", plain_fit},
+      {"summary", summary<Covariance::classical>, "fit", plain_fit},
+      {"hc3", summary<Covariance::hc3>, "fit", plain_fit},
+      {"100_ridges_5_folds", hundred_penalties<Validation::k_fold>, "fit", plain_fit},
+      {"100_ridges_loo", hundred_penalties<Validation::leave_one_out>, "fit", plain_fit},
+      {"groups", groups<false>, "fit", plain_fit},
+      {"ragged_groups", groups<true>, "fit", plain_fit},
   };
   return all;
 }

@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/linreg)
 install(EXPORT linreg NAMESPACE linreg:: DESTINATION ${package_dir})
 if(LINREG_HAS_MPI)
-  install(EXPORT linreg-mpi NAMESPACE linreg:: DESTINATION ${package_dir})
+  install(EXPORT linregMpi NAMESPACE linreg:: DESTINATION ${package_dir})
 endif()
 configure_package_config_file(cmake/linregConfig.cmake.in linregConfig.cmake INSTALL_DESTINATION ${package_dir}
                               PATH_VARS CMAKE_INSTALL_DATADIR)

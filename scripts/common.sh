@@ -20,7 +20,7 @@ need_packages() {
 build() {
   need_packages g++ cmake ninja-build libeigen3-dev libhwy-dev libcli11-dev libfmt-dev nlohmann-json3-dev \
     libopenblas-dev libbenchmark-dev libgtest-dev libboost-dev libboost-context-dev python3 \
-    gfortran libopenmpi-dev openmpi-bin pkg-config
+    python3-dev python3-venv gfortran libopenmpi-dev openmpi-bin pkg-config
   local capability
   if [[ $1 == dev ]] && capability=$(nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader 2>/dev/null); then
     export CUDAARCHS=${CUDAARCHS:-${capability//./}}

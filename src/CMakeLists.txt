@@ -52,7 +52,7 @@ if(LINREG_HAS_MPI)
   add_library(linreg::mpi ALIAS linreg_mpi)
   # An installed linreg::mpi takes the MPI of the project that finds it.
   target_link_libraries(linreg_mpi PUBLIC linreg $<BUILD_INTERFACE:MPI::MPI_CXX> PRIVATE linreg_internal)
-  finish_library(linreg_mpi mpi linreg-mpi)
+  finish_library(linreg_mpi mpi linregMpi)
 endif()
 
 set(sources fortran/linreg_c.f90 fortran/linreg_arrays.f90 fortran/linreg.f90)

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import unittest
 from pathlib import Path
+from xml.etree import ElementTree
 
 LINREG = sys.argv.pop(1)
 DATA = Path(__file__).parent / "data"
@@ -61,7 +62,7 @@ class Command(unittest.TestCase):
             for a, b in zip(got, wanted):
                 self.assert_close(a, b, tolerance)
         else:
-            self.assertLessEqual(abs(got - wanted), tolerance * abs(wanted))
+            self.assertLessEqual(abs(got - wanted), tolerance * abs(wanted) + 1e-300)
 
     def assert_model(self, got, wanted, tolerance=1e-13):
         self.assert_close(got["coefficients"] + [got["intercept"]], wanted["coefficients"] + [wanted["intercept"]], tolerance)
@@ -86,6 +87,13 @@ class Fit(Command):
                 self.assert_model(got, wanted, 1e-11)
                 for key in ("features", "rows", "rank"):
                     self.assertEqual(got[key], wanted[key])
+                if "std_errors" not in wanted:
+                    self.assertEqual([error is None for error in got["std_errors"]].count(True), 3)
+                    continue
+                for key in "std_errors p_values intercept_std_error r_squared residual_std f_statistic log_likelihood aic bic".split():
+                    self.assert_close(got[key], wanted[key], 1e-8)
+                robust = self.fit(REFERENCE / "real" / name, "--target", wanted["target"], "--covariance", "hc3", *chosen)
+                self.assert_close(robust["std_errors"], wanted["hc3_std_errors"], 1e-8)
 
     def test_columns_are_chosen_by_name(self):
         swapped = self.fit(WORKED, "--features", "X2,x1", "--target", "Y")
@@ -203,6 +211,98 @@ class Reading(Command):
         self.assertEqual(got["rows"], 900_000)
         self.assert_close(got["coefficients"], [1, 2, -1, 5], 1e-11)
         self.refuses(large + "1,x,3,no,4\n", "'x' on line 1350002")
+
+
+KINDS = table([["kind"] + HEADER] + [["abc"[i % 3]] + row for i, row in enumerate(BODY)])
+
+
+class Output(Command):
+    def test_the_table_names_what_was_left_out_and_what_is_dependent(self):
+        rows = [["id", "twin"] + HEADER] + [[f"r{i}", row[0]] + row for i, row in enumerate(BODY)] + [["r", 1, 1, "", 1]]
+        text = self.linreg("fit", self.file(table(rows)))
+        self.assertRegex(text, r"x2 +-2.026653 +0.0\d+ +-\d")
+        for part in ("200 rows used; 1 left out", "'id' is left out", "Dependent on each other: twin, x1", "R² 0.9"):
+            self.assertIn(part, text)
+
+    def test_what_cannot_be_estimated_is_null(self):
+        for words in (["--ridge", 1], ["--ridge", "cv"], ["--solver", "gd", "--epochs", 1]):
+            self.assertEqual(self.fit(WORKED, *words)["p_values"], [None, None])
+        self.assertEqual(self.fit(WORKED, "--solver", "gd")["std_errors"], self.fit(WORKED)["std_errors"])
+
+    def test_ridge_is_chosen_by_validation(self):
+        for words in (["cv"], ["gcv"], ["kfold", "--folds", 4], ["kfold", "--fold-by", "kind"]):
+            got = self.fit(KINDS, "--features", "x1,x2", "--penalties", "1e3,1,50", "--ridge", *words)
+            self.assertEqual((got["ridge"], got["ridge_search"]["at_edge"]), (1, True))
+            self.assert_model(got, EXPECTED["ridge_1"])
+        self.refuses(WORKED, "--folds needs --ridge kfold", "--folds", 3, status=2)
+
+    def test_clusters_of_one_row_are_hc1(self):
+        rows = table([["id"] + HEADER] + [[i] + row for i, row in enumerate(BODY)])
+        self.assert_close(self.fit(rows, "--cluster", "id")["std_errors"], self.fit(WORKED, "--covariance", "hc1")["std_errors"])
+
+    def test_each_group_is_its_own_fit(self):
+        groups = self.fit(KINDS + "d,1,2,3\n", "--by", "kind")["groups"]
+        self.assertEqual([(group["group"], group["status"]) for group in groups[2:]], [("c", "ok"), ("d", "rank_deficient")])
+        alone = self.fit(table(BODY[1::3]))
+        self.assert_model(groups[1], alone, 1e-12)
+        self.assert_close(groups[1]["std_errors"], alone["std_errors"], 1e-10)
+        self.assertRegex(self.linreg("fit", self.file(KINDS), "--by", "kind"), r"\nb +67 +[\d.]+ +[\d.]+ +-[\d.]+ +[\d.]+  ok")
+
+    def test_text_from_the_file_stays_text(self):
+        name = '=<b>&"\x1b[31m",'
+        contents = table([["x1", "x2", '"' + name.replace('"', '""') + '"']] + BODY)
+        model, plot = self.folder / "model", self.folder / "plot.svg"
+        text = self.linreg("fit", self.file(contents), "--save", model, "--plot", plot, "--solver", "gd")
+        self.assertNotIn("\x1b", text)
+        self.assertEqual(self.fit(contents)["target"], name)
+        labels = [element.text for element in ElementTree.parse(plot).iter()]
+        self.assertTrue({name.replace("\x1b", "\\x1b"), "Loss", "Normal quantiles"} <= set(labels))
+        self.assertEqual(self.linreg("predict", model, WORKED).split("\n")[0], '"predicted_=<b>&""\\x1b[31m"","')
+
+    def test_a_plot_stays_small(self):
+        self.fit(table(ROWS + BODY * 500), "--plot", self.folder / "plot.svg", "--ridge", "gcv")
+        self.assertLess((self.folder / "plot.svg").stat().st_size, 150_000)
+
+    def test_a_failure_loses_no_file(self):
+        model = self.file("old", "model")
+        self.refuses("a,b\n", "no rows", "--save", model)
+        self.refuses(table(ROWS), "is the input", "--save", self.folder / "table", status=2)
+        self.assertEqual((model.read_text(), (self.folder / "table").read_text()), ("old", table(ROWS)))
+
+
+class Predict(Command):
+    def predict(self, contents, *words, model=DATA / "model-v1.json", status=0):
+        return self.linreg("predict", self.file(model, "model"), self.file(contents), *words, status=status)
+
+    def test_the_sample_of_version_1_predicts_as_a_fresh_model_does(self):
+        fresh = self.folder / "fresh"
+        got = self.fit(KINDS, "--save", fresh)
+        new = "X2,other,kind,x1\n0,p,a,0\n1,q,c,2\n1,r,,2\n,,,\n0,s,b,0\n,,,\n"
+        lines = [line.split(",") for line in self.predict(new, "--interval", "confidence").split()]
+        self.assertEqual([lines[0], lines[3], lines[4], len(lines)], [["predicted_y", "lower_y", "upper_y"], ["NA"] * 3, ["NA"] * 3, 6])
+        self.assert_close(list(map(float, lines[1])), [got[key] for key in ("intercept", "intercept_lower", "intercept_upper")])
+        _, c, x1, x2 = got["coefficients"]
+        self.assert_close(float(lines[2][0]), got["intercept"] + c + 2 * x1 + x2)
+        self.assert_close(float(self.predict(new, model=fresh).split()[2]), float(lines[2][0]))
+
+    def test_one_column_keeps_its_empty_rows(self):
+        model = self.folder / "fresh"
+        self.fit("x,y\n1,3\n2,5\n4,9\n", "--save", model)
+        self.assertEqual(self.predict("x\n\n10\n\n20\n\n", model=model), "predicted_y\nNA\n21\nNA\n41\n")
+        self.fit("kind,y\na,3\nb,5\nb,9\n", "--save", model)
+        self.assertEqual(self.predict("kind\nb\na\n", model=model), "predicted_y\n7\n3\n")
+
+    def test_what_does_not_match_is_named(self):
+        self.assertIn("row 2 has 'z' in column 'kind'", self.predict("kind,x1,x2\na,1,2\nz,1,2\n", status=1))
+        self.assertIn("no column 'x2'", self.predict("kind,x1\na,1\n", status=2))
+        saved = (DATA / "model-v1.json").read_text()
+        for damaged, text in {
+            saved[:200]: "cannot be read",
+            saved.replace('"version": 1', '"version": 2'): "version '2'",
+            saved.replace('"kind=b",', ""): "do not match",
+            "[" * 100_000: "not a linreg model",
+        }.items():
+            self.assertIn(text, self.predict(KINDS, model=damaged, status=1))
 
 
 if __name__ == "__main__":

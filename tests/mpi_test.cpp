@@ -114,6 +114,7 @@ TEST_F(Ranks, GradientAndDescentAreThoseOfTheWhole) {
 TEST_F(Ranks, StatisticsAndRidgeAreThoseOfTheWhole) {
   Problem tall = random_problem(700, 4, 2, true);
   for (const Covariance kind : {Covariance::classical, Covariance::hc3, Covariance::cluster}) {
+    SCOPED_TRACE(static_cast<int>(kind));
     const auto call = [&](const Held& h) {
       return summarize(h.x, h.y, h.options, {kind, kind == Covariance::cluster ? h.labels : Labels{}});
     };
@@ -123,6 +124,7 @@ TEST_F(Ranks, StatisticsAndRidgeAreThoseOfTheWhole) {
   tall.weights[500] = 1e9;
   for (const Problem& problem : {tall, random_problem(20, 30)}) {
     for (const Validation kind : {Validation::generalized, Validation::k_fold, Validation::leave_one_out}) {
+      SCOPED_TRACE(testing::Message() << problem.x.rows() << " rows, validation " << static_cast<int>(kind));
       compare(
           problem,
           [&](const Held& h) {

@@ -6,7 +6,7 @@ find_package(nlohmann_json REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main.cpp$")
 add_library(linreg_cli STATIC ${sources})
-target_link_libraries(linreg_cli PUBLIC linreg linreg_internal fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
+target_link_libraries(linreg_cli PUBLIC linreg linreg_internal Boost::headers fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
 
 add_executable(linreg_command main.cpp)
 set_target_properties(linreg_command PROPERTIES OUTPUT_NAME linreg)

@@ -118,6 +118,18 @@ Encoder::Encoder(const std::vector<Variable>& variables, const std::vector<Colum
   }
 }
 
+void Encoder::check_levels(const MatrixView& values) const {
+  for (const Entry& entry : entries_) {
+    const auto unknown = std::ranges::find(entry.places, -1);
+    if (unknown == entry.places.end()) continue;
+    const Index code = unknown - entry.places.begin();
+    Index row = 0;
+    while (element(values, row, entry.column->position) != static_cast<double>(code)) ++row;
+    fail(Status::bad_data, "row {} has {} in column {}, a level that the model has not seen", row + 1,
+         in_quotes(entry.column->levels[code]), in_quotes(entry.column->name));
+  }
+}
+
 bool Encoder::encode(const MatrixView& values, Index row, double* terms) const {
   for (const Entry& entry : entries_) {
     const double value = element(values, row, entry.column->position);
@@ -127,10 +139,6 @@ bool Encoder::encode(const MatrixView& values, Index row, double* terms) const {
       continue;
     }
     const auto code = static_cast<std::size_t>(value);
-    if (entry.places[code] < 0) {
-      fail(Status::bad_data, "row {} has {} in column {}, a level that the model has not seen", row + 1,
-           in_quotes(entry.column->levels[code]), in_quotes(entry.column->name));
-    }
     for (Index i = 0; i < entry.count; ++i) terms[entry.first + i] = entry.places[code] == i + 1 ? 1 : 0;
   }
   return true;

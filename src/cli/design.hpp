@@ -61,7 +61,9 @@ class Encoder {
   Encoder(const std::vector<Variable>& variables, const std::vector<Column>& columns);
 
   [[nodiscard]] Index width() const { return width_; }
-  /// Returns false if a value is missing. Throws Failure for a level that the variable lacks.
+  /// Throws Failure for the first level that its variable lacks.
+  void check_levels(const MatrixView& values) const;
+  /// Returns false if a value is missing. The row's levels must be known.
   bool encode(const MatrixView& values, Index row, double* terms) const;
 
  private:

@@ -63,6 +63,14 @@ std::shared_ptr<const void> map(const File& file, std::size_t bytes) {
   return {start, [bytes](void* mapped) { munmap(mapped, bytes); }};
 }
 
+bool is_same_file(const std::string& a, const std::string& b) {
+  namespace fs = std::filesystem;
+  std::error_code absent;
+  if (a.empty() || b.empty()) return false;
+  return fs::equivalent(a == "-" ? "/dev/stdin" : a, b == "-" ? "/dev/stdin" : b, absent) ||
+         fs::absolute(a).lexically_normal() == fs::absolute(b).lexically_normal();
+}
+
 void write_atomically(const std::string& path, std::string_view contents) {
   namespace fs = std::filesystem;
   const auto bytes = std::as_bytes(std::span(contents));

@@ -19,6 +19,9 @@ std::size_t size_of_file(const File& file);
 std::size_t append_from(const File& file, std::size_t count, std::string& to);
 std::shared_ptr<const void> map(const File& file, std::size_t bytes);
 
+/// Whether two paths, neither of them empty, lead to one file, which need not exist yet.
+bool is_same_file(const std::string& a, const std::string& b);
+
 /// Gives `path` its new contents all at once, or leaves it as it was.
 void write_atomically(const std::string& path, std::string_view contents);
 

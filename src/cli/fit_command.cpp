@@ -1,39 +1,78 @@
 #include "cli/fit_command.hpp"
 
+#include <algorithm>
+
+#include "cli/failure.hpp"
+#include "cli/model_file.hpp"
+#include "cli/plot.hpp"
 #include "cli/progress.hpp"
 #include "cli/report.hpp"
 
 namespace linreg::cli {
 namespace {
 
-Outcome solve(const FitArguments& arguments, Design design) {
-  const Options options{arguments.ridge, arguments.intercept, design.weights, arguments.rank_tolerance,
-                        arguments.device};
-  if (!arguments.descend) {
-    Result result = fit(design.x, design.y, options);
-    return {std::move(design), std::move(result)};
-  }
+/// Up to this width, a descent's report also has the rank, for the price of a closed-form fit.
+constexpr Index kWidestAnalysed = 2048;
+
+void add_descent(const FitArguments& arguments, const Options& options, Outcome& outcome) {
+  const Design& design = outcome.design;
   Progress progress;
   DescentOptions descent = arguments.descent;
   descent.on_epoch = [&](const Epoch& epoch) {
     progress.show("epochs", epoch.number, descent.epochs.value_or(0));
     return true;
   };
-  DescentResult walked = descend(design.x, design.y, options, descent);
-  // A given rate needs no rank, but the report gives one, and names dependent columns, wherever that is cheap.
-  Result result;
-  if (design.x.cols <= 2048) result = fit(design.x, design.y, options);
-  result.rank = design.x.cols <= 2048 ? result.rank : -1;
-  static_cast<Model&>(result) = walked;
-  result.passes += walked.passes;
-  result.device = walked.device;
-  return {std::move(design), std::move(result), std::move(walked)};
+  const DescentResult& walked = outcome.descent.emplace(descend(design.x, design.y, options, descent));
+  Summary& summary = outcome.summary;
+  summary.rank = -1;
+  if (design.x.cols <= kWidestAnalysed) summary = summarize(design.x, design.y, options, arguments.summary);
+  // Statistics hold for the minimum alone.
+  outcome.has_statistics = summary.rank >= 0 && walked.stop_reason == StopReason::converged &&
+                           (summary.rank == design.x.cols || !descent.learning_rate);
+  static_cast<Model&>(summary) = walked;
+  summary.passes += walked.passes;
+  summary.device = walked.device;
+}
+
+Outcome solve(FitArguments arguments, Design design) {
+  Outcome outcome{std::move(design),          {}, true, arguments.options.ridge, arguments.summary.confidence,
+                  arguments.options.intercept};
+  const Design& data = outcome.design;
+  Options options = arguments.options;
+  options.weights = data.weights;
+  if (!data.labels.empty())
+    (arguments.choose_ridge ? arguments.ridge.fold_labels : arguments.summary.clusters) = labels(data.labels);
+  if (arguments.choose_ridge) {
+    const RidgeResult& search = outcome.search.emplace(fit_ridge(data.x, data.y, options, arguments.ridge));
+    static_cast<Result&>(outcome.summary) = search;
+    outcome.ridge = search.chosen[0];
+    outcome.has_statistics = false;
+  } else if (arguments.descend) {
+    add_descent(arguments, options, outcome);
+  } else {
+    outcome.summary = summarize(data.x, data.y, options, arguments.summary);
+  }
+  return outcome;
+}
+
+void run_groups(const FitArguments& arguments, const Design& design) {
+  Options options = arguments.options;
+  options.weights = design.weights;
+  const GroupFits fits = fit_groups(design.x, design.y, {.labels = labels(design.labels), .statistics = true}, options);
+  arguments.json ? print_groups_as_json(design, fits) : print_groups_as_text(design, fits, arguments.roles.labels);
 }
 
 }  // namespace
 
 void run_fit(const FitArguments& arguments) {
+  for (const std::string& output : {arguments.save, arguments.plot}) {
+    if (is_same_file(output, arguments.path))
+      fail(Status::usage, "{} is the input: choose another name for the output", printable(output));
+  }
+  if (is_same_file(arguments.save, arguments.plot)) fail(Status::usage, "--save and --plot name the same file");
   const Dataset dataset(*open_table(open_input(arguments.path), arguments.form), arguments.roles);
+  if (arguments.by_groups) return run_groups(arguments, dataset.design(true));
+
   const Outcome outcome = [&] {
     try {
       return solve(arguments, dataset.design(false));
@@ -43,7 +82,10 @@ void run_fit(const FitArguments& arguments) {
       return solve(arguments, dataset.design(true));
     }
   }();
+  // The report comes first, so that a file that cannot be written does not cost the fit.
   fmt::print("{}", arguments.json ? to_json(outcome) : to_text(outcome));
+  if (!arguments.save.empty()) write_atomically(arguments.save, to_model_file(outcome));
+  if (!arguments.plot.empty()) write_atomically(arguments.plot, to_svg(outcome));
 }
 
 }  // namespace linreg::cli

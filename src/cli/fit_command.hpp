@@ -10,20 +10,27 @@ struct FitArguments {
   std::string path;
   Form form;
   Roles roles;
-  bool json = false;
-  double ridge = 0;
-  bool intercept = true;
-  double rank_tolerance = 0;
+  Options options;
+  SummaryOptions summary;
   bool descend = false;
   DescentOptions descent;
-  Device device;
+  bool choose_ridge = false;
+  RidgeOptions ridge;
+  bool by_groups = false;  ///< What `roles.labels` is for, if it is not for the clusters or the folds.
+  bool json = false;
+  std::string save, plot;
 };
 
-/// All that a run of `linreg fit` found.
+/// All that a fit of one model found.
 struct Outcome {
   Design design;
-  Result fit;
+  Summary summary;  ///< Has no statistics if `has_statistics` is false, and no rank if that is negative.
+  bool has_statistics = true;
+  double ridge = 0;
+  double confidence = 0;
+  bool intercept = true;
   std::optional<DescentResult> descent{};
+  std::optional<RidgeResult> search{};
 };
 
 void run_fit(const FitArguments& arguments);

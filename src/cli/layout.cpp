@@ -19,7 +19,7 @@ struct Line {
   std::vector<std::string> cells;
   std::vector<Kind> kinds;
   Index number;
-  std::size_t start;
+  std::size_t start, end;
   bool comment;
 
   /// Without the empty cells at its end.
@@ -45,8 +45,12 @@ Lines sample(std::string_view head, std::size_t start, Index first_line, Dialect
       fail(Status::bad_data, "line {} has over {} columns", records.line(), kMostColumns);
     }
     const std::size_t at = records.text().data() - head.data();
-    Line& line =
-        lines.emplace_back(Line{{records.cells().begin(), records.cells().end()}, {}, records.line(), at, false});
+    Line& line = lines.emplace_back(Line{{records.cells().begin(), records.cells().end()},
+                                         {},
+                                         records.line(),
+                                         at,
+                                         at + records.text().size() + 1,
+                                         false});
     std::ranges::transform(line.cells, std::back_inserter(line.kinds), kind_of);
     line.comment = trimmed(records.text()).starts_with('#') && line.kinds[0] == Kind::text;
     cells += line.cells.size();
@@ -127,6 +131,13 @@ std::pair<const Line*, Lines::const_iterator> find_header(const Lines& lines, st
            count_in(line, numeric, Kind::text) == 0;
   });
   if (form.header == false) return {nullptr, std::ranges::find(lines, false, &Line::comment)};
+
+  if (std::ranges::all_of(lines, [](const Line& line) { return line.count(Kind::number) == 0; })) {
+    // With text alone, only the place tells the header.
+    const auto first =
+        std::ranges::find_if(lines, [&](const Line& line) { return !line.comment && line.width() >= width; });
+    if (first != lines.end()) return {&*first, first + 1};
+  }
 
   // Titles are narrower than the header. Whatever follows it, such as a row of units, is data and fails as such.
   const Line* header = nullptr;
@@ -215,9 +226,11 @@ Layout find_layout(std::string_view head, char line_end, const Form& form) {
 
   const std::size_t width = usual(lines, [](const Line& line) { return line.width(); });
   const auto [header, data] = find_header(lines, width, form);
-  if (data == lines.end()) fail(Status::bad_data, "the file has no rows of numbers");
-  layout.data_start = data->start;
-  layout.data_line = data->number;
+  if (data == lines.end()) fail(Status::bad_data, "the file has no rows below its header");
+  // Empty rows right below a header may be rows of the table.
+  layout.data_start = header != nullptr ? header->end : data->start;
+  layout.data_line =
+      data->number - std::ranges::count(head.substr(layout.data_start, data->start - layout.data_start), line_end);
 
   std::size_t widest = width;
   const std::size_t cells = usual(lines, [](const Line& line) { return line.cells.size(); });

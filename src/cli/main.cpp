@@ -1,15 +1,21 @@
 // The linreg command: its options, and how failures become exit statuses.
 #include <CLI/CLI.hpp>
 
+#include "cli/cells.hpp"
 #include "cli/failure.hpp"
 #include "cli/fit_command.hpp"
+#include "cli/predict_command.hpp"
+#include "cli/report.hpp"
 
 namespace linreg::cli {
 namespace {
 
 constexpr const char* kExamples = R"(Examples:
   linreg fit houses.csv --target price
-  linreg fit runs.npy --ridge 0.5 --json
+  linreg fit houses.csv --target price --covariance hc3 --save model.json --plot report.svg
+  linreg predict model.json new.csv --interval prediction
+  linreg fit runs.npy --ridge cv --json
+  linreg fit sales.csv --target units --features price --by store
   linreg devices
 
 Exit status: 0 done, 1 bad data, 2 bad usage, 3 the machine failed (memory, disk or GPU).)";
@@ -53,34 +59,119 @@ void add_device(CLI::App& app, Device& device) {
       ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
 }
 
+CLI::Option* add_confidence(CLI::App& app, double& confidence) {
+  const auto is_share = [](const std::string& text) {
+    const double value = parse_number(text, {}).value_or(0);
+    return value > 0 && value < 1 ? "" : "it must be above 0 and below 1";
+  };
+  return app.add_option("--confidence", confidence, "Of intervals (default: 0.95)")->check(is_share);
+}
+
+void set_ridge(const std::string& text, FitArguments& arguments) {
+  const std::map<std::string, Validation> kinds{
+      {"cv", Validation::leave_one_out}, {"gcv", Validation::generalized}, {"kfold", Validation::k_fold}};
+  const std::optional<double> penalty = parse_number(text, {});
+  if (!penalty && !kinds.contains(text))
+    fail(Status::usage, "--ridge takes a number, cv, gcv or kfold, not {}", in_quotes(text));
+  arguments.options.ridge = penalty.value_or(0);
+  arguments.choose_ridge = !penalty;
+  if (!penalty) arguments.ridge.validation = kinds.at(text);
+}
+
+/// Refuses options that would have no effect.
+void check_combinations(const CLI::App& fit, const FitArguments& arguments) {
+  const auto needs = [&](std::initializer_list<const char*> names, bool met, const char* what) {
+    for (const char* name : names) {
+      if (fit.count(name) > 0 && !met) fail(Status::usage, "{} needs {}", name, what);
+    }
+  };
+  const bool clustered = arguments.summary.covariance == Covariance::cluster;
+  needs({"--learning-rate", "--epochs", "--batch-size", "--seed"}, arguments.descend, "--solver gd");
+  needs({"--penalties", "--standardize"}, arguments.choose_ridge, "--ridge cv, gcv or kfold");
+  needs({"--folds", "--fold-by"}, arguments.choose_ridge && arguments.ridge.validation == Validation::k_fold,
+        "--ridge kfold");
+  needs({"--covariance", "--cluster"}, !arguments.choose_ridge && arguments.options.ridge == 0 && !arguments.descend,
+        "the closed form without ridge");
+  needs({"--cluster"}, clustered, "--covariance cluster, or no --covariance");
+  needs({"--covariance"}, !clustered || fit.count("--cluster") > 0, "--cluster NAME, for that kind");
+  needs({"--ridge"}, !(arguments.choose_ridge && (arguments.descend || arguments.by_groups)),
+        "a number, with --solver gd or --by");
+  needs({"--save", "--plot", "--covariance", "--cluster", "--confidence"}, !arguments.by_groups, "one model, not --by");
+  needs({"--by"}, !arguments.descend, "the closed form");
+}
+
 void add_fit(CLI::App& app, FitArguments& arguments) {
   CLI::App& fit = *app.add_subcommand("fit", "Fit a table: CSV, TSV or the like, or a 2-D .npy array");
+  Roles& roles = arguments.roles;
   fit.add_option("file", arguments.path, "The table, or - for standard input")->required();
-  add_list(fit, "--target", arguments.roles.targets, "What to predict (default: the last column)");
-  add_list(fit, "--features", arguments.roles.features, "What to predict it from, as A,B (default: all other columns)");
-  add_list(fit, "--categorical", arguments.roles.categorical, "Features whose numbers are codes, not amounts");
-  fit.add_option("--weights", arguments.roles.weights, "A column of sample weights")->type_name("NAME");
-  fit.add_option("--ridge", arguments.ridge, "The penalty on the squared coefficients");
-  fit.add_flag("!--no-intercept", arguments.intercept, "Fit through the origin");
-  fit.add_option("--rank-tolerance", arguments.rank_tolerance,
+  add_list(fit, "--target", roles.targets, "What to predict (default: the last column)");
+  add_list(fit, "--features", roles.features, "What to predict it from, as A,B (default: all other columns)");
+  add_list(fit, "--categorical", roles.categorical, "Features whose numbers are codes, not amounts");
+  fit.add_option("--weights", roles.weights, "A column of sample weights")->type_name("NAME");
+  fit.add_option("--by", roles.labels, "Fit each value of this column on its own")->type_name("NAME");
+  fit.add_flag("!--no-intercept", arguments.options.intercept, "Fit through the origin");
+  fit.add_option("--rank-tolerance", arguments.options.rank_tolerance,
                  "Treat nearly dependent columns as dependent; R uses 1e-7");
-  add_choice(fit, "--solver", arguments.descend, std::map<std::string, bool>{{"closed", false}, {"gd", true}},
-             "The closed form (default), or gradient descent");
-  const std::vector<CLI::Option*> of_descent{
-      fit.add_option("--learning-rate", arguments.descent.learning_rate, "For gd (default: it chooses its own steps)"),
-      fit.add_option("--epochs", arguments.descent.epochs, "For gd (default: until it converges)"),
-      fit.add_option("--batch-size", arguments.descent.batch_size, "For gd: rows in each step (default: all)"),
-      fit.add_option("--seed", arguments.descent.seed, "For gd: of the order of the batches")};
-  add_device(fit, arguments.device);
+  add_device(fit, arguments.options.device);
+
+  fit.option_defaults()->group("Output");
   fit.add_flag("--json", arguments.json, "Print one JSON object");
+  fit.add_option("--save", arguments.save, "Write the model, for `linreg predict`")->type_name("FILE");
+  fit.add_option("--plot", arguments.plot, "Write diagnostic charts as SVG")->type_name("FILE");
+  std::map<std::string, Covariance> kinds;
+  for (const char* name : kCovarianceNames) kinds.emplace(name, static_cast<Covariance>(kinds.size()));
+  add_choice(fit, "--covariance", arguments.summary.covariance, kinds,
+             "The kind of standard errors (default: classical)");
+  fit.add_option("--cluster", roles.labels, "A column of clusters, for cluster-robust errors")->type_name("NAME");
+  add_confidence(fit, arguments.summary.confidence);
+
+  fit.option_defaults()->group("Ridge");
+  fit.add_option_function<std::string>(
+         "--ridge", [&arguments](const std::string& text) { set_ridge(text, arguments); },
+         "The penalty, or how to choose it: cv (leave-one-out), gcv or kfold")
+      ->type_name("L|cv|gcv|kfold");
+  fit.add_option("--penalties", arguments.ridge.penalties, "Those to choose from (default: 50 that suit the data)")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  fit.add_flag("--standardize", arguments.ridge.standardize,
+               "Penalise as if each column had a standard deviation of 1");
+  CLI::Option* const folds = fit.add_option("--folds", arguments.ridge.folds, "How many runs of rows (default: 5)");
+  fit.add_option("--fold-by", roles.labels, "A column that gives each row's fold")->type_name("NAME")->excludes(folds);
+
+  fit.option_defaults()->group("Gradient descent");
+  add_choice(fit, "--solver", arguments.descend, std::map<std::string, bool>{{"closed", false}, {"gd", true}},
+             "The closed form (default), or descent");
+  fit.add_option("--learning-rate", arguments.descent.learning_rate, "Default: it chooses its own steps");
+  fit.add_option("--epochs", arguments.descent.epochs, "Default: until it converges");
+  fit.add_option("--batch-size", arguments.descent.batch_size, "Rows in each step (default: all)");
+  fit.add_option("--seed", arguments.descent.seed, "Of the order of the batches");
   add_form(fit, arguments.form);
   fit.footer(kExamples);
-  fit.callback([&arguments, of_descent] {
-    for (const CLI::Option* option : of_descent) {
-      if (!arguments.descend && option->count() > 0) fail(Status::usage, "{} needs --solver gd", option->get_name());
+  fit.callback([&arguments, &fit] {
+    arguments.by_groups = fit.count("--by") > 0;
+    if (fit.count("--cluster") > 0 && fit.count("--covariance") == 0)
+      arguments.summary.covariance = Covariance::cluster;
+    for (const char* name : {"--by", "--cluster", "--fold-by", "--weights", "--save", "--plot"}) {
+      if (fit.count(name) > 0 && fit[name]->results()[0].empty()) fail(Status::usage, "{} needs a name", name);
     }
+    check_combinations(fit, arguments);
     run_fit(arguments);
   });
+}
+
+void add_predict(CLI::App& app, PredictArguments& arguments) {
+  CLI::App& predict = *app.add_subcommand("predict", "Apply a saved model to a table, and print CSV");
+  predict.add_option("model", arguments.model, "From `linreg fit --save`")->required();
+  predict.add_option("file", arguments.path, "The table, or - for standard input")->required();
+  const std::map<std::string, Interval> kinds{{"confidence", Interval::confidence},
+                                              {"prediction", Interval::prediction}};
+  add_confidence(predict, arguments.confidence)
+      ->needs(add_choice(predict, "--interval", arguments.interval, kinds,
+                         "Add bounds for the mean, or for one new value"));
+  add_device(predict, arguments.device);
+  add_form(predict, arguments.form);
+  predict.footer(kExamples);
+  predict.callback([&arguments] { run_predict(arguments); });
 }
 
 void list_devices() {
@@ -122,6 +213,8 @@ Status run(int count, char** words) {
   app.footer(kExamples);
   FitArguments fit;
   add_fit(app, fit);
+  PredictArguments predict;
+  add_predict(app, predict);
   app.add_subcommand("devices", "List what can compute, and why a GPU cannot")->callback(list_devices);
   try {
     app.parse(count, words);

@@ -42,6 +42,8 @@ bool Records::next() {
     }
     rest_ = start.substr(std::min(start.size(), text_.size() + 1));
     if (misquoted_ || !std::ranges::all_of(cells_, &std::string_view::empty)) return true;
+    ++empty_;
+    with_separators_ += cells_.size() > 1 ? 1 : 0;
   }
   return false;
 }

@@ -23,6 +23,8 @@ class Records {
 
   /// Moves to the next record that has anything in it. Returns false at the end.
   bool next();
+  /// How many empty records `next` has passed over: all, or those with separators.
+  [[nodiscard]] Index empty_rows(bool need_separators) const { return need_separators ? with_separators_ : empty_; }
 
   /// Trimmed and unquoted. Valid until `next`.
   [[nodiscard]] const std::vector<std::string_view>& cells() const { return cells_; }
@@ -40,6 +42,7 @@ class Records {
   std::string_view rest_, text_;
   Dialect dialect_;
   Index line_, next_line_;
+  Index empty_ = 0, with_separators_ = 0;
   bool misquoted_ = false;
   std::vector<std::string_view> cells_;
   std::deque<std::string> unquoted_;

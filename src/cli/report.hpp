@@ -7,4 +7,12 @@ namespace linreg::cli {
 std::string to_json(const Outcome& outcome);
 std::string to_text(const Outcome& outcome);
 
+/// There may be millions of groups, so these print as they go.
+void print_groups_as_json(const Design& design, const GroupFits& fits);
+void print_groups_as_text(const Design& design, const GroupFits& fits, const std::string& column);
+
+inline constexpr const char* kCovarianceNames[] = {"classical", "hc0", "hc1", "hc2", "hc3", "cluster"};
+inline constexpr const char* kStopNames[] = {"converged", "epoch_limit", "callback"};
+inline constexpr const char* kGroupStatusNames[] = {"ok", "rank_deficient", "empty", "bad_data", "overflow"};
+
 }  // namespace linreg::cli

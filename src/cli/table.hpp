@@ -22,6 +22,8 @@ struct Form {
   std::optional<bool> header{};
   Index skip = 0;         ///< Lines at the top.
   Index skip_footer = 0;  ///< Rows at the bottom.
+  /// An empty row between others is a row of missing values, if it has separators or the table has one column.
+  bool keep_empty_rows = false;
 };
 
 /// A column to read.

@@ -41,6 +41,7 @@ struct Piece {
   std::vector<double> values{};
   std::vector<Seen> seen{};
   bool has_gaps = false;
+  Index empty_rows = 0;  // After the last row in `values`, where they are to be kept.
 };
 
 std::string at_line(std::string_view cell, Index line) { return fmt::format("{} on line {}", in_quotes(cell), line); }
@@ -59,7 +60,8 @@ class Text final : public Source {
   Text(File file, std::string head, const Form& form)
       : size_(size_of_file(file)),
         decoder_(std::move(file), std::move(head), form.encoding),
-        footer_(form.skip_footer) {
+        footer_(form.skip_footer),
+        keep_empty_rows_(form.keep_empty_rows) {
     Index lines = 0;
     for (std::size_t bytes = kHeadBytes; more_ && lines < form.skip + 20 && text_.size() < kLongestLine; bytes *= 2) {
       more_ = decoder_.append(bytes, text_, 1);
@@ -153,8 +155,14 @@ class Text final : public Source {
   void parse(Piece& piece) const {
     piece.seen.resize(requests_.size());
     piece.values.reserve(piece.text.size() / 6);
-    for (Records records(piece.text, layout_.dialect, piece.line); records.next();) {
+    Records records(piece.text, layout_.dialect, piece.line);
+    const auto empty_rows = [&] { return keep_empty_rows_ ? records.empty_rows(layout_.names.size() > 1) : 0; };
+    Index kept = 0;
+    while (records.next()) {
       if (!is_row(records)) continue;
+      if (empty_rows() > kept)
+        piece.values.resize(piece.values.size() + (empty_rows() - std::exchange(kept, empty_rows())) * requests_.size(),
+                            NAN);
       for (std::size_t j = 0; j < requests_.size(); ++j) {
         const Request& request = requests_[j];
         const std::string_view cell = records.cells()[request.column];
@@ -176,6 +184,7 @@ class Text final : public Source {
         }
       }
     }
+    piece.empty_rows = empty_rows() - kept;
   }
 
   void merge(Piece& piece) {
@@ -201,6 +210,11 @@ class Text final : public Source {
       }
     }
     has_gaps_ = has_gaps_ || piece.has_gaps;
+    for (; waiting_rows_ > 0 && !piece.values.empty(); --waiting_rows_, ++rows_) {
+      const std::vector<double> gaps(width, NAN);
+      spool_.append(std::as_bytes(std::span(gaps)));
+    }
+    waiting_rows_ += piece.empty_rows;
     rows_ += static_cast<Index>(piece.values.size() / width);
     spool_.append(std::as_bytes(std::span(piece.values)));
   }
@@ -208,6 +222,7 @@ class Text final : public Source {
   std::size_t size_;
   Decoder decoder_;
   Index footer_;
+  bool keep_empty_rows_;
   std::string text_;  // Decoded, and not yet parsed.
   bool more_ = true;
   char line_end_ = '\n';
@@ -218,6 +233,7 @@ class Text final : public Source {
   std::vector<Seen> seen_;
   Spool spool_;
   Index rows_ = 0;
+  Index waiting_rows_ = 0;  // Empty ones, which count only if another row follows.
   bool has_gaps_ = false;
 };
 

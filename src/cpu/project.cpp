@@ -168,7 +168,7 @@ class Projector {
     double* const r = panel_.column(r_ + t);
     const double* const g = panel_.column(g_);
     const double* const s = weights();
-    for (Index i = 0, end = panel_.padded(); i < end; ++i) r[i] = score(s[i], r[i], -g[i], projection_.power);
+    for (Index i = 0, end = panel_.padded(); i < end; ++i) r[i] = -score(s[i], r[i], -g[i], projection_.power);
     for (Index j = 0; j < width_; ++j) multiply_columns(q_ + j, r, scratch_ + j);
   }
 

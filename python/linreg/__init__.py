@@ -1,0 +1,21 @@
+"""Linear regression on CPUs and NVIDIA GPUs, with scikit-learn's interface."""
+
+from ._core import version as __version__
+from ._descent import DescentRegressor
+from ._estimators import LinearRegression, Ridge
+from ._functions import Gradient, GroupFits, fit_groups, gradient
+from ._ridge_cv import RidgeCV
+from ._summary import Summary
+
+__all__ = [
+    "DescentRegressor",
+    "Gradient",
+    "GroupFits",
+    "LinearRegression",
+    "Ridge",
+    "RidgeCV",
+    "Summary",
+    "__version__",
+    "fit_groups",
+    "gradient",
+]

@@ -1,0 +1,181 @@
+"""Least squares and ridge, in closed form."""
+
+import warnings
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from . import _core
+from ._arrays import empty_beside, export, to_codes, to_floats, to_problem
+from ._base import LinearModel
+from ._summary import COVARIANCES, Summary
+
+Model = TypeVar("Model", bound="ClosedForm")
+
+
+class ClosedForm(LinearModel):
+    fit_intercept: bool
+    rank_tolerance: float
+    statistics: bool | str
+
+    def _problem(self, x: Any, y: Any, weights: Any, alpha: float) -> _core.Problem:
+        return to_problem(x, y, weights, alpha, self.fit_intercept, self._device(x), self.rank_tolerance)
+
+    def _alpha(self) -> float:
+        return 0.0
+
+    def _wants_statistics(self, x: Any, y: Any) -> bool:
+        if self.statistics not in (True, False, "auto"):
+            raise ValueError(f"statistics must be True, False or 'auto', not {self.statistics!r}")
+        n, d = x.shape
+        cheap = d < n and d <= 640 and d * (y.shape[-1] if y.ndim == 2 else 1) <= 4096
+        return cheap if self.statistics == "auto" else bool(self.statistics)
+
+    def _keep(self, result: dict[str, Any], y: Any) -> None:
+        super()._keep(result, y)
+        self.condition_ = result["condition"]
+        self.dependencies_ = result["dependencies"]
+        self.n_iter_ = max(result["passes"], 1)
+        self._statistics = result if "uncertainty" in result else None
+
+    def _fit(self, x: Any, y: Any, weights: Any, covariance: str = "classical", clusters: Any = None) -> None:
+        if covariance not in COVARIANCES:
+            raise ValueError(f"covariance must be one of {COVARIANCES}, not {covariance!r}")
+        problem = self._problem(x, y, weights, self._alpha())
+        if covariance == "classical" and clusters is None and not self._wants_statistics(x, y):
+            return self._keep(_core.fit(problem), y)
+        codes = None if clusters is None else to_codes(clusters)[0]
+        return self._keep(_core.summarize(problem, COVARIANCES.index(covariance), codes, 0.95), y)
+
+    def partial_fit(self: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
+        """Adds rows to those of earlier calls, and fits them all. A chunk that is refused changes nothing."""
+        fresh = not self.__sklearn_is_fitted__() and not hasattr(self, "_stream")
+        x, y = self._data(X, y, reset=fresh)
+        if not fresh and not hasattr(self, "_stream"):
+            warnings.warn("partial_fit starts afresh: it does not have the rows that were given to fit", stacklevel=2)
+        if getattr(self, "covariance", "classical") != "classical":
+            raise ValueError("partial_fit gives classical standard errors only")
+        stream = getattr(self, "_stream", None) or _core.Accumulator(x.shape[1], y.shape[1] if y.ndim == 2 else 1)
+        stream = stream.added(self._problem(x, y, sample_weight, 0.0))
+        self._keep(stream.summarize(self._alpha(), bool(self.fit_intercept), self.rank_tolerance), y)
+        self._stream = stream
+        return self
+
+    def _known(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        if self._statistics is None:
+            raise ValueError("this fit kept no statistics: fit again with statistics=True and one alpha")
+        return self._statistics
+
+    def summary(self) -> Summary:
+        """Standard errors, tests and measures of fit. Print it for a regression table."""
+        members = self._known()
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        return Summary(members, [str(name) for name in names], self.coef_.shape, bool(self.fit_intercept))
+
+    def predict_interval(self, X: Any, kind: str = "prediction", confidence: float = 0.95) -> tuple[Any, Any]:
+        """The lower and upper bounds for one new value ("prediction") or for the mean ("confidence")."""
+        members = self._known()
+        if kind not in ("prediction", "confidence"):
+            raise ValueError(f"kind must be 'prediction' or 'confidence', not {kind!r}")
+        x = self._features(X, reset=False)
+        out = empty_beside(x, (x.shape[0], 2 * len(members["intercepts"])))
+        _core.intervals(export(x), members, kind == "prediction", confidence, export(out), self._device(x))
+        return (out[:, 0], out[:, 1]) if self.coef_.ndim == 1 else (out[:, 0::2], out[:, 1::2])
+
+    def diagnose(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Any]:
+        """The residuals and the leverages of these rows."""
+        members = self._known()
+        x = self._features(X, reset=False)
+        out = empty_beside(x, (x.shape[0], len(members["intercepts"]) + 1))
+        _core.diagnose(self._problem(x, to_floats(y, "y"), sample_weight, 0.0), members, export(out))
+        return out[:, 0] if self.coef_.ndim == 1 else out[:, :-1], out[:, -1]
+
+
+class LinearRegression(ClosedForm):
+    """Least squares. Where many fits are equally good, it gives the one of least norm.
+
+    `n_jobs` bounds the CPU threads. `copy_X` and `tol` have no effect: X is never changed, and nothing is iterated.
+    `covariance` is the kind of standard errors in `summary()`. With `statistics="auto"`, a fit keeps statistics
+    where they are cheap: for more rows than columns, up to 640 columns and 4,096 coefficients.
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+        device: str = "auto",
+        covariance: str = "classical",
+        statistics: bool | str = "auto",
+        rank_tolerance: float = 0.0,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
+        self.device = device
+        self.covariance = covariance
+        self.statistics = statistics
+        self.rank_tolerance = rank_tolerance
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None) -> "LinearRegression":
+        """`clusters` labels the rows, for `covariance="cluster"`."""
+        self._fit(*self._data(X, y), sample_weight, self.covariance, clusters)
+        return self
+
+
+class Ridge(ClosedForm):
+    """Least squares plus `alpha` times the squared coefficients. `alpha` may have a value for each target.
+
+    The answer is always the exact one, so `solver`, `tol`, `max_iter`, `random_state` and `copy_X` have no effect.
+    """
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+        device: str = "auto",
+        statistics: bool | str = "auto",
+        rank_tolerance: float = 0.0,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
+        self.device = device
+        self.statistics = statistics
+        self.rank_tolerance = rank_tolerance
+
+    def _alpha(self) -> float:
+        if np.size(self.alpha) != 1:
+            raise ValueError("alpha must be one number here")
+        return float(np.ravel(self.alpha)[0])
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "Ridge":
+        x, y = self._data(X, y)
+        if np.size(self.alpha) == 1:
+            self._fit(x, y, sample_weight)
+            return self
+        if np.shape(self.alpha) != tuple(y.shape[1:]):
+            raise ValueError(f"there are {np.size(self.alpha)} values of alpha, but y has the shape {tuple(y.shape)}")
+        fits = [_core.fit(self._problem(x, y[:, t], sample_weight, alpha)) for t, alpha in enumerate(self.alpha)]
+        joined = {name: np.concatenate([fit[name] for fit in fits]) for name in ("coefficients", "intercepts")}
+        self._keep({**fits[0], **joined, "passes": sum(fit["passes"] for fit in fits)}, y)
+        return self

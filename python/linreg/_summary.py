@@ -1,0 +1,99 @@
+"""The statistics of a fit, and their table."""
+
+import html
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._arrays import Floats
+
+COVARIANCES = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster")
+
+
+def _printable(name: str) -> str:
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in name)
+
+
+def _number(value: float) -> str:
+    return "NA" if np.isnan(value) else f"{value:.6g}"
+
+
+class Summary:
+    """Members have the shape of `coef_` or of `intercept_`. NaN marks what cannot be estimated.
+
+    `lower` and `upper` bound 95% intervals. Conventions are those of statsmodels.
+    """
+
+    def __init__(self, members: dict[str, Any], names: list[str], shape: tuple[int, ...], has_intercept: bool) -> None:
+        def of_terms(model: dict[str, Any]) -> tuple[Floats, Any]:
+            return model["coefficients"].reshape(shape).copy(), of_targets(model["intercepts"])
+
+        def of_targets(values: Floats) -> Any:
+            return values[0] if len(shape) == 1 else values.copy()
+
+        self._members = members
+        self._has_intercept = has_intercept
+        self.feature_names = names
+        self.rows: int = members["rows"]
+        self.rank: int = members["rank"]
+        self.df_residual: float = members["df_residual"]
+        self.covariance_kind = COVARIANCES[members["covariance"]]
+        self.coefficients, self.intercept = of_terms(members)
+        self.std_errors, self.intercept_std_error = of_terms(members["std_errors"])
+        self.t_values, self.intercept_t_value = of_terms(members["t_values"])
+        self.p_values, self.intercept_p_value = of_terms(members["p_values"])
+        self.lower, self.intercept_lower = of_terms(members["lower"])
+        self.upper, self.intercept_upper = of_terms(members["upper"])
+        self.variance_inflation: Floats = members["variance_inflation"].copy()
+        self.noise_variance = of_targets(members["noise_variance"])
+        self.residual_std = of_targets(members["residual_std"])
+        self.log_likelihood = of_targets(members["log_likelihood"])
+        self.aic = of_targets(members["aic"])
+        self.bic = of_targets(members["bic"])
+        self.r_squared = of_targets(members["r_squared"])
+        self.adjusted_r_squared = of_targets(members["adjusted_r_squared"])
+        self.f_statistic = of_targets(members["f_statistic"])
+        self.f_p_value = of_targets(members["f_p_value"])
+
+    def covariance(self, target: int = 0) -> Floats:
+        """Of one target's estimates, the intercept last."""
+        return np.reshape(_core.covariance(self._members, target), (len(self.feature_names) + 1, -1))
+
+    def _tables(self) -> Iterator[tuple[list[list[str]], list[str]]]:
+        """For each target, the cells and the notes below them."""
+        members, d = self._members, len(self.feature_names)
+        test = "t" if self.covariance_kind == "classical" else "z"
+        columns = [members] + [members[name] for name in ("std_errors", "t_values", "p_values", "lower", "upper")]
+        names = [_printable(name) for name in self.feature_names]
+        measures = {"R²": "r_squared", "residual SD": "residual_std", "F": "f_statistic", "AIC": "aic", "BIC": "bic"}
+        for t in range(len(members["intercepts"])):
+            cells = [["", "Estimate", "Std. error", test, f"P(>|{test}|)", "2.5 %", "97.5 %"]]
+            if self._has_intercept:
+                cells.append(["(intercept)"] + [_number(column["intercepts"][t]) for column in columns])
+            for j, name in enumerate(names):
+                cells.append([name] + [_number(column["coefficients"][t * d + j]) for column in columns])
+            notes = [", ".join(f"{label} {_number(members[key][t])}" for label, key in measures.items())]
+            notes.append(f"{self.rows} rows, rank {self.rank}, {self.covariance_kind} standard errors")
+            for involved, exact in members["dependencies"]:
+                notes.append(f"{'Dependent' if exact else 'Nearly dependent'}: {', '.join(names[j] for j in involved)}")
+            yield cells, notes
+
+    def __repr__(self) -> str:
+        parts = []
+        for cells, notes in self._tables():
+            width = max(len(row[0]) for row in cells)
+            lines = [row[0].ljust(width) + "".join(cell.rjust(14) for cell in row[1:]) for row in cells]
+            parts.append("\n".join([*lines, "", *notes]))
+        return "\n\n".join(parts)
+
+    def _repr_html_(self) -> str:
+        def line(row: list[str], tag: str) -> str:
+            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
+
+        return "".join(
+            f"<table>{line(cells[0], 'th')}{''.join(line(row, 'td') for row in cells[1:])}</table>"
+            f"<p>{'<br>'.join(map(html.escape, notes))}</p>"
+            for cells, notes in self._tables()
+        )

@@ -1,0 +1,235 @@
+// linreg._core: arrays to views, and results to dictionaries. It releases the GIL around each call.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <chrono>
+
+#include "core/fields.hpp"
+
+namespace linreg {
+namespace {
+
+namespace nb = nanobind;
+
+using Array = nb::ndarray<nb::ro>;
+using Integers = nb::ndarray<nb::ro, Index, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Doubles = nb::ndarray<nb::ro, double, nb::c_contig, nb::device::cpu>;
+
+OutputView view_of(const Array& array) {
+  const bool single = array.dtype() == nb::dtype<float>();
+  if ((!single && array.dtype() != nb::dtype<double>()) || array.ndim() < 1 || array.ndim() > 2) {
+    throw nb::value_error("an array must be float32 or float64, with one or two dimensions");
+  }
+  const bool on_gpu =
+      array.device_type() == nb::device::cuda::value || array.device_type() == nb::device::cuda_managed::value;
+  if (!on_gpu && array.device_type() != nb::device::cpu::value && array.device_type() != nb::device::cuda_host::value) {
+    throw nb::value_error("an array must lie on the host or on a CUDA device");
+  }
+  const bool flat = array.ndim() == 1;
+  return {const_cast<void*>(array.data()),
+          single ? ElementType::f32 : ElementType::f64,
+          on_gpu ? Memory::device : Memory::host,
+          static_cast<Index>(array.shape(0)),
+          flat ? 1 : static_cast<Index>(array.shape(1)),
+          array.stride(0),
+          flat ? 1 : array.stride(1)};
+}
+
+Labels labels_of(const std::optional<Integers>& values) {
+  return values ? Labels{values->data(), static_cast<Index>(values->size())} : Labels{};
+}
+std::vector<double> values_of(const Doubles& array) { return {array.data(), array.data() + array.size()}; }
+
+/// The arrays of a call and its options. It keeps the arrays alive.
+struct Problem {
+  Problem(const Array& features, const Array& targets, const std::optional<Array>& weights, double ridge,
+          bool intercept, double rank_tolerance, const Device& device)
+      : x(view_of(features)),
+        y(view_of(targets)),
+        options{ridge, intercept, {}, rank_tolerance, device},
+        held{features, targets, weights.value_or(Array())} {
+    if (weights) options.weights = view_of(*weights);
+  }
+
+  MatrixView x, y;
+  Options options;
+  std::array<Array, 3> held;
+};
+
+template <class F>
+auto released(F call) {
+  const nb::gil_scoped_release release;
+  return call();
+}
+
+template <class T>
+nb::object to_python(T value) {
+  if constexpr (std::is_same_v<T, std::vector<double>> || std::is_same_v<T, std::vector<Index>>) {
+    return nb::ndarray<nb::numpy, typename T::value_type>(value.data(), {value.size()})
+        .cast();  // With no owner, a copy.
+  } else if constexpr (std::is_enum_v<T>) {
+    return nb::cast(static_cast<int>(value));
+  } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::optional<Index>>) {
+    return nb::cast(value);
+  } else if constexpr (std::is_same_v<T, std::vector<Dependency>>) {
+    nb::list all;
+    for (Dependency& dependency : value) all.append(nb::make_tuple(dependency.columns, dependency.exact));
+    return all;
+  } else {
+    nb::dict members;
+    describe(value, [&](const char* name, auto& member) { members[name] = to_python(std::move(member)); });
+    return members;
+  }
+}
+
+template <class T>
+void from_python(nb::handle from, T& value) {
+  if constexpr (std::is_same_v<T, std::vector<double>>) {
+    value = values_of(nb::cast<Doubles>(from));
+  } else if constexpr (std::is_enum_v<T>) {
+    value = static_cast<T>(nb::cast<int>(from));
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    value = nb::cast<T>(from);
+  } else if constexpr (!std::is_same_v<T, std::vector<Dependency>>) {
+    describe(value, [&](const char* name, auto& member) { from_python(from[name], member); });
+  }
+}
+
+Summary summary_of(const nb::dict& members) {
+  Summary summary;
+  from_python(members, summary);
+  return summary;
+}
+
+nb::dict groups_to_python(GroupFits fits) {
+  const nb::capsule owner(new std::shared_ptr<void>(fits.storage),
+                          [](void* held) noexcept { delete static_cast<std::shared_ptr<void>*>(held); });
+  nb::dict members;
+  members["labels"] = to_python(std::move(fits.labels));
+  describe(fits, [&](const char* name, const MatrixView& view) {
+    if (view.cols == 0) return;
+    const auto rows = static_cast<std::size_t>(view.rows);
+    const auto cols = static_cast<std::size_t>(view.cols);
+    members[name] = nb::ndarray<nb::numpy, double>(const_cast<void*>(view.data), {rows, cols}, owner,
+                                                   {view.row_stride, view.col_stride});
+  });
+  return members;
+}
+
+nb::object run_descent(const Problem& problem, std::optional<double> rate, std::optional<Index> epochs,
+                       Index batch_size, std::uint64_t seed) {
+  using Clock = std::chrono::steady_clock;
+  const auto let_signals_in = [next = Clock::now()](const Epoch& /*epoch*/) mutable {
+    if (Clock::now() < next) return true;
+    const nb::gil_scoped_acquire acquire;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    next = Clock::now() + std::chrono::milliseconds(100);
+    return true;
+  };
+  return to_python(released([&] {
+    return descend(problem.x, problem.y, problem.options, {rate, epochs, batch_size, seed, false, let_signals_in});
+  }));
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const bool of_device = error.code() == ErrorCode::device_unavailable || error.code() == ErrorCode::device_failure;
+    PyErr_SetString(error.code() == ErrorCode::out_of_memory ? PyExc_MemoryError
+                    : of_device                              ? PyExc_RuntimeError
+                                                             : PyExc_ValueError,
+                    error.what());
+  }
+}
+
+void define_accumulator(nb::module_& module) {
+  nb::class_<Accumulator>(module, "Accumulator")
+      .def(nb::init<Index, Index>())
+      .def("added",
+           [](const Accumulator& self, const Problem& problem) {
+             return released([&] {
+               Accumulator more = self;
+               more.add(problem.x, problem.y, problem.options.weights, problem.options.device);
+               return more;
+             });
+           })
+      .def_prop_ro("rows", &Accumulator::rows)
+      .def("summarize",
+           [](const Accumulator& self, double ridge, bool intercept, double rank_tolerance) {
+             return to_python(released([&] { return self.summarize({ridge, intercept, {}, rank_tolerance}); }));
+           })
+      .def("__getstate__",
+           [](const Accumulator& self) {
+             const std::vector<std::byte> bytes = self.save();
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("__setstate__", [](Accumulator* self, const nb::bytes& bytes) {
+        new (self) Accumulator(Accumulator::load({static_cast<const std::byte*>(bytes.data()), bytes.size()}));
+      });
+}
+
+void define(nb::module_& module) {
+  nb::register_exception_translator(translate);
+  module.attr("version") = version();
+  nb::class_<Device>(module, "Device")
+      .def(nb::init<>())
+      .def_static("cpu", &Device::cpu)
+      .def_static("cuda", [](int index) { return Device::cuda(index); });
+  nb::class_<Problem>(module, "Problem")
+      .def(nb::init<Array, Array, std::optional<Array>, double, bool, double, Device>(), nb::arg(), nb::arg(),
+           nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+  define_accumulator(module);
+
+  module.def("fit", [](const Problem& p) { return to_python(released([&] { return fit(p.x, p.y, p.options); })); });
+  module.def(
+      "summarize",
+      [](const Problem& p, int kind, const std::optional<Integers>& clusters, double confidence) {
+        return to_python(released([&] {
+          return summarize(p.x, p.y, p.options, {static_cast<Covariance>(kind), labels_of(clusters), confidence});
+        }));
+      },
+      nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def(
+      "fit_ridge",
+      [](const Problem& p, const Doubles& penalties, const std::optional<Integers>& folds, bool per_target) {
+        const RidgeOptions ridge{values_of(penalties), folds ? Validation::k_fold : Validation::leave_one_out, 0,
+                                 labels_of(folds), per_target};
+        return to_python(released([&] { return fit_ridge(p.x, p.y, p.options, ridge); }));
+      },
+      nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def("fit_groups", [](const Problem& p, const Integers& labels, bool statistics) {
+    return groups_to_python(released([&] {
+      return fit_groups(p.x, p.y, {labels_of(labels), {}, statistics}, p.options);
+    }));
+  });
+  module.def("gradient", [](const Problem& p, const Doubles& w, const Doubles& b) {
+    return to_python(released([&] { return gradient(p.x, p.y, {values_of(w), values_of(b)}, p.options); }));
+  });
+  module.def("descend", run_descent, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("predict", [](const Array& x, const Doubles& w, const Doubles& b, const Array& out, const Device& device) {
+    released([&] { predict(view_of(x), {values_of(w), values_of(b)}, view_of(out), device); });
+  });
+  module.def("covariance",
+             [](const nb::dict& summary, Index target) { return to_python(covariance(summary_of(summary), target)); });
+  module.def("intervals", [](const Array& x, const nb::dict& members, bool of_new, double confidence, const Array& out,
+                             const Device& device) {
+    const Summary summary = summary_of(members);
+    released([&] {
+      intervals(view_of(x), summary, of_new ? Interval::prediction : Interval::confidence, confidence, view_of(out),
+                device);
+    });
+  });
+  module.def("diagnose", [](const Problem& p, const nb::dict& members, const Array& out) {
+    const Summary summary = summary_of(members);
+    released([&] { diagnose(p.x, p.y, summary, view_of(out), p.options); });
+  });
+}
+
+}  // namespace
+}  // namespace linreg
+
+NB_MODULE(_core, module) { linreg::define(module); }

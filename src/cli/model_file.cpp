@@ -1,0 +1,98 @@
+#include "cli/model_file.hpp"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "cli/failure.hpp"
+#include "cli/report.hpp"
+#include "core/fields.hpp"
+
+namespace linreg::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::string_view kFormat = "linreg model";
+constexpr int kVersion = 1;
+
+bool has_intervals(const Outcome& outcome) {
+  const Summary& summary = outcome.summary;
+  bool finite = outcome.has_statistics && summary.df_residual > 0;
+  Uncertainty parts = summary.uncertainty;
+  describe(parts, [&](const char* /*name*/, const std::vector<double>& values) {
+    finite = finite && std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
+  });
+  return finite;
+}
+
+void read_uncertainty(const Json& part, Summary& summary) {
+  const auto kind = std::ranges::find(kCovarianceNames, part.at("covariance").get<std::string>());
+  if (kind == std::end(kCovarianceNames)) fail(Status::bad_data, "the model has an unknown kind of covariance");
+  summary.covariance = static_cast<Covariance>(kind - std::begin(kCovarianceNames));
+  part.at("df_residual").get_to(summary.df_residual);
+  part.at("residual_std").get_to(summary.residual_std);
+  describe(summary.uncertainty, [&](const char* name, std::vector<double>& values) { part.at(name).get_to(values); });
+}
+
+}  // namespace
+
+std::string to_model_file(const Outcome& outcome) {
+  const Summary& summary = outcome.summary;
+  Json out{{"format", kFormat}, {"version", kVersion}, {"targets", outcome.design.targets}};
+  for (const Variable& variable : outcome.design.variables) {
+    Json& entry = out["variables"].emplace_back(Json{{"column", variable.column}});
+    if (!variable.levels.empty()) entry["levels"] = variable.levels;
+  }
+  out["terms"] = term_names(outcome.design.variables);
+  out["coefficients"] = summary.coefficients;
+  out["intercepts"] = summary.intercepts;
+  if (has_intervals(outcome)) {
+    Json part{{"covariance", kCovarianceNames[static_cast<int>(summary.covariance)]},
+              {"df_residual", summary.df_residual},
+              {"residual_std", summary.residual_std}};
+    Uncertainty parts = summary.uncertainty;
+    describe(parts, [&](const char* name, const std::vector<double>& values) { part[name] = values; });
+    out["uncertainty"] = std::move(part);
+  }
+  return out.dump(1) + "\n";
+}
+
+SavedModel from_model_file(std::string_view text) try {
+  const auto shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    if (depth > 16) fail(Status::bad_data, "this is not a linreg model: it is nested too deeply");
+    return true;
+  };
+  const Json in = Json::parse(text, shallow);
+  if (!in.is_object() || in.value("format", "") != kFormat)
+    fail(Status::bad_data, "this is not a linreg model: `linreg fit --save` writes one");
+  if (in.at("version") != kVersion) {
+    fail(Status::bad_data, "the model has version {}, and this linreg reads version {}",
+         in_quotes(in.at("version").dump()), kVersion);
+  }
+  SavedModel model;
+  in.at("targets").get_to(model.targets);
+  for (const Json& entry : in.at("variables")) {
+    const Variable& variable =
+        model.variables.emplace_back(Variable{entry.at("column"), entry.value("levels", std::vector<std::string>())});
+    if (std::set(variable.levels.begin(), variable.levels.end()).size() < variable.levels.size()) {
+      fail(Status::bad_data, "the model repeats a level of {}", in_quotes(variable.column));
+    }
+  }
+  Summary& summary = model.summary;
+  in.at("coefficients").get_to(summary.coefficients);
+  in.at("intercepts").get_to(summary.intercepts);
+  const std::vector<std::string> terms = term_names(model.variables);
+  const std::size_t k = model.targets.size();
+  if (k == 0 || terms.empty() || in.at("terms") != terms || summary.intercepts.size() != k ||
+      summary.coefficients.size() != k * terms.size()) {
+    fail(Status::bad_data, "the model is damaged: its variables, terms and coefficients do not match");
+  }
+  if (in.contains("uncertainty")) read_uncertainty(in.at("uncertainty"), summary);
+  return model;
+} catch (const Json::exception& error) {
+  const std::string_view what = error.what();
+  fail(Status::bad_data, "the model cannot be read: {}", printable(what.substr(0, what.find("; last read"))));
+}
+
+}  // namespace linreg::cli
