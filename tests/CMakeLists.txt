@@ -63,6 +63,17 @@ if(LINREG_BUILD_TOOLS AND NOT CMAKE_CXX_FLAGS MATCHES sanitize)
 endif()
 
 if(LINREG_BUILD_TOOLS)
+  # Without LINREG_FUZZ the harness is only compiled, so that it does not rot.
+  add_library(fuzz_harness OBJECT fuzz/readers.cpp)
+  target_link_libraries(fuzz_harness PUBLIC linreg_cli)
+  if(LINREG_FUZZ)
+    target_compile_options(linreg_cli PUBLIC -fsanitize=fuzzer-no-link)
+    set_property(SOURCE ../src/core/accumulator.cpp DIRECTORY ../src PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+    add_executable(fuzz_readers)
+    target_link_libraries(fuzz_readers PRIVATE fuzz_harness -fsanitize=fuzzer)
+    set_target_properties(fuzz_readers PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  endif()
+
   find_package(Python3 REQUIRED COMPONENTS Interpreter)
   add_test(NAME command COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/command_test.py $<TARGET_FILE:linreg_command>)
   add_test(NAME worked_example COMMAND worked_example ${CMAKE_CURRENT_SOURCE_DIR}/data/worked-example/data.csv)

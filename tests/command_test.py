@@ -65,7 +65,9 @@ class Command(unittest.TestCase):
             self.assertLessEqual(abs(got - wanted), tolerance * abs(wanted) + 1e-300)
 
     def assert_model(self, got, wanted, tolerance=1e-13):
-        self.assert_close(got["coefficients"] + [got["intercept"]], wanted["coefficients"] + [wanted["intercept"]], tolerance)
+        self.assert_close(
+            got["coefficients"] + [got["intercept"]], wanted["coefficients"] + [wanted["intercept"]], tolerance
+        )
 
 
 class Fit(Command):
@@ -90,9 +92,11 @@ class Fit(Command):
                 if "std_errors" not in wanted:
                     self.assertEqual([error is None for error in got["std_errors"]].count(True), 3)
                     continue
-                for key in "std_errors p_values intercept_std_error r_squared residual_std f_statistic log_likelihood aic bic".split():
+                for key in set(wanted) - {"target", "features", "hc3_std_errors"}:
                     self.assert_close(got[key], wanted[key], 1e-8)
-                robust = self.fit(REFERENCE / "real" / name, "--target", wanted["target"], "--covariance", "hc3", *chosen)
+                robust = self.fit(
+                    REFERENCE / "real" / name, "--target", wanted["target"], "--covariance", "hc3", *chosen
+                )
                 self.assert_close(robust["std_errors"], wanted["hc3_std_errors"], 1e-8)
 
     def test_columns_are_chosen_by_name(self):
@@ -192,7 +196,9 @@ class Reading(Command):
     def test_text_becomes_dummies(self):
         levels = ["b", 'say "a",\nplease', "Z"]
         quoted = ['"' + level.replace('"', '""') + '"' for level in levels]
-        got = self.fit(table([["id", "kind"] + HEADER] + [[f"r{i}", quoted[i % 3]] + row for i, row in enumerate(BODY)]))
+        got = self.fit(
+            table([["id", "kind"] + HEADER] + [[f"r{i}", quoted[i % 3]] + row for i, row in enumerate(BODY)])
+        )
         self.assertEqual(got["features"], ["kind=b", "kind=" + levels[1], "x1", "x2"])
         dummies = self.fit(table([[int(i % 3 == 0), int(i % 3 == 1)] + row for i, row in enumerate(BODY)]))
         self.assert_model(got, dummies)
@@ -218,7 +224,9 @@ KINDS = table([["kind"] + HEADER] + [["abc"[i % 3]] + row for i, row in enumerat
 
 class Output(Command):
     def test_the_table_names_what_was_left_out_and_what_is_dependent(self):
-        rows = [["id", "twin"] + HEADER] + [[f"r{i}", row[0]] + row for i, row in enumerate(BODY)] + [["r", 1, 1, "", 1]]
+        rows = (
+            [["id", "twin"] + HEADER] + [[f"r{i}", row[0]] + row for i, row in enumerate(BODY)] + [["r", 1, 1, "", 1]]
+        )
         text = self.linreg("fit", self.file(table(rows)))
         self.assertRegex(text, r"x2 +-2.026653 +0.0\d+ +-\d")
         for part in ("200 rows used; 1 left out", "'id' is left out", "Dependent on each other: twin, x1", "R² 0.9"):
@@ -238,15 +246,21 @@ class Output(Command):
 
     def test_clusters_of_one_row_are_hc1(self):
         rows = table([["id"] + HEADER] + [[i] + row for i, row in enumerate(BODY)])
-        self.assert_close(self.fit(rows, "--cluster", "id")["std_errors"], self.fit(WORKED, "--covariance", "hc1")["std_errors"])
+        self.assert_close(
+            self.fit(rows, "--cluster", "id")["std_errors"], self.fit(WORKED, "--covariance", "hc1")["std_errors"]
+        )
 
     def test_each_group_is_its_own_fit(self):
         groups = self.fit(KINDS + "d,1,2,3\n", "--by", "kind")["groups"]
-        self.assertEqual([(group["group"], group["status"]) for group in groups[2:]], [("c", "ok"), ("d", "rank_deficient")])
+        self.assertEqual(
+            [(group["group"], group["status"]) for group in groups[2:]], [("c", "ok"), ("d", "rank_deficient")]
+        )
         alone = self.fit(table(BODY[1::3]))
         self.assert_model(groups[1], alone, 1e-12)
         self.assert_close(groups[1]["std_errors"], alone["std_errors"], 1e-10)
-        self.assertRegex(self.linreg("fit", self.file(KINDS), "--by", "kind"), r"\nb +67 +[\d.]+ +[\d.]+ +-[\d.]+ +[\d.]+  ok")
+        self.assertRegex(
+            self.linreg("fit", self.file(KINDS), "--by", "kind"), r"\nb +67 +[\d.]+ +[\d.]+ +-[\d.]+ +[\d.]+  ok"
+        )
 
     def test_text_from_the_file_stays_text(self):
         name = '=<b>&"\x1b[31m",'
@@ -279,8 +293,13 @@ class Predict(Command):
         got = self.fit(KINDS, "--save", fresh)
         new = "X2,other,kind,x1\n0,p,a,0\n1,q,c,2\n1,r,,2\n,,,\n0,s,b,0\n,,,\n"
         lines = [line.split(",") for line in self.predict(new, "--interval", "confidence").split()]
-        self.assertEqual([lines[0], lines[3], lines[4], len(lines)], [["predicted_y", "lower_y", "upper_y"], ["NA"] * 3, ["NA"] * 3, 6])
-        self.assert_close(list(map(float, lines[1])), [got[key] for key in ("intercept", "intercept_lower", "intercept_upper")])
+        self.assertEqual(
+            [lines[0], lines[3], lines[4], len(lines)],
+            [["predicted_y", "lower_y", "upper_y"], ["NA"] * 3, ["NA"] * 3, 6],
+        )
+        self.assert_close(
+            list(map(float, lines[1])), [got[key] for key in ("intercept", "intercept_lower", "intercept_upper")]
+        )
         _, c, x1, x2 = got["coefficients"]
         self.assert_close(float(lines[2][0]), got["intercept"] + c + 2 * x1 + x2)
         self.assert_close(float(self.predict(new, model=fresh).split()[2]), float(lines[2][0]))

@@ -18,7 +18,14 @@ class Gradient(NamedTuple):
 
 
 def gradient(
-    x: Any, y: Any, coef: Any, intercept: Any = 0.0, *, sample_weight: Any = None, alpha: float = 0.0, device: str = "auto"
+    x: Any,
+    y: Any,
+    coef: Any,
+    intercept: Any = 0.0,
+    *,
+    sample_weight: Any = None,
+    alpha: float = 0.0,
+    device: str = "auto",
 ) -> Gradient:
     """The gradient of the mean squared error plus (alpha / n) ||coef||^2, and that loss, in one read of x.
 

@@ -93,10 +93,14 @@ class RidgeCV(LinearModel):
         result = None if folds is None else _core.fit_ridge(self._problem(x, y, weights), alphas, folds, False)
         if result is not None and np.all(result["fold_variances"] > 0):
             variances = result["fold_variances"].reshape(-1, 1, len(result["intercepts"]))
-            self.scores_ = 1 - np.mean(result["fold_scores"].reshape(len(variances), len(alphas), -1) / variances, (0, 2))
+            self.scores_ = 1 - np.mean(
+                result["fold_scores"].reshape(len(variances), len(alphas), -1) / variances, (0, 2)
+            )
         else:
             ridge = Ridge(fit_intercept=self.fit_intercept, device=self.device, statistics=False)
-            search = GridSearchCV(ridge, {"alpha": alphas}, cv=splits, scoring=self.scoring, refit=False, error_score="raise")
+            search = GridSearchCV(
+                ridge, {"alpha": alphas}, cv=splits, scoring=self.scoring, refit=False, error_score="raise"
+            )
             search.fit(x, y, **({} if weights is None else {"sample_weight": weights}))
             self.scores_ = search.cv_results_["mean_test_score"]
         best = int(np.argmax(self.scores_))

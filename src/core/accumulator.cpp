@@ -1,9 +1,9 @@
 #include <linreg/accumulator.hpp>
 
-#include <array>
 #include <cmath>
 #include <cstring>
 
+#include "core/checksum.hpp"
 #include "core/ridge.hpp"
 #include "core/summary.hpp"
 
@@ -43,21 +43,6 @@ namespace {
 constexpr std::string_view kMagic = "linregAC";
 constexpr Index kFormatVersion = 1;
 constexpr std::size_t kHeaderBytes = 24;  // The magic, the version and the length.
-
-/// CRC-32, as in zlib and PNG.
-std::uint64_t checksum(std::span<const std::byte> bytes) {
-  static constexpr auto kTable = [] {
-    std::array<std::uint32_t, 256> table{};
-    for (std::uint32_t i = 0; i < table.size(); ++i) {
-      table[i] = i;
-      for (int bit = 0; bit < 8; ++bit) table[i] = table[i] >> 1 ^ (table[i] % 2 * 0xEDB88320);
-    }
-    return table;
-  }();
-  std::uint32_t crc = ~0U;
-  for (const std::byte byte : bytes) crc = crc >> 8 ^ kTable[(crc ^ static_cast<std::uint32_t>(byte)) % 256];
-  return ~crc;
-}
 
 bool is_sound(const Tally& tally, Index columns) {
   const auto is_finite = [](Pair value) {
