@@ -128,7 +128,7 @@ TEST_P(Agreement, PredictWritesTheOutputAndNothingElse) {
   int turn = 0;
   for (const Index d : {1, 7, 40, 300, 4100}) {
     for (const Index k : {1, 5, 9}) {
-      const Matrix x = random_problem(70001 / d / k + 3, d).x;
+      const Matrix x = random_problem((kEmulated ? 70001 : 300'001) / d / k + 3, d).x;
       const Model model = random_model(d, k);
       const Matrix wanted = oracle_predict(x, model);
       const Storage storage{turn % 2 == 0 ? ElementType::f64 : ElementType::f32, kLayouts[turn % 6]};

@@ -88,7 +88,7 @@ TEST_P(Groups, LabelsMayComeInAnyOrder) {
 }
 
 TEST_P(Groups, HardGroupsKeepTheContract) {
-  Problem problem = random_problem(40 * 48, 3);
+  Problem problem = random_problem(40L * 48, 3);
   std::vector<Index> sorted;
   for (Index g = 0; g < 48; ++g) {
     sorted.insert(sorted.end(), 40, g);

@@ -168,7 +168,7 @@ TEST_F(Ranks, AFailureOnOneRankIsTheSameErrorOnAll) {
   const std::string where = "on rank " + std::to_string(last) + ": ";
   Problem problem = random_problem(100, 3);
   const Held clean = hold(problem);
-  const auto fitting = [](Held held) { return [held] { (void)fit(held.x, held.y, held.options); }; };
+  const auto fitting = [](const Held& held) { return [held] { (void)fit(held.x, held.y, held.options); }; };
 
   Held changed = clean;
   changed.x.data = culprit ? nullptr : changed.x.data;

@@ -160,7 +160,7 @@ Projected RowPasses::project(const Projection& projection) {
 
 std::vector<Index> RowPasses::all_labels() { return ask<&LocalPasses::placed_labels>(shape_.count()); }
 
-std::vector<Tally> RowPasses::count_passes(Tallies found) {
+std::vector<Tally> RowPasses::count_passes(Tallies&& found) {
   count_ += found.passes;
   std::vector<Tally> tallies;
   for (auto& [label, tally] : found.bins.items) tallies.push_back(std::move(tally));

@@ -52,7 +52,7 @@ class RowPasses final : public Passes {
   template <auto Method, class... Arguments>
   auto ask(const Arguments&... arguments);
 
-  std::vector<Tally> count_passes(Tallies found);
+  std::vector<Tally> count_passes(Tallies&& found);
 
   LocalPasses* local_ = nullptr;
   bool labelled_ = false;

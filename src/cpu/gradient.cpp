@@ -17,6 +17,28 @@ namespace {
 /// Targets go kTile at a time while there are so many, and then one by one against this many columns.
 constexpr int kLoneWidth = 8;
 
+/// Fills `out` from columns that lie `stride` apart. Returns whether all that it wrote is finite.
+bool write_negated(const double* from, Index stride, const OutputView& out) {
+  return with_element_type(out.type, [&](auto type) {
+    using T = decltype(type);
+    const bool by_row = runs_along_rows(out);
+    const Index length = by_row ? out.cols : out.rows;
+    const Index step = by_row ? stride : 1;
+    const Index out_step = by_row ? out.col_stride : out.row_stride;
+    int bad = 0;
+    for (Index line = 0; line < (by_row ? out.rows : out.cols); ++line) {
+      const double* const values = from + line * (by_row ? 1 : stride);
+      T* const to = static_cast<T*>(out.writable()) + line * (by_row ? out.row_stride : out.col_stride);
+      for (Index i = 0; i < length; ++i) {
+        const auto value = static_cast<T>(0 - values[i * step]);
+        to[i * out_step] = value;
+        bad |= static_cast<int>(!std::isfinite(value));
+      }
+    }
+    return bad == 0;
+  });
+}
+
 /// The rows, with a column for each target whether or not they have y.
 class Residuals {
  public:
@@ -73,23 +95,13 @@ class Residuals {
   }
 
   /// As Backend::predict.
-  template <class T>
   bool predict(const OutputView& out) {
-    int bad = 0;
+    bool finite = true;
     for (Index first = 0; first < rows_.count(); first += panel_.height()) {
       load_negated(first, 0);
-      const Index count = panel_.count();
-      for (Index t = 0; t < k_; ++t) {
-        T* const to = static_cast<T*>(out.writable()) + first * out.row_stride + t * out.col_stride;
-        const double* const from = panel_.column(p_ + t);
-        for (Index i = 0; i < count; ++i) {
-          const auto value = static_cast<T>(0 - from[i]);
-          to[i * out.row_stride] = value;
-          bad |= static_cast<int>(!std::isfinite(value));
-        }
-      }
+      finite = write_negated(panel_.column(p_), panel_.stride(), out.slice_rows(first, panel_.count())) && finite;
     }
-    return bad == 0;
+    return finite;
   }
 
  private:
@@ -116,16 +128,33 @@ class Residuals {
   Prefetcher prefetcher_;
 };
 
+/// How many of the rows to take in place. The rest are packed.
+template <class T>
+Index rows_in_place(const Rows& rows, std::span<const double> coefficients) {
+  const Index height = InPlace<T>::height(rows.x);
+  const bool suits = std::ssize(coefficients) == rows.predictors() && InPlace<T>::suits(rows);
+  return suits && rows.count() >= 4 * height ? rows.count() / height * height : 0;
+}
+
 template <class T>
 std::vector<double> gradient_of_share(const Rows& rows, std::span<const double> coefficients) {
-  const Index height = InPlaceGradient<T>::height(rows.x);
-  const bool in_place = std::ssize(coefficients) == rows.predictors() && InPlaceGradient<T>::suits(rows);
-  const Index whole = in_place && rows.count() >= 4 * height ? rows.count() / height * height : 0;
+  const Index whole = rows_in_place<T>(rows, coefficients);
   std::vector<double> sums = Residuals(rows.slice(whole, rows.count() - whole), coefficients).gradient();
-  if (whole > 0)
-    std::ranges::transform(sums, InPlaceGradient<T>(rows.slice(0, whole), coefficients).run(), sums.begin(),
-                           std::plus());
+  if (whole == 0) return sums;
+  std::ranges::transform(sums, InPlace<T>(rows.slice(0, whole), coefficients).gradient(), sums.begin(), std::plus());
   return sums;
+}
+
+template <class T>
+bool predict_share(const Rows& rows, std::span<const double> coefficients, const OutputView& out) {
+  const Index whole = rows_in_place<T>(rows, coefficients);
+  const Index rest = rows.count() - whole;
+  bool finite = Residuals(rows.slice(whole, rest), coefficients).predict(out.slice_rows(whole, rest));
+  if (whole == 0) return finite;
+  InPlace<T>(rows.slice(0, whole), coefficients).predict([&](Index top, Index count, const double* values) {
+    finite = write_negated(values, 0, out.slice_rows(top, count)) && finite;
+  });
+  return finite;
 }
 
 int threads_for(const Rows& rows, std::span<const double> coefficients, int threads) {
@@ -145,10 +174,8 @@ std::vector<double> gradient(const Rows& rows, std::span<const double> coefficie
 bool predict(const MatrixView& x, std::span<const double> coefficients, const OutputView& out, int threads) {
   const Rows rows{x, {}, {}};
   const auto finite = map_shares(rows, threads_for(rows, coefficients, threads), [&](const Rows& share, Index first) {
-    Residuals residuals(share, coefficients);
-    const OutputView part = out.slice_rows(first, share.count());
-    return static_cast<int>(out.type == ElementType::f32 ? residuals.predict<float>(part)
-                                                         : residuals.predict<double>(part));
+    const auto typed = x.type == ElementType::f32 ? predict_share<float> : predict_share<double>;
+    return static_cast<int>(typed(share, coefficients, out.slice_rows(first, share.count())));
   });
   return std::ranges::min(finite) == 1;
 }

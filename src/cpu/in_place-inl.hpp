@@ -1,5 +1,5 @@
-// The gradient for one target, on X where it lies. With so little arithmetic for each value, packing a wide X would
-// take longer than memory takes to deliver it.
+// The gradient and the predictions for one target, on X where it lies. With so little arithmetic for each value,
+// packing a wide X would take longer than memory takes to deliver it.
 #if defined(LINREG_CPU_IN_PLACE_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef LINREG_CPU_IN_PLACE_INL
 #undef LINREG_CPU_IN_PLACE_INL
@@ -17,7 +17,7 @@ namespace linreg::cpu::HWY_NAMESPACE {
 
 /// Columns go in groups of kLanes. The last group overlaps the one before, with zeros for the repeated coefficients.
 template <class T>
-class InPlaceGradient {
+class InPlace {
  public:
   static bool suits(const Rows& rows) {
     return rows.x.cols >= 16 && (rows.x.row_stride == 1 || rows.x.col_stride == 1);
@@ -28,7 +28,7 @@ class InPlaceGradient {
     return x.col_stride == 1 ? 64 : panel_height(256, x.cols, Index{2 << 20} / Index{sizeof(T)}, 128);
   }
 
-  InPlaceGradient(const Rows& rows, std::span<const double> coefficients)
+  InPlace(const Rows& rows, std::span<const double> coefficients)
       : x_(rows.x),
         rest_{rows.x.slice_cols(0, 0), rows.y, rows.weights},
         width_(round_up(x_.cols, kLanes)),
@@ -41,8 +41,8 @@ class InPlaceGradient {
   }
 
   /// As Backend::gradient.
-  std::vector<double> run() {
-    x_.col_stride == 1 ? run_by_row() : run_by_column();
+  std::vector<double> gradient() {
+    run<true>([](Index /*top*/) {});
     const std::vector<double> totals = sums_.finish();
     const auto total = [&](Index which) {
       return std::reduce(&totals[width_ + which * kLanes], &totals[width_ + which * kLanes] + kLanes);
@@ -53,8 +53,19 @@ class InPlaceGradient {
     return answer;
   }
 
+  /// Calls `write(top, count, values)` with the negated predictions of each block. The rows have no y.
+  template <class F>
+  void predict(F write) {
+    run<false>([&](Index top) { write(top, height_, panel_.column(1)); });
+  }
+
  private:
   static constexpr Index kBytesAhead = 16384;
+
+  template <bool WithGradient, class F>
+  void run(F end_block) {
+    x_.col_stride == 1 ? run_by_row<WithGradient>(end_block) : run_by_column<WithGradient>(end_block);
+  }
 
   [[nodiscard]] Index place(Index j) const { return j < width_ - kLanes ? j : j + width_ - x_.cols; }
   [[nodiscard]] const T* at(Index row, Index group) const {
@@ -66,10 +77,16 @@ class InPlaceGradient {
     __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + offset * sizeof(T)));
   }
 
-  /// From X w to S r, for the panel's rows from `i` on. Adds to the sums of s r, s r^2 and s.
+  /// From X w to S r, for the panel's rows from `i` on. Adds to the sums of s r, s r^2 and s; or, without the
+  /// gradient, just leaves -r in the place of y.
+  template <bool WithGradient>
   HWY_INLINE Vec weigh(Vec product, Index i) {
     const Vec y = hn::Load(kTag, panel_.column(1) + i);
     Vec r = product + (hn::Set(kTag, b_) - y);
+    if constexpr (!WithGradient) {
+      hn::Store(hn::Neg(r), kTag, panel_.column(1) + i);
+      return r;
+    }
     Vec s = hn::Set(kTag, 1);
     if (rest_.weighted()) {
       s = hn::Load(kTag, panel_.weights() + i);
@@ -83,7 +100,8 @@ class InPlaceGradient {
   }
 
   /// kLanes rows stay in cache between the two products, each of which fetches half of some later rows.
-  void run_by_row() {
+  template <bool WithGradient, class F>
+  void run_by_row(F end_block) {
     const Index stride = x_.row_stride;
     const Index ahead = round_up(divide_up(kBytesAhead, x_.cols * Index{sizeof(T)}), kLanes) * stride;
     for (Index top = 0; top < x_.rows; top += height_) {
@@ -96,12 +114,12 @@ class InPlaceGradient {
           const Vec w = hn::LoadU(kTag, &w_[j]);
           LINREG_UNROLL for (int r = 0; r < kLanes; ++r) {
             dots[r] = hn::MulAdd(load_as_double(kTag, x + r * stride), w, dots[r]);
-            if (2 * r < kLanes) prefetch(x, ahead + r * stride);
+            if (2 * r < kLanes || !WithGradient) prefetch(x, ahead + r * stride);
           }
         }
         HWY_ALIGN double weighted[kLanes];
-        hn::Store(weigh(sum_each<kLanes>(dots), i), kTag, weighted);
-        for (Index j = 0; j < width_; j += kLanes) {
+        hn::Store(weigh<WithGradient>(sum_each<kLanes>(dots), i), kTag, weighted);
+        for (Index j = 0; WithGradient && j < width_; j += kLanes) {
           const T* const x = at(top + i, j);
           Vec sum = hn::Zero(kTag);
           LINREG_UNROLL for (int r = 0; r < kLanes; ++r) {
@@ -112,11 +130,13 @@ class InPlaceGradient {
         }
       }
       sums_.end_panel();
+      end_block(top);
     }
   }
 
   /// One loop forms X w on a block as it comes from memory, and X^T S r on the block before it, which is in cache.
-  void run_by_column() {
+  template <bool WithGradient, class F>
+  void run_by_column(F end_block) {
     const Panel scratch(height_, 2);
     double* const products = scratch.column(0);
     double* const weighted = scratch.column(1);
@@ -139,7 +159,7 @@ class InPlaceGradient {
           const Vec r = hn::Load(kTag, weighted + i);
           LINREG_UNROLL for (int c = 0; c < kLanes; ++c) {
             product = hn::MulAdd(load_as_double(kTag, x + c * stride + i), hn::Set(kTag, w_[j + c]), product);
-            sums[c] = hn::MulAdd(load_as_double(kTag, earlier + c * stride + i), r, sums[c]);
+            if (WithGradient) sums[c] = hn::MulAdd(load_as_double(kTag, earlier + c * stride + i), r, sums[c]);
             prefetch(x, ahead + c * stride + i);
           }
           hn::Store(product, kTag, products + i);
@@ -148,8 +168,10 @@ class InPlaceGradient {
       }
       if (top == x_.rows) return;
       panel_.load(rest_, top, frame_);
-      for (Index i = 0; i < height; i += kLanes) hn::Store(weigh(hn::Load(kTag, products + i), i), kTag, weighted + i);
+      for (Index i = 0; i < height; i += kLanes)
+        hn::Store(weigh<WithGradient>(hn::Load(kTag, products + i), i), kTag, weighted + i);
       sums_.end_panel();
+      end_block(top);
     }
   }
 

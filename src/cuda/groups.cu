@@ -43,8 +43,8 @@ __global__ void __launch_bounds__(kThreads)
   const int m = static_cast<int>(rows.columns());
   const int g = lane_index() / 4;
   const int t = lane_index() % 4;
-  double* const gram = &shared_memory()[warp_index() * room_of_warp(fit)];
-  double* const shifts = &gram[m * m];
+  double* const gram = &shared_memory()[Index{warp_index()} * room_of_warp(fit)];
+  double* const shifts = &gram[Index{m} * m];
   const auto value = [&](Index row, int j) {
     return 8 * j + g >= m ? 0 : 8 * j + g == 0 ? 1 : cell(rows, row, 8 * j + g);
   };
