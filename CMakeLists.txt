@@ -30,6 +30,11 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 # Compensated sums need each operation rounded as written, and the checks on input need NaN, whatever flags a parent
 # project or a site has set.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-fno-fast-math;-fno-math-errno;-ffp-contract=off>")
+# A parent project that names no type of build would otherwise get unoptimised kernels.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  add_compile_options(-O3)
+  add_compile_definitions(NDEBUG)
+endif()
 
 find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)

@@ -111,6 +111,28 @@ TEST_P(Emulated, ALimitOnMemoryHoldsForEveryCall) {
                       [&] { (void)fit_from_host(random_problem(500, 400, 1, true), device); }));
 }
 
+TEST_P(Emulated, LabelledRowsStreamThroughTheLimitToo) {
+  const Problem problem = random_problem(20'000, 3, 1, true);
+  std::vector<Index> mixed(20'000);
+  for (Index i = 0; i < 20'000; ++i) mixed[i] = i % 3 == 0 ? -1 : i * i % 211;
+  const Stored x(problem.x, {}, Memory::host);
+  const Stored y(problem.y, {}, Memory::device);
+  const auto answers = [&](const Device& device) {
+    const Options options{.weights = column(problem.weights), .device = device};
+    const GroupFits groups = fit_groups(x.view(), y.view(), {labels(mixed)}, options);
+    std::vector<double> slopes;
+    for (Index g = 0; g < groups.coefficients.rows; ++g) slopes.push_back(element(groups.coefficients, g, 2));
+    return std::array{
+        slopes, summarize(x.view(), y.view(), options, {Covariance::cluster, labels(mixed)}).std_errors.coefficients,
+        summarize(x.view(), y.view(), options, {Covariance::hc3}).std_errors.coefficients,
+        fit_ridge(x.view(), y.view(), options, {{1, 1e4}, Validation::k_fold, 0, labels(mixed)}).scores,
+        fit_ridge(x.view(), y.view(), options, {{1, 1e4}, Validation::leave_one_out}).scores};
+  };
+  const auto wanted = answers(Device::cpu());
+  const auto got = answers(Device::cuda(0, nullptr, 500'000));
+  for (std::size_t i = 0; i < got.size(); ++i) EXPECT_LT(relative_error(got[i], wanted[i]), 1e-11) << i;
+}
+
 TEST_P(Emulated, AFullCardIsAnErrorThatGivesTheSize) {
   const Call call = prepare(random_problem(500, 100));
   emulator::settings().memory = emulator::counters().used + 1000;
