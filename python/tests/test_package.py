@@ -138,6 +138,31 @@ def test_another_thread_runs_during_a_descent_and_can_interrupt_it():
         linreg.DescentRegressor(learning_rate=1e-9, max_iter=10**6, batch_size=100).fit(x, y)
 
 
+def test_an_array_on_a_gpu_is_asked_for_its_capsule_on_our_stream():
+    streams = []
+
+    class Mock:
+        """It says that it lies on a GPU, and hands out host memory."""
+
+        def __init__(self, values):
+            self.values, self.dtype, self.shape, self.ndim = values, values.dtype, values.shape, values.ndim
+
+        def __dlpack_device__(self):
+            return 2, 0
+
+        def __dlpack__(self, stream):
+            streams.append(stream)
+            return self.values.__dlpack__()
+
+        def new_empty(self, shape):
+            return Mock(np.empty(shape))
+
+    x, y, weights = data()
+    model = linreg.Ridge().fit(Mock(x), Mock(y), Mock(weights))
+    assert_allclose(model.predict(Mock(x)).values, linreg.Ridge().fit(x, y, weights).predict(x))
+    assert streams == [1] * 5
+
+
 @pytest.mark.parametrize("library", ["torch", "cupy"])
 def test_cuda_arrays_stay_on_their_device(library):
     module = pytest.importorskip(library)
