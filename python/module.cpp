@@ -157,7 +157,6 @@ void define_accumulator(nb::module_& module) {
                return more;
              });
            })
-      .def_prop_ro("rows", &Accumulator::rows)
       .def("summarize",
            [](const Accumulator& self, double ridge, bool intercept, double rank_tolerance) {
              return to_python(released([&] { return self.summarize({ridge, intercept, {}, rank_tolerance}); }));

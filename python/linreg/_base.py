@@ -8,14 +8,19 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _core
-from ._arrays import empty_beside, export, on_gpu, to_device, to_floats, to_host
+from ._arrays import empty_beside, export, on_gpu, to_device, to_floats, to_host, to_problem
 
 
 class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
     device: str
+    fit_intercept: bool
 
     def _device(self, x: Any) -> _core.Device:
         return to_device(str(self.device), None if on_gpu(x) else getattr(self, "n_jobs", None))
+
+    def _problem(self, x: Any, y: Any, weights: Any, alpha: float = 0.0) -> _core.Problem:
+        tolerance = getattr(self, "rank_tolerance", 0.0)
+        return to_problem(x, y, weights, alpha, self.fit_intercept, self._device(x), tolerance)
 
     def _features(self, X: Any, *, reset: bool) -> Any:
         if hasattr(X, "columns"):  # Names first: a missing column says more than the NaN in its place.

@@ -7,7 +7,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from . import _core
-from ._arrays import to_problem
 from ._base import LinearModel
 
 
@@ -40,7 +39,7 @@ class DescentRegressor(LinearModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "DescentRegressor":
         x, y = self._data(X, y)
         seed = int(check_random_state(self.random_state).randint(2**31)) if self.batch_size else 0
-        problem = to_problem(x, y, sample_weight, self.alpha, self.fit_intercept, self._device(x))
+        problem = self._problem(x, y, sample_weight, self.alpha)
         result = _core.descend(problem, self.learning_rate, self.max_iter, self.batch_size or 0, seed)
         self._keep(result, y)
         self.loss_curve_ = result["losses"]

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from . import _core
-from ._arrays import empty_beside, export, to_codes, to_floats, to_problem
+from ._arrays import empty_beside, export, to_codes, to_floats
 from ._base import LinearModel
 from ._summary import COVARIANCES, Summary
 
@@ -15,12 +15,8 @@ Model = TypeVar("Model", bound="ClosedForm")
 
 
 class ClosedForm(LinearModel):
-    fit_intercept: bool
     rank_tolerance: float
     statistics: bool | str
-
-    def _problem(self, x: Any, y: Any, weights: Any, alpha: float) -> _core.Problem:
-        return to_problem(x, y, weights, alpha, self.fit_intercept, self._device(x), self.rank_tolerance)
 
     def _alpha(self) -> float:
         return 0.0

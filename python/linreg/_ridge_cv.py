@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import GridSearchCV, check_cv
 
 from . import _core
-from ._arrays import Floats, to_host, to_problem
+from ._arrays import Floats, to_host
 from ._base import LinearModel
 from ._estimators import Ridge
 
@@ -69,9 +69,6 @@ class RidgeCV(LinearModel):
             self._split(x, y, sample_weight, alphas, groups)
         self.at_edge_ = bool(np.ptp(alphas) > 0 and np.isin(self.alpha_, [alphas.min(), alphas.max()]).any())
         return self
-
-    def _problem(self, x: Any, y: Any, weights: Any, alpha: float = 0.0) -> _core.Problem:
-        return to_problem(x, y, weights, alpha, self.fit_intercept, self._device(x))
 
     def _leave_one_out(self, x: Any, y: Any, weights: Any, alphas: Floats) -> None:
         if self.scoring not in (None, "neg_mean_squared_error"):
