@@ -143,7 +143,7 @@ Result Accumulator::solve(const Options& options) const {
   return guarded([&] {
     check_plain(options);
     const Tally all = state_->all();
-    TallyPasses passes(all, features());
+    TallyPasses passes(all, features(), Lease::threads_of(options.device));
     return ClosedForm(passes, options).result();
   });
 }
@@ -152,7 +152,7 @@ Summary Accumulator::summarize(const Options& options, const SummaryOptions& sum
   return guarded([&] {
     check_plain(options);
     const Tally all = state_->all();
-    TallyPasses passes(all, features());
+    TallyPasses passes(all, features(), Lease::threads_of(options.device));
     return linreg::summarize(passes, nullptr, options, summary);
   });
 }

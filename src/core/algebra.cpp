@@ -1,6 +1,6 @@
 #include "core/algebra.hpp"
 
-#include <Eigen/QR>
+#include <Eigen/Householder>
 #include <numeric>
 
 namespace linreg {
@@ -26,16 +26,11 @@ void solve_upper(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b) {
   if (b.size() > 0) u.triangularView<Eigen::Upper>().solveInPlace(b);
 }
 
-void solve_normal(const Matrix& u, Eigen::Ref<Vector> b) {
+void solve_normal(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b) {
   if (b.size() > 0) u.transpose().triangularView<Eigen::Lower>().solveInPlace(b);
   solve_upper(u, b);
 }
 // NOLINTEND(performance-unnecessary-value-param)
-
-Matrix qr_triangle(Matrix tall) {
-  const Eigen::HouseholderQR<Eigen::Ref<Matrix>> in_place(tall);
-  return tall.topRows(tall.cols()).triangularView<Eigen::Upper>();
-}
 
 Matrix column_triangle(const Eigen::Ref<const Matrix>& u, const Indices& columns) {
   const Index count = std::ssize(columns);

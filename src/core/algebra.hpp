@@ -40,10 +40,7 @@ Indices first_indices(Index count);
 
 /// Overwrites b with U^-1 b, or with (U^T U)^-1 b, for an upper triangular U.
 void solve_upper(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b);
-void solve_normal(const Matrix& u, Eigen::Ref<Vector> b);
-
-/// R of the QR factorisation of `tall`.
-Matrix qr_triangle(Matrix tall);
+void solve_normal(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b);
 
 /// R of the QR factorisation of some columns of an upper triangular U, given in ascending order. It costs little
 /// when few columns are chosen, and also when few are left out.

@@ -82,14 +82,32 @@ struct Step {
 
   /// Updates dense coefficients from the sums of Backend::gradient.
   void apply_all(std::span<double> c, std::span<const double> sums, Index p) const {
-    for (Index i = 0; i < std::ssize(c); i += p) {
-      for (Index j = 0; j < p; ++j) c[i + j] = apply(j, c[i + j], sums[i / p * (p + 2) + j]);
+    const Step step = *this;  // A copy, which no store can change, lets the loop be vectorised.
+    for (; !c.empty(); c = c.subspan(p), sums = sums.subspan(p + 2)) {
+      c[0] = step.apply(0, c[0], sums[0]);
+      for (Index j = 1; j < p; ++j) c[j] = step.apply(j, c[j], sums[j]);
     }
   }
+};
 
-  /// A short batch decays in proportion.
-  [[nodiscard]] Step for_part(Index rows, Index of) const {
-    return {rate, decay * static_cast<double>(rows) / static_cast<double>(of), intercept};
+struct Range {
+  Index first = 0;
+  Index count = 0;
+
+  auto tie() { return std::tie(first, count); }
+};
+
+/// A step for each batch in `order`.
+struct Batches {
+  Index size;
+  std::span<const Index> order;
+  Step step;
+
+  /// A batch's rows among `n`, and its step. The last may be short, and then decays in proportion.
+  [[nodiscard]] std::pair<Range, Step> at(Index batch, Index n) const {
+    const Range rows{batch * size, std::min(size, n - batch * size)};
+    return {rows,
+            {step.rate, step.decay * static_cast<double>(rows.count) / static_cast<double>(size), step.intercept}};
   }
 };
 
@@ -131,9 +149,9 @@ class Backend {
   virtual Scan scan(const Rows& rows) = 0;
   virtual WeightTotals weight_totals(const MatrixView& weights) = 0;
 
-  /// Mini-batch steps work on coefficients that the backend holds. A step is queued, and waits for nothing.
+  /// Mini-batch steps work on coefficients that the backend holds. Steps are queued, and wait for nothing.
   virtual void start_steps(std::span<const double> coefficients) = 0;
-  virtual void step(const Rows& batch, const Step& update) = 0;
+  virtual void take_steps(const Rows& rows, const Batches& batches) = 0;
   virtual std::vector<double> finish_steps() = 0;
 
   /// Overwrites the upper triangle of H with U, where U^T U = H, and B with H^-1 B. Both are column-major with

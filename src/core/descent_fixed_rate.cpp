@@ -80,7 +80,7 @@ class FixedRate {
   Matrix batch_epoch(const Matrix& c) {
     shuffle(order_, random_);
     const Step step{2 * rate_ * batches() / weight(), 2 * rate_ * ridge_ / weight(), moments_.intercept};
-    const std::vector<double> next = passes_.epoch(span_of(c), descent_.batch_size, order_, step);
+    const std::vector<double> next = passes_.epoch(span_of(c), {descent_.batch_size, order_, step});
     return Eigen::Map<const Matrix>(next.data(), c.rows(), c.cols());
   }
 

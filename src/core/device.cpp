@@ -145,6 +145,8 @@ Lease::Lease(const Device& device, std::span<const MatrixView> views, double flo
   if (gpu >= 0 && !gpu_) gpu_ = state_.borrow(gpu);
 }
 
+int Lease::threads_of(const Device& device) { return device.state().thread_count(); }
+
 Lease::~Lease() {
   if (gpu_) state_.give_back(std::move(gpu_));
 }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/dense.hpp"
 #include "core/message.hpp"
 
 namespace linreg {
@@ -13,6 +14,8 @@ constexpr int kMostWhitenings = 3;
 
 Matrix scaled(const Matrix& gram, const Indices& columns, const Vector& norm) {
   const Vector inverse = norm.cwiseInverse();
+  if (std::ssize(columns) == gram.cols() && std::ranges::is_sorted(columns))
+    return inverse.asDiagonal() * gram * inverse.asDiagonal();
   return inverse.asDiagonal() * gram(columns, columns) * inverse.asDiagonal();
 }
 
@@ -81,7 +84,7 @@ Triangle reorthogonalise(Passes& passes, const Moments& moments, const Indices& 
       if (settled) condition = whitened.inverse_norm() * whitened.inverse_norm();
     }
     if (!settled) u = shifted_cholesky(passes, h);
-    r = u.triangularView<Eigen::Upper>() * Matrix(length.asDiagonal() * r);
+    r = product(u, Matrix(length.asDiagonal() * r), passes.threads());
   }
   return {moments, columns, std::move(r), norm, condition};
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/dense.hpp"
 #include "core/factor.hpp"
 #include "core/refine.hpp"
 #include "core/row_passes.hpp"
@@ -16,12 +17,12 @@ Solved solve_with(Triangle triangle, const Moments& moments) {
 }
 
 /// The factor of the kept columns with the penalty's rows stacked below them.
-Triangle stack_penalty(const Triangle& kept, const Reduction& reduction, const Moments& moments) {
+Triangle stack_penalty(const Triangle& kept, const Reduction& reduction, const Moments& moments, int threads) {
   Matrix stacked(2 * kept.u().rows(), kept.u().cols());
   stacked << kept.u() * kept.norm().asDiagonal(), reduction.penalty_root();
   Vector norm = stacked.colwise().stableNorm().transpose();
   stacked.array().rowwise() /= norm.transpose().array();
-  return {moments, kept.columns(), qr_triangle(std::move(stacked)), std::move(norm), kept.gram_condition()};
+  return {moments, kept.columns(), qr_triangle(stacked, threads), std::move(norm), kept.gram_condition()};
 }
 
 Solved first_solution(Passes& passes, const Moments& moments, const Basis& basis, const Reduction& reduction) {
@@ -34,7 +35,7 @@ Solved first_solution(Passes& passes, const Moments& moments, const Basis& basis
       return std::move(*solved);
     }
   }
-  return solve_with(stack_penalty(basis.kept, reduction, moments), moments);
+  return solve_with(stack_penalty(basis.kept, reduction, moments, passes.threads()), moments);
 }
 
 Moments measure_if_it_fits(Passes& passes, bool intercept) {
@@ -102,7 +103,9 @@ Vector ClosedForm::residual_squares() {
   return Vector::NullaryExpr(std::ssize(fits), [&](Index t) { return fits[t].squares.value_or(0); });
 }
 
-Triangle ClosedForm::with_penalty(const Triangle& kept) const { return stack_penalty(kept, *reduction_, moments); }
+Triangle ClosedForm::with_penalty(const Triangle& kept) const {
+  return stack_penalty(kept, *reduction_, moments, passes.threads());
+}
 
 Matrix ClosedForm::on_rows(const Matrix& matrix, const Indices& columns) const {
   Matrix full = Matrix::Zero(1 + moments.features, 1 + matrix.cols());

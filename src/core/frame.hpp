@@ -5,6 +5,7 @@
 #include <linreg/matrix_view.hpp>
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -33,6 +34,8 @@ struct Rows {
     return some;
   }
 };
+
+inline constexpr std::array kViews{&Rows::x, &Rows::y, &Rows::weights};
 
 /// How a pass sees the data: column j as z * scale[j] - shift[j], and a weight as s * weight_scale.
 /// Scales are powers of two, so they round nothing. Column 0 always has scale 1 and shift 0.

@@ -13,8 +13,6 @@ constexpr Index kPieceValues = Index{1} << 21;
 /// A longer run is summed in parts, so that threads share it.
 constexpr Index kLongestRun = 1024;
 
-constexpr std::array kViews{&Rows::x, &Rows::y, &Rows::weights};
-
 }  // namespace
 
 void ClusterMeat::finish(std::span<const double> sums, Index targets) {

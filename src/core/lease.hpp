@@ -24,6 +24,7 @@ class Lease {
   [[nodiscard]] bool has_gpu() const { return gpu_ != nullptr; }
   /// How many host threads the call may use.
   [[nodiscard]] int threads() const { return threads_; }
+  static int threads_of(const Device& device);
 
  private:
   Device::State& state_;

@@ -1,6 +1,7 @@
 // A row's error when it is left out is its residual over 1 - leverage. For the few rows whose leverage is nearly 1,
 // such as those of huge weight, that is 0 / 0, and another route is taken.
 #include "core/bins.hpp"
+#include "core/dense.hpp"
 #include "core/ridge.hpp"
 
 namespace linreg {
@@ -68,7 +69,7 @@ Matrix pivotal_sums(const Spectrum& spectrum, RowPasses& passes, const Indices& 
   const Seen rest = see(spectrum, others * std::sqrt(moments.frame.weight_scale));
   Matrix square(rest.u.rows() + rest.u.cols(), rest.u.cols());
   square << rest.u, Matrix::Zero(rest.u.cols(), rest.u.cols());
-  const Orthogonalised parts(qr_triangle(std::move(square)));
+  const Orthogonalised parts(qr_triangle(square, passes.threads()), passes.threads());
   const Matrix reach = (rest.u * parts.v).transpose() * rest.y;
   Seen own =
       see(spectrum,
@@ -82,7 +83,7 @@ Matrix pivotal_sums(const Spectrum& spectrum, RowPasses& passes, const Indices& 
     root << variances.sqrt().matrix().asDiagonal() * own.u.transpose(),
         Matrix(weights.cwiseSqrt().cwiseInverse().asDiagonal());
     Matrix whiten = Matrix::Identity(count, count);  // K^-1 = whiten^T whiten.
-    qr_triangle(std::move(root)).transpose().triangularView<Eigen::Lower>().solveInPlace(whiten);
+    qr_triangle(root, passes.threads()).transpose().triangularView<Eigen::Lower>().solveInPlace(whiten);
     if (moments.intercept) {
       // The intercept is one more unknown, known to the other rows with the precision `weight`.
       Matrix stacked = Matrix::Zero(count + 1, count);

@@ -222,16 +222,21 @@ WeightTotals LocalPasses::weight_totals() {
   return cpu::make_backend(threads())->weight_totals(rows_.weights);
 }
 
-std::vector<double> LocalPasses::epoch(std::span<const double> coefficients, Index size, std::span<const Index> order,
-                                       Step step) {
+std::vector<double> LocalPasses::epoch(std::span<const double> coefficients, const Batches& batches) {
+  const Index size = batches.size;
   if (size > block_rows_) {
     fail(ErrorCode::out_of_memory, "a mini-batch of ", size, " rows is too large to bring over at once: ", block_rows_,
          " fit");
   }
   lease_->backend().start_steps(coefficients);
-  for (const Index batch : order) {
-    const Index count = std::min(size, rows_.count() - batch * size);
-    lease_->backend().step(local_rows(batch * size, count), step.for_part(count, size));
+  if (block_rows_ == rows_.count()) {
+    lease_->backend().take_steps(local_rows(0, rows_.count()), batches);
+  } else {
+    constexpr Index kOnly = 0;
+    for (const Index batch : batches.order) {
+      const Range range = batches.at(batch, rows_.count()).first;
+      lease_->backend().take_steps(local_rows(range.first, range.count), {size, {&kOnly, 1}, batches.step});
+    }
   }
   return lease_->backend().finish_steps();
 }

@@ -12,13 +12,6 @@ namespace linreg {
 /// What a call mostly does with its rows, which guides `Device::automatic`.
 enum class Work { reading, multiplying };
 
-struct Range {
-  Index first = 0;
-  Index count = 0;
-
-  auto tie() { return std::tie(first, count); }
-};
-
 struct Tallies;
 struct Tally;
 struct ClusterMeat;
@@ -59,8 +52,7 @@ class LocalPasses {
   /// Throws Error, with the row and column, for a bad value.
   Scan scan();
   WeightTotals weight_totals();
-  /// One step for each batch of `size` rows in `order`.
-  std::vector<double> epoch(std::span<const double> coefficients, Index size, std::span<const Index> order, Step step);
+  std::vector<double> epoch(std::span<const double> coefficients, const Batches& batches);
   bool cholesky(Index order, std::span<double> h, std::span<double> b);
 
   /// On the host.

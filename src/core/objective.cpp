@@ -34,7 +34,7 @@ Model to_model(const Matrix& coefficients) {
 
 Evaluation evaluate(RowPasses& passes, const Matrix& coefficients, double ridge, bool intercept) {
   const Index p = coefficients.rows();
-  const std::vector<double> values = passes.gradient(span_of(coefficients));
+  const std::vector<double> values = passes.gradient(span_of(coefficients), true);
   const Eigen::Map<const Matrix> sums(values.data(), p + 2, coefficients.cols());
   const double weight = sums(p + 1, 0);
   // An infinite sum of weights would turn everything into a plausible zero.

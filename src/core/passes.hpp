@@ -20,10 +20,14 @@ class Passes {
   [[nodiscard]] virtual Index count() const = 0;
   [[nodiscard]] virtual DeviceKind device() const = 0;
   [[nodiscard]] virtual double gram_error() const = 0;
+  /// How many host threads the call may use.
+  [[nodiscard]] virtual int threads() const = 0;
 
   /// The chosen rows of [s X Y], column after column.
   virtual std::vector<double> sample(std::span<const Index> chosen) = 0;
   virtual std::vector<double> gram(const GramRequest& request) = 0;
+  /// Empty if the rows no longer exist.
+  virtual std::vector<double> gradient(std::span<const double> coefficients, bool subtract_y) = 0;
   virtual std::vector<Pair> exact_gradient(const Frame& frame, const Combinations& residuals) = 0;
   /// Scan::largest. Throws Error, with the row and column, for a bad value; or NoWeight.
   virtual std::vector<double> scan() = 0;

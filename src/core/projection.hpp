@@ -30,6 +30,7 @@ struct Projection {
   std::vector<double> spreads{};
 
   auto tie() { return std::tie(frame, sink, targets, basis, gains, coefficients, power, spreads); }
+  [[nodiscard]] bool writes_rows() const { return sink == Sink::diagnostics || sink == Sink::intervals; }
   [[nodiscard]] Index width(Index p) const { return std::ssize(basis) / p; }
   [[nodiscard]] Index variants(Index p) const { return std::ssize(gains) / width(p); }
   [[nodiscard]] Index models(Index p) const { return std::ssize(coefficients) / p; }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/dense.hpp"
 #include "core/message.hpp"
 
 namespace linreg {
@@ -37,7 +38,7 @@ Reduction::Reduction(const Moments& moments, Indices kept, std::vector<Link> lin
     }
     ++row;
   }
-  root_ = qr_triangle(std::move(stacked));
+  root_ = qr_triangle(stacked, 1);
 }
 
 // A small coefficient of a huge column can be the difference of large ones, so the solve is refined in pairs.

@@ -172,7 +172,7 @@ RidgeResult fit_wide(RowPasses& passes, const Options& options, const RidgeOptio
   for (const auto& [label, rows] : folds) {
     Vector weights = all.col(0);
     weights(rows).setZero();
-    LocalPasses local(Device::cpu(),
+    LocalPasses local(Device::cpu(passes.threads()),
                       {table.slice_cols(1, shape.x.cols), table.slice_cols(shape.predictors(), shape.y.cols),
                        column(weights.data(), n)},
                       Work::reading);
@@ -194,7 +194,8 @@ RidgeResult fit_ridge(const std::vector<Tally>& folds, Index features, RowPasses
   std::vector<Tally> from(folds.size() + 1, Tally(m));  // Each fold, with all that follow it.
   for (std::size_t i = folds.size(); i-- > 0;) (from[i] = from[i + 1]).merge(folds[i]);
   if (from[0].empty() && rows != nullptr) throw NoWeight();
-  TallyPasses all(from[0], features, rows);
+  const int threads = Lease::threads_of(options.device);
+  TallyPasses all(from[0], features, threads, rows);
   Search search(all, rows, options, ridge);
   if (ridge.validation != Validation::k_fold) return search.finish();
 
@@ -203,7 +204,7 @@ RidgeResult fit_ridge(const std::vector<Tally>& folds, Index features, RowPasses
   for (std::size_t i = 0; i < folds.size(); ++i) {
     if (folds[i].empty()) continue;
     from[i + 1].merge(before);
-    TallyPasses training(from[i + 1], features);
+    TallyPasses training(from[i + 1], features, threads);
     Matrix test = Matrix::Zero(1 + m, 1 + m);
     test.row(0) << 1, rounded(folds[i].mean).transpose();
     test.row(0) *= std::sqrt(rounded(folds[i].weight));

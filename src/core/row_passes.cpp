@@ -180,15 +180,13 @@ ClusterMeat RowPasses::cluster_meat(const Projection& projection) {
   return meat;
 }
 
-std::vector<double> RowPasses::epoch(std::span<const double> coefficients, Index size, std::span<const Index> order,
-                                     Step step) {
+std::vector<double> RowPasses::epoch(std::span<const double> coefficients, const Batches& batches) {
   ++count_;
-  if (!tree_) return local_->epoch(coefficients, size, order, step);
+  if (!tree_) return local_->epoch(coefficients, batches);
   std::vector<double> held(coefficients.begin(), coefficients.end());
-  for (const Index batch : order) {
-    const Range range{batch * size, std::min(size, shape_.count() - batch * size)};
-    step.for_part(range.count, size)
-        .apply_all(held, ask<&LocalPasses::gradient>(held, true, range), shape_.predictors());
+  for (const Index batch : batches.order) {
+    const auto [range, step] = batches.at(batch, shape_.count());
+    step.apply_all(held, ask<&LocalPasses::gradient>(held, true, range), shape_.predictors());
   }
   return held;
 }

@@ -23,9 +23,11 @@ class RowPasses final : public Passes {
   [[nodiscard]] Index count() const override { return count_; }
   [[nodiscard]] DeviceKind device() const override { return local_->device(); }
   [[nodiscard]] double gram_error() const override { return std::max(gram_error_, local_->gram_error()); }
+  [[nodiscard]] int threads() const override { return local_->threads(); }
 
   std::vector<double> sample(std::span<const Index> chosen) override;
   std::vector<double> gram(const GramRequest& request) override;
+  std::vector<double> gradient(std::span<const double> coefficients, bool subtract_y) override;
   std::vector<Pair> exact_gradient(const Frame& frame, const Combinations& residuals) override;
   std::vector<double> scan() override;
   WeightTotals weight_totals() override;
@@ -33,9 +35,8 @@ class RowPasses final : public Passes {
     return local_->cholesky(order, h, b);
   }
 
-  std::vector<double> gradient(std::span<const double> coefficients, bool subtract_y = true);
   /// As in LocalPasses.
-  std::vector<double> epoch(std::span<const double> coefficients, Index size, std::span<const Index> order, Step step);
+  std::vector<double> epoch(std::span<const double> coefficients, const Batches& batches);
 
   Projected project(const Projection& projection);
   [[nodiscard]] bool is_labelled() const { return labelled_ || local_->is_labelled(); }

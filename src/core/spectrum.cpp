@@ -3,23 +3,25 @@
 #include <Eigen/Eigenvalues>
 #include <Eigen/Jacobi>
 
+#include "core/dense.hpp"
 #include "core/message.hpp"
 
 namespace linreg {
 
 // The eigenvectors of A^T A are exact only to a share of the largest eigenvalue. Where the columns' units differ that
 // is not enough, and Jacobi's rotations of pairs of columns, which are accurate in any units, do the work.
-Orthogonalised::Orthogonalised(Matrix a) : columns(std::move(a)), v(Matrix::Identity(columns.cols(), columns.cols())) {
+Orthogonalised::Orthogonalised(Matrix a, int threads)
+    : columns(std::move(a)), v(Matrix::Identity(columns.cols(), columns.cols())) {
   const Index count = columns.cols();
   squares = columns.colwise().squaredNorm();
   if (!squares.allFinite())
     fail(ErrorCode::overflow, "the squares of a column are too large for f64: rescale it, or standardize");
   if (count == 0) return;
   if (squares.minCoeff() > 1e-10 * squares.maxCoeff()) {
-    const Eigen::SelfAdjointEigenSolver<Matrix> eigen(columns.transpose() * columns);
+    const Eigen::SelfAdjointEigenSolver<Matrix> eigen(gram_of(columns, threads));
     if (eigen.eigenvalues()[0] > 1e-10 * eigen.eigenvalues()[count - 1]) {  // Then it is at least a good start.
       v = eigen.eigenvectors();
-      columns *= v;
+      columns = product(columns, v, threads);
     }
   }
   bool rotated = true;
@@ -49,8 +51,8 @@ Spectrum::Spectrum(Passes& passes, const Options& options, bool standardize)
   const Triangle& kept = form.basis.kept;
   const Matrix factor = kept.u() * kept.norm().asDiagonal();
   const Matrix unit_penalty = reduction_.inverse_penalty_root();
-  const Orthogonalised parts(factor * unit_penalty);
-  directions = unit_penalty * parts.v;
+  const Orthogonalised parts(product(factor, unit_penalty, passes.threads()), passes.threads());
+  directions = product(unit_penalty, parts.v, passes.threads());
   squares = parts.squares;
   if (!(squares.array() > 1e-290).all())
     fail(ErrorCode::overflow, "the squares of a column are too small for f64: rescale it, or standardize");

@@ -7,7 +7,7 @@ namespace linreg {
 
 /// A V with orthogonal columns, for an orthogonal V; and V.
 struct Orthogonalised {
-  explicit Orthogonalised(Matrix a);
+  Orthogonalised(Matrix a, int threads);
 
   Matrix columns, v;
   Vector squares;  ///< The columns' squared lengths.

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "core/bins.hpp"
+#include "core/dense.hpp"
 #include "core/distributions.hpp"
 #include "core/factor.hpp"
 #include "core/fit.hpp"
@@ -56,10 +57,9 @@ class Statistics {
 
   /// The matrix that makes the columns [1, X - shift] orthonormal.
   [[nodiscard]] Matrix basis_of(const Triangle& factor) const {
-    const Index r = factor.u().cols();
-    Matrix inverse = Matrix::Identity(r, r);
-    if (r > 0) factor.u().triangularView<Eigen::Upper>().solveInPlace(inverse);
-    return form_.on_rows(factor.norm().cwiseInverse().asDiagonal() * inverse, factor.columns());
+    Matrix inverse = inverse_of_upper(factor.u(), form_.passes.threads());
+    inverse.array().colwise() /= factor.norm().array();
+    return form_.on_rows(inverse, factor.columns());
   }
 
   void find_basis() {

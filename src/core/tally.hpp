@@ -43,15 +43,19 @@ void add_rows(Passes& passes, Tally& tally);
 /// The sums over a tally's rows, from its factor. If the `real` rows are still there, refinement reads them.
 class TallyPasses final : public Passes {
  public:
-  TallyPasses(const Tally& tally, Index features, Passes* real = nullptr);
+  TallyPasses(const Tally& tally, Index features, int threads, Passes* real = nullptr);
 
   [[nodiscard]] const Rows& rows() const override { return shape_; }
   [[nodiscard]] Index count() const override { return real_ != nullptr ? real_->count() : 0; }
   [[nodiscard]] DeviceKind device() const override { return real_ != nullptr ? real_->device() : DeviceKind::cpu; }
   [[nodiscard]] double gram_error() const override { return real_ != nullptr ? real_->gram_error() : 1; }
+  [[nodiscard]] int threads() const override { return threads_; }
 
   std::vector<double> sample(std::span<const Index> chosen) override;
   std::vector<double> gram(const GramRequest& request) override;
+  std::vector<double> gradient(std::span<const double> coefficients, bool subtract_y) override {
+    return real_ != nullptr ? real_->gradient(coefficients, subtract_y) : std::vector<double>();
+  }
   std::vector<Pair> exact_gradient(const Frame& frame, const Combinations& residuals) override;
   std::vector<double> scan() override;
   WeightTotals weight_totals() override { return tally_.totals; }
@@ -61,6 +65,7 @@ class TallyPasses final : public Passes {
 
  private:
   const Tally& tally_;
+  int threads_;
   Passes* real_;
   Rows shape_;
   std::unique_ptr<Backend> backend_;

@@ -1,17 +1,19 @@
 // A tally stands for these rows of Z = [1 X Y]: (1, mean) with the whole weight, and (0, R) with weight 1.
+#include "core/dense.hpp"
 #include "core/message.hpp"
 #include "core/tally.hpp"
 #include "cpu/backend.hpp"
 
 namespace linreg {
 
-TallyPasses::TallyPasses(const Tally& tally, Index features, Passes* real)
+TallyPasses::TallyPasses(const Tally& tally, Index features, int threads, Passes* real)
     : tally_(tally),
+      threads_(threads),
       real_(real),
       shape_(real != nullptr ? real->rows()
                              : Rows::of_shape(1 + tally.columns(), features, tally.columns() - features,
                                               tally.coarse ? ElementType::f32 : ElementType::f64)),
-      backend_(cpu::make_backend(1)) {
+      backend_(cpu::make_backend(threads)) {
   if (tally.empty()) fail(ErrorCode::invalid_data, "there are no rows of positive weight");
 }
 
@@ -33,10 +35,13 @@ std::vector<double> TallyPasses::gram(const GramRequest& request) {
   auto leading = z.leftCols(request.leading);
   if (!request.whitener.empty()) {
     const auto r = RowMatrix::Map(request.whitener.data(), request.leading, request.leading);
-    r.triangularView<Eigen::Upper>().solveInPlace<Eigen::OnTheRight>(leading);
+    cpu::divide_by_upper(view_of_dense(leading), view_of_dense(r), cpu::Part::all, threads_);
   }
   std::vector<double> answer((request.leading + 1) * m);
-  RowMatrix::Map(answer.data(), request.leading + 1, m) << leading.transpose() * z, z.colwise().squaredNorm();
+  auto sums = Matrix::Map(answer.data(), m, request.leading + 1);
+  cpu::add_product(1, view_of_dense(z.transpose()), view_of_dense(leading),
+                   view_of_dense(sums.leftCols(request.leading)), cpu::Part::triangle, threads_);
+  sums.rightCols(1) = z.colwise().squaredNorm().transpose();
   return answer;
 }
 

@@ -25,7 +25,7 @@ Triangle::Triangle(const Moments& moments, Indices columns, Matrix u, Vector nor
     : columns_(std::move(columns)), u_(std::move(u)), norm_(std::move(norm)), gram_condition_(gram_condition) {
   if (columns_.empty()) return;
   Matrix response = probes(u_.cols(), kProbes);
-  for (Index i = 0; i < kProbes; ++i) solve_normal(u_, response.col(i));
+  for (auto column : response.colwise()) solve_normal(u_, column);
 
   double amplification = 0;
   Eigen::Matrix<double, 1, kProbes> intercept = Eigen::Matrix<double, 1, kProbes>::Zero();

@@ -1,8 +1,6 @@
 #include "cpu/backend.hpp"
 
-#include <Eigen/Cholesky>
-
-#include "core/algebra.hpp"
+#include "core/dense.hpp"
 #include "core/message.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/passes.hpp"
@@ -85,8 +83,7 @@ class Cpu final : public Backend {
       return gathered_.data();
     });
     map_shares(copy, useful_threads(copy, 2, threads_), [&](const Rows& share, Index first) {
-      for (const auto view : {&Rows::x, &Rows::y, &Rows::weights})
-        gather_view(rows.*view, chosen.data() + first, share.*view);
+      for (const auto view : kViews) gather_view(rows.*view, chosen.data() + first, share.*view);
       return 0;
     });
     return copy;
@@ -106,20 +103,14 @@ class Cpu final : public Backend {
     held_.assign(coefficients.begin(), coefficients.end());
   }
 
-  void step(const Rows& batch, const Step& update) override {
-    update.apply_all(held_, gradient(batch, held_), batch.predictors());
+  void take_steps(const Rows& rows, const Batches& batches) override {
+    cpu::take_steps(rows, batches, held_, threads_);
   }
 
   std::vector<double> finish_steps() override { return std::move(held_); }
 
   bool cholesky(Index order, std::span<double> h, std::span<double> b) override {
-    Eigen::Map<Matrix> matrix(h.data(), order, order);
-    const Eigen::LLT<Eigen::Ref<Matrix>, Eigen::Upper> in_place(matrix);
-    if (in_place.info() != Eigen::Success) return false;
-    Eigen::Map<Matrix> right(b.data(), order, std::ssize(b) / order);
-    if (right.cols() == 1) in_place.solveInPlace(right.col(0));
-    if (right.cols() > 1) in_place.solveInPlace(right);
-    return true;
+    return cholesky_on_host(order, h, b, threads_);
   }
 
  private:

@@ -18,10 +18,13 @@ struct Pairs {
   Vec high, low;
 };
 
+/// The same bits as a - b, from the multipliers, which would otherwise wait while the adders do most of the work.
+HWY_INLINE Vec minus(Vec a, Vec b) { return HWY_NATIVE_FMA ? hn::NegMulAdd(b, hn::Set(kTag, 1), a) : a - b; }
+
 HWY_INLINE Pairs exact_sum(Vec a, Vec b) {
   const Vec sum = a + b;
   const Vec from_b = sum - a;
-  return {sum, (a - (sum - from_b)) + (b - from_b)};
+  return {sum, minus(a, sum - from_b) + minus(b, from_b)};
 }
 
 HWY_INLINE Pairs times(Vec a, Pairs b) {
@@ -58,29 +61,35 @@ std::vector<Pair> sum_rows(const Rows& rows, const Frame& frame, const Combinati
   Panel panel(panel_height(rows.count(), m, 16384, 128), m + 2);
   double* const high = panel.column(m);  // Of S r.
   double* const low = panel.column(m + 1);
-  Prefetcher prefetcher(rows, panel.height());
+  const Prefetcher prefetcher(rows, panel.height(), terms * panel.height() / kLanes * 3 / 2);
   std::vector<double> lanes(terms * 2 * kLanes, 0.0);
   const Pairs zero{hn::Zero(kTag), hn::Zero(kTag)};
 
   for (Index first = 0; first < rows.count(); first += panel.height()) {
     panel.load(rows, first, frame);
     if (rows.weighted()) panel.clear_weightless_rows();
-    prefetcher.advance(terms, panel.height() / kLanes);
+    Fetches fetches = prefetcher.beyond(first);
     const Index end = panel.padded();
     for (Index c = 0; c < residuals.count(); ++c) {
-      for (Index i = 0; i < end; i += kLanes) {
-        Pairs r = zero;
+      for (Index i = 0; i < end; i += Index{2} * kLanes) {
+        Pairs r[2] = {zero, zero};
         for (Index term = residuals.starts[c]; term < residuals.starts[c + 1]; ++term) {
+          fetches.step();
           const Pair coefficient = residuals.coefficients[term];
-          const Vec z = hn::Load(kTag, panel.column(residuals.columns[term]) + i);
-          r = plus(r, times(z, {hn::Set(kTag, coefficient.high), hn::Set(kTag, coefficient.low)}));
+          const double* const z = panel.column(residuals.columns[term]) + i;
+          LINREG_UNROLL for (Index v = 0; v < 2; ++v) {
+            r[v] = plus(r[v], times(hn::Load(kTag, z + v * kLanes),
+                                    {hn::Set(kTag, coefficient.high), hn::Set(kTag, coefficient.low)}));
+          }
         }
-        if (rows.weighted()) r = times(hn::Load(kTag, panel.weights() + i), exact_sum(r.high, r.low));
-        store(r, high + i, low + i);
+        LINREG_UNROLL for (Index v = 0; v < 2; ++v) {
+          const Index at = i + v * kLanes;
+          if (rows.weighted()) r[v] = times(hn::Load(kTag, panel.weights() + at), exact_sum(r[v].high, r[v].low));
+          store(r[v], high + at, low + at);
+        }
       }
       for (Index term = residuals.starts[c]; term < residuals.starts[c + 1]; ++term) {
         const double* const z = panel.column(residuals.columns[term]);
-        Fetches fetches = prefetcher.take_share();
         Pairs sum = zero;
         for (Index i = 0; i < end; i += kLanes) {
           fetches.step();

@@ -1,4 +1,6 @@
 // The passes that apply coefficients. Each reads a row once, for at most 4 d flops for each target. Bound by memory.
+#include <optional>
+
 #include "cpu/long_sums.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/passes.hpp"
@@ -17,144 +19,126 @@ namespace {
 /// Targets go kTile at a time while there are so many, and then one by one against this many columns.
 constexpr int kLoneWidth = 8;
 
-/// Fills `out` from columns that lie `stride` apart. Returns whether all that it wrote is finite.
-bool write_negated(const double* from, Index stride, const OutputView& out) {
-  return with_element_type(out.type, [&](auto type) {
-    using T = decltype(type);
-    const bool by_row = runs_along_rows(out);
-    const Index length = by_row ? out.cols : out.rows;
-    const Index step = by_row ? stride : 1;
-    const Index out_step = by_row ? out.col_stride : out.row_stride;
-    int bad = 0;
-    for (Index line = 0; line < (by_row ? out.rows : out.cols); ++line) {
-      const double* const values = from + line * (by_row ? 1 : stride);
-      T* const to = static_cast<T*>(out.writable()) + line * (by_row ? out.row_stride : out.col_stride);
-      for (Index i = 0; i < length; ++i) {
-        const auto value = static_cast<T>(0 - values[i * step]);
-        to[i * out_step] = value;
-        bad |= static_cast<int>(!std::isfinite(value));
-      }
-    }
-    return bad == 0;
-  });
-}
-
-/// The rows, with a column for each target whether or not they have y.
+/// Any rows of the problem, with a column for each target whether or not they have y.
 class Residuals {
  public:
-  Residuals(const Rows& rows, std::span<const double> coefficients)
+  /// `in_turn` rows are taken at a time, at most.
+  Residuals(const Rows& rows, Index targets, Index in_turn, bool with_gradient)
       : rows_(rows),
-        c_(coefficients.data()),
         p_(rows.predictors()),
-        k_(std::ssize(coefficients) / p_),
+        k_(targets),
         tiled_(k_ / kTile * kTile),
+        tiles_(divide_up(p_, kTile)),
+        lones_(divide_up(p_, kLoneWidth)),
+        lone_start_(tiled_ / kTile * tiles_ * kTileSize),
+        squares_start_(lone_start_ + (k_ - tiled_) * lones_ * kLoneWidth),
         frame_(rows.columns()),
-        panel_(panel_height(rows.count(), p_ + k_, 4096, runs_along_rows(rows.x) ? 32 : 64), p_ + k_),
-        prefetcher_(rows, panel_.height()) {}
+        panel_(panel_height(in_turn, p_ + k_, 8192, runs_along_rows(rows.x) ? 32 : 128), p_ + k_),
+        prefetcher_(rows, std::min(in_turn, panel_.height()), steps(with_gradient)),
+        sums_(with_gradient ? squares_start_ + (k_ + 1) * kLanes : 0) {}
 
-  /// As Backend::gradient.
-  std::vector<double> gradient() {
-    const Index tiles = divide_up(p_, kTile);
-    const Index lones = divide_up(p_, kLoneWidth);
-    const Index loops = tiled_ / kTile * tiles + (k_ - tiled_) * lones;
-    const Index tile_size = sums_size(kTile, kTile);
-    const Index lone_start = tiled_ / kTile * tiles * tile_size;
-    const Index squares_start = lone_start + (k_ - tiled_) * lones * kLoneWidth;
-    LongSums sums(squares_start + (k_ + 1) * kLanes);
-    for (Index first = 0; first < rows_.count(); first += panel_.height()) {
-      load_negated(first, loops);
-      double* to = sums.data();
+  /// As Backend::gradient, for some rows. Those from `next` on will be wanted after them.
+  const std::vector<double>& gradient(std::span<const double> coefficients, Range range, Index next) {
+    const auto [top, count] = range;
+    const Rows some = rows_.slice(top, count);
+    sums_.clear();
+    for (Index first = 0; first < count; first += panel_.height()) {
+      Fetches fetches = first + panel_.height() < count ? prefetcher_.beyond(top + first) : prefetcher_.at(next);
+      const Columns z = subtract(some, first, coefficients, fetches);
+      double* to = sums_.data();
       for (Index t = 0; t < tiled_; t += kTile) {
-        for (Index j = 0; j < p_; j += kTile, to += tile_size) {
-          add_products<kTile, kTile>(panel_, j, p_ + t, to, prefetcher_.take_share());
-        }
+        for (Index j = 0; j < p_; j += kTile, to += kTileSize) add_products<kTile, kTile>(z, j, p_ + t, to, fetches);
       }
       for (Index t = tiled_; t < k_; ++t) {
-        for (Index j = 0; j < p_; j += kLoneWidth, to += kLoneWidth) {
-          add_products<kLoneWidth, 1>(panel_, j, p_ + t, to, prefetcher_.take_share());
-        }
+        for (Index j = 0; j < p_; j += kLoneWidth, to += kLoneWidth)
+          add_products<kLoneWidth, 1>(z, j, p_ + t, to, fetches);
       }
-      for (Index t = 0; t < k_; ++t, to += kLanes) add_products<1, 1>(panel_, p_ + t, p_ + t, to);
-      add_products<1, 1>(panel_, 0, 0, to);
-      sums.end_panel();
+      for (Index t = 0; t < k_; ++t, to += kLanes) add_products<1, 1>(z, p_ + t, p_ + t, to);
+      add_products<1, 1>(z, 0, 0, to);
+      sums_.end_panel();
     }
 
-    const std::vector<double> totals = sums.finish();
-    std::vector<double> answer;
-    answer.reserve(k_ * (p_ + 2));
+    const std::vector<double>& totals = sums_.total();
+    answer_.resize(k_ * (p_ + 2));
     for (Index t = 0; t < k_; ++t) {
-      for (Index j = 0; j < p_; ++j) {
-        answer.push_back(0 -
-                         totals[t < tiled_ ? (t / kTile * tiles + j / kTile) * tile_size + t % kTile * kTile + j % kTile
-                                           : lone_start + (t - tiled_) * lones * kLoneWidth + j]);
-      }
-      answer.push_back(totals[squares_start + t * kLanes]);
-      answer.push_back(totals[squares_start + k_ * kLanes]);
+      double* const to = &answer_[t * (p_ + 2)];
+      for (Index j = 0; j < p_ && t < tiled_; ++j)
+        to[j] = 0 - totals[(t / kTile * tiles_ + j / kTile) * kTileSize + t % kTile * kTile + j % kTile];
+      for (Index j = 0; j < p_ && t >= tiled_; ++j)
+        to[j] = 0 - totals[lone_start_ + (t - tiled_) * lones_ * kLoneWidth + j];
+      to[p_] = totals[squares_start_ + t * kLanes];
+      to[p_ + 1] = totals[squares_start_ + k_ * kLanes];
     }
-    return answer;
+    return answer_;
   }
 
   /// As Backend::predict.
-  bool predict(const OutputView& out) {
+  bool predict(std::span<const double> coefficients, const OutputView& out) {
+    std::vector<double> negated(coefficients.size());
+    std::ranges::transform(coefficients, negated.begin(), std::negate());
     bool finite = true;
     for (Index first = 0; first < rows_.count(); first += panel_.height()) {
-      load_negated(first, 0);
-      finite = write_negated(panel_.column(p_), panel_.stride(), out.slice_rows(first, panel_.count())) && finite;
+      Fetches fetches = prefetcher_.beyond(first);
+      const Columns z = subtract(rows_, first, negated, fetches);
+      finite = unpack(z.from(p_), out.slice_rows(first, panel_.count())) && finite;
     }
     return finite;
   }
 
  private:
-  /// Leaves -r in the targets' columns, and some of the next panel for `later_loops` of add_products to fetch.
-  void load_negated(Index first, Index later_loops) {
-    panel_.load_weighted(rows_, first, frame_);
-    const Index loops = tiled_ / kTile + k_ - tiled_;
-    // A loop here has about as many steps as `weight` of the later ones.
-    const Index weight = divide_up(p_, 4);
-    prefetcher_.advance(loops * weight + later_loops, panel_.height() / kLanes);
-    for (Index t = 0; t < tiled_; t += kTile) {
-      subtract_combinations<kTile>(panel_, p_, {c_ + t * p_, 1, p_}, p_ + t, prefetcher_.take_share(weight));
-    }
-    for (Index t = tiled_; t < k_; ++t) {
-      subtract_combinations<1>(panel_, p_, {c_ + t * p_, 1, p_}, p_ + t, prefetcher_.take_share(weight));
-    }
+  [[nodiscard]] Index steps(bool with_gradient) const {
+    const Index products = with_gradient ? tiled_ / kTile * tiles_ + (k_ - tiled_) * lones_ : 0;
+    return calls_for(k_) * p_ * panel_.height() / kRowGroup + products * panel_.height() / kLanes;
   }
 
-  const Rows& rows_;
-  const double* c_;
-  Index p_, k_, tiled_;
+  /// Leaves y - [1 X] c in the targets' columns.
+  HWY_INLINE Columns subtract(const Rows& rows, Index first, std::span<const double> c, Fetches& fetches) {
+    panel_.load_weighted(rows, first, frame_);
+    subtract_all(panel_.columns(), Always{p_}, {c.data(), 1, p_}, p_, k_, fetches);
+    return panel_.columns();
+  }
+
+  Rows rows_;
+  Index p_, k_;
+  Index tiled_, tiles_, lones_;       // Targets that go in tiles; tiles in a row; and loops for each other target.
+  Index lone_start_, squares_start_;  // In the sums.
   Frame frame_;
   Panel panel_;
   Prefetcher prefetcher_;
+  LongSums sums_;
+  std::vector<double> answer_;
 };
 
 /// How many of the rows to take in place. The rest are packed.
-template <class T>
-Index rows_in_place(const Rows& rows, std::span<const double> coefficients) {
-  const Index height = InPlace<T>::height(rows.x);
-  const bool suits = std::ssize(coefficients) == rows.predictors() && InPlace<T>::suits(rows);
-  return suits && rows.count() >= 4 * height ? rows.count() / height * height : 0;
+Index rows_in_place(const Rows& rows, Index targets) {
+  const bool suits = targets == 1 && suits_in_place(rows.x) && rows.count() >= 2 * kBlockRows;
+  return suits ? rows.count() / kBlockRows * kBlockRows : 0;
 }
 
-template <class T>
 std::vector<double> gradient_of_share(const Rows& rows, std::span<const double> coefficients) {
-  const Index whole = rows_in_place<T>(rows, coefficients);
-  std::vector<double> sums = Residuals(rows.slice(whole, rows.count() - whole), coefficients).gradient();
+  const Index k = std::ssize(coefficients) / rows.predictors();
+  const Index whole = rows_in_place(rows, k);
+  const Index rest = rows.count() - whole;
+  std::vector<double> sums = Residuals(rows.slice(whole, rest), k, rest, true).gradient(coefficients, {0, rest}, 0);
   if (whole == 0) return sums;
-  std::ranges::transform(sums, InPlace<T>(rows.slice(0, whole), coefficients).gradient(), sums.begin(), std::plus());
+  const Rows most = rows.slice(0, whole);
+  const std::vector<double> more = rows.x.type == ElementType::f32
+                                       ? InPlace<float, true>(most, coefficients).gradient()
+                                       : InPlace<double, true>(most, coefficients).gradient();
+  std::ranges::transform(sums, more, sums.begin(), std::plus());
   return sums;
 }
 
-template <class T>
 bool predict_share(const Rows& rows, std::span<const double> coefficients, const OutputView& out) {
-  const Index whole = rows_in_place<T>(rows, coefficients);
+  const Index whole = rows_in_place(rows, out.cols);
   const Index rest = rows.count() - whole;
-  bool finite = Residuals(rows.slice(whole, rest), coefficients).predict(out.slice_rows(whole, rest));
+  const bool finite =
+      Residuals(rows.slice(whole, rest), out.cols, rest, false).predict(coefficients, out.slice_rows(whole, rest));
   if (whole == 0) return finite;
-  InPlace<T>(rows.slice(0, whole), coefficients).predict([&](Index top, Index count, const double* values) {
-    finite = write_negated(values, 0, out.slice_rows(top, count)) && finite;
-  });
-  return finite;
+  const Rows most = rows.slice(0, whole);
+  return (rows.x.type == ElementType::f32 ? InPlace<float, false>(most, coefficients).predict(out)
+                                          : InPlace<double, false>(most, coefficients).predict(out)) &&
+         finite;
 }
 
 int threads_for(const Rows& rows, std::span<const double> coefficients, int threads) {
@@ -165,17 +149,29 @@ int threads_for(const Rows& rows, std::span<const double> coefficients, int thre
 }  // namespace
 
 std::vector<double> gradient(const Rows& rows, std::span<const double> coefficients, int threads) {
-  return sum_shares(rows, threads_for(rows, coefficients, threads), [&](const Rows& share) {
-    return (rows.x.type == ElementType::f32 ? gradient_of_share<float> : gradient_of_share<double>)(share,
-                                                                                                    coefficients);
-  });
+  return sum_shares(rows, threads_for(rows, coefficients, threads),
+                    [&](const Rows& share) { return gradient_of_share(share, coefficients); });
+}
+
+void take_steps(const Rows& rows, const Batches& batches, std::span<double> coefficients, int threads) {
+  const Index p = rows.predictors();
+  // Short batches share one set of buffers, and each fetches the next.
+  std::optional<Residuals> reused;
+  if (batches.size < 8 * kBlockRows &&
+      threads_for(rows.slice(0, std::min(batches.size, rows.count())), coefficients, threads) == 1)
+    reused.emplace(rows, std::ssize(coefficients) / p, batches.size, true);
+  for (std::size_t i = 0; i < batches.order.size(); ++i) {
+    const auto [range, step] = batches.at(batches.order[i], rows.count());
+    const Index next = batches.order[std::min(i + 1, batches.order.size() - 1)] * batches.size;
+    if (reused) step.apply_all(coefficients, reused->gradient(coefficients, range, next), p);
+    if (!reused) step.apply_all(coefficients, gradient(rows.slice(range.first, range.count), coefficients, threads), p);
+  }
 }
 
 bool predict(const MatrixView& x, std::span<const double> coefficients, const OutputView& out, int threads) {
   const Rows rows{x, {}, {}};
   const auto finite = map_shares(rows, threads_for(rows, coefficients, threads), [&](const Rows& share, Index first) {
-    const auto typed = x.type == ElementType::f32 ? predict_share<float> : predict_share<double>;
-    return static_cast<int>(typed(share, coefficients, out.slice_rows(first, share.count())));
+    return static_cast<int>(predict_share(share, coefficients, out.slice_rows(first, share.count())));
   });
   return std::ranges::min(finite) == 1;
 }
@@ -187,10 +183,15 @@ HWY_AFTER_NAMESPACE();
 namespace linreg::cpu {
 
 HWY_EXPORT(gradient);
+HWY_EXPORT(take_steps);
 HWY_EXPORT(predict);
 
 std::vector<double> gradient(const Rows& rows, std::span<const double> coefficients, int threads) {
   return HWY_DYNAMIC_DISPATCH(gradient)(rows, coefficients, threads);
+}
+
+void take_steps(const Rows& rows, const Batches& batches, std::span<double> coefficients, int threads) {
+  HWY_DYNAMIC_DISPATCH(take_steps)(rows, batches, coefficients, threads);
 }
 
 bool predict(const MatrixView& x, std::span<const double> coefficients, const OutputView& out, int threads) {

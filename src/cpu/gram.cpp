@@ -16,43 +16,25 @@ namespace {
 /// Past this many tiles, threads share the tiles rather than the rows, so that none needs a copy of G.
 constexpr Index kMostPrivateTiles = (Index{1} << 18) / kTileSize;
 
-/// Multiplies the first p columns by R^-1: each loses its share of those before it, and is divided by the diagonal.
-void whiten(const Panel& panel, const double* r, Index p) {
-  const Index end = panel.padded();
-  for (Index j = 0; j < p; ++j) {
-    const bool in_tile = j < p / kTile * kTile;
-    if (in_tile && j % kTile == 0) subtract_combinations<kTile>(panel, j, {r + j, p, 1}, j);
-    if (!in_tile) subtract_combinations<1>(panel, j, {r + j, p, 1}, j);
-    const Vec inverse = hn::Set(kTag, 1 / r[j * p + j]);
-    double* const z = panel.column(j);
-    for (Index i = 0; i < end; i += kLanes) {
-      Vec value = hn::Load(kTag, z + i);
-      for (Index back = in_tile ? j % kTile : 0; back > 0; --back) {
-        value = hn::NegMulAdd(hn::Load(kTag, panel.column(j - back) + i), hn::Set(kTag, r[(j - back) * p + j]), value);
-      }
-      hn::Store(value * inverse, kTag, z + i);
-    }
-  }
-}
-
 void load(Panel& panel, const Rows& rows, Index first, const GramRequest& request) {
   panel.load_weighted(rows, first, request.frame);
-  if (!request.whitener.empty()) whiten(panel, request.whitener.data(), request.leading);
+  if (!request.whitener.empty())
+    substitute(panel.columns(), request.leading, {request.whitener.data(), request.leading, 1});
 }
 
 /// A low panel overlaps best with memory. A high one spreads the cost of adding up each tile's lanes.
 Panel make_panel(const Rows& rows) {
   const Index m = rows.columns();
-  return {panel_height(rows.count(), m, 8192, std::clamp<Index>(3 * m, 64, 256)), m};
+  return {panel_height(rows.count(), m, 12288, m < 100 ? 128 : 256), m};
 }
 
 std::vector<double> sum_all_tiles(const Rows& rows, const GramRequest& request, std::span<const Tile> tiles) {
   Panel panel = make_panel(rows);
-  Prefetcher prefetcher(rows, panel.height());
+  const Prefetcher prefetcher(rows, panel.height(), std::ssize(tiles) * panel.height() / kLanes);
   LongSums sums(std::ssize(tiles) * kTileSize);
   for (Index first = 0; first < rows.count(); first += panel.height()) {
     load(panel, rows, first, request);
-    multiply(panel, 0, tiles, sums, prefetcher);
+    multiply(panel.columns(), 0, tiles, sums, prefetcher.beyond(first));
   }
   return sums.finish();
 }
@@ -77,8 +59,7 @@ void share_tiles(const Rows& rows, const GramRequest& request, std::span<const T
       if (part < loaded) load(panels[part], rows, first + part * height, request);
     });
     for_each_part(threads, [&](int part) {
-      Prefetcher none;
-      for (Index i = 0; i < loaded; ++i) multiply(panels[i], 0, tiles_of(part), sums[part], none);
+      for (Index i = 0; i < loaded; ++i) multiply(panels[i].columns(), 0, tiles_of(part), sums[part]);
     });
   }
   for_each_part(threads,

@@ -25,20 +25,21 @@ class Worker {
         frame_(m_),
         panel_(panel_height(rows.count(), m_, 16384, 128), m_),
         tiles_(list_tiles(rows.predictors(), m_)),
+        prefetcher_(rows, panel_.height(), std::ssize(tiles_) * panel_.height() / kLanes),
         sums_(std::ssize(tiles_) * kTileSize),
         gram_((m_ + 1) * m_),
         scratch_(fit.scratch_size()) {}
 
-  [[gnu::flatten]] bool solve(const Rows& rows, double* record) {
+  /// `top` is the number of the group's first row among all.
+  [[gnu::flatten]] bool solve(const Rows& rows, Index top, double* record) {
     if (rows.count() <= fit_.d) return false;
     if (fit_.intercept) choose_shift(rows);
-    Prefetcher none;
     Index counted = rows.count();
     sums_.clear();
     for (Index first = 0; first < rows.count(); first += panel_.height()) {
       panel_.load_weighted(rows, first, frame_);
       if (rows.weighted()) counted -= std::count(panel_.weights(), panel_.weights() + panel_.count(), 0.0);
-      multiply(panel_, 0, tiles_, sums_, none);
+      multiply(panel_.columns(), 0, tiles_, sums_, prefetcher_.beyond(top + first));
     }
     place(tiles_, sums_.total(), m_, m_, gram_.data());
     record[fit_.rows()] = static_cast<double>(rows.count());
@@ -63,6 +64,7 @@ class Worker {
   Frame frame_;
   Panel panel_;
   std::vector<Tile> tiles_;
+  Prefetcher prefetcher_;
   LongSums sums_;
   std::vector<double> gram_, scratch_;
 };
@@ -82,7 +84,8 @@ std::vector<Index> fit_groups(const Rows& rows, std::span<const Index> cuts, con
     for (Index first = next.fetch_add(turn); first < count; first = next.fetch_add(turn)) {
       for (Index g = first; g < std::min(count, first + turn); ++g) {
         double* const record = static_cast<double*>(records.writable()) + g * records.row_stride;
-        solved[g] = static_cast<char>(worker.solve(rows.slice(cuts[g] - cuts[0], cuts[g + 1] - cuts[g]), record));
+        const Index top = cuts[g] - cuts[0];
+        solved[g] = static_cast<char>(worker.solve(rows.slice(top, cuts[g + 1] - cuts[g]), top, record));
       }
     }
   });

@@ -1,5 +1,5 @@
 // The gradient and the predictions for one target, on X where it lies. With so little arithmetic for each value,
-// packing a wide X would take longer than memory takes to deliver it.
+// packing X would take longer than memory takes to deliver it.
 #if defined(LINREG_CPU_IN_PLACE_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef LINREG_CPU_IN_PLACE_INL
 #undef LINREG_CPU_IN_PLACE_INL
@@ -10,178 +10,214 @@
 #include <numeric>
 
 #include "cpu/long_sums.hpp"
-#include "cpu/panel-inl.hpp"
+#include "cpu/prefetch.hpp"
+#include "cpu/unpack-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace linreg::cpu::HWY_NAMESPACE {
 
-/// Columns go in groups of kLanes. The last group overlaps the one before, with zeros for the repeated coefficients.
-template <class T>
+/// A column-major block has its residuals in this many registers. The longer its runs, the faster memory delivers them.
+inline constexpr int kBlockVectors = kLanes == 8 ? 20 : 12;
+/// Rows are taken in whole blocks of this many.
+inline constexpr Index kBlockRows = Index{kBlockVectors} * kLanes;
+
+inline bool suits_in_place(const MatrixView& x) { return x.row_stride == 1 || (x.col_stride == 1 && x.cols >= kLanes); }
+
+/// Some rows stay in cache between X w and X^T S r. Each of the two fetches half of some later rows: memory falls a
+/// fifth short of its rate if either asks for nothing.
+template <class T, bool WithGradient>
 class InPlace {
  public:
-  static bool suits(const Rows& rows) {
-    return rows.x.cols >= 16 && (rows.x.row_stride == 1 || rows.x.col_stride == 1);
-  }
-
-  /// Rows are taken in whole blocks of this many. Two blocks of a column-major X should fit the second cache.
-  static Index height(const MatrixView& x) {
-    return x.col_stride == 1 ? 64 : panel_height(256, x.cols, Index{2 << 20} / Index{sizeof(T)}, 128);
-  }
-
   InPlace(const Rows& rows, std::span<const double> coefficients)
       : x_(rows.x),
         rest_{rows.x.slice_cols(0, 0), rows.y, rows.weights},
-        width_(round_up(x_.cols, kLanes)),
-        height_(height(x_)),
+        by_column_(x_.row_stride == 1),
+        width_(by_column_ ? x_.cols : round_up(x_.cols, kLanes)),
         b_(coefficients[0]),
         w_(width_, 0.0),
-        panel_(height_, 2),
-        sums_(width_ + Index{3} * kLanes) {
-    for (Index j = 0; j < x_.cols; ++j) w_[place(j)] = coefficients[1 + j];
+        starts_(by_column_ ? width_ : 0),
+        panel_(kBlockRows, 2),
+        prefetcher_(rest_, kBlockRows, kBlockVectors),
+        sums_(WithGradient ? kTotals + (by_column_ ? kLanes : 1) * width_ : 0) {
+    for (Index j = 0; j < x_.cols; ++j) {
+      w_[place(j)] = coefficients[1 + j];
+      if (by_column_) starts_[place(j)] = static_cast<const T*>(x_.data) + j * x_.col_stride;
+    }
   }
 
   /// As Backend::gradient.
   std::vector<double> gradient() {
-    run<true>([](Index /*top*/) {});
+    for (Index top = 0; top < x_.rows; top += kBlockRows) {
+      panel_.load(rest_, top, frame_);
+      by_column_ ? run_by_column(top) : run_by_row(top);
+      sums_.end_panel();
+    }
     const std::vector<double> totals = sums_.finish();
-    const auto total = [&](Index which) {
-      return std::reduce(&totals[width_ + which * kLanes], &totals[width_ + which * kLanes] + kLanes);
-    };
-    std::vector<double> answer{total(0)};
-    for (Index j = 0; j < x_.cols; ++j) answer.push_back(totals[place(j)]);
-    answer.insert(answer.end(), {total(1), total(2)});
+    const auto lanes_at = [&](Index at) { return std::reduce(&totals[at], &totals[at] + kLanes); };
+    std::vector<double> answer{lanes_at(0)};
+    for (Index j = 0; j < x_.cols; ++j)
+      answer.push_back(by_column_ ? lanes_at(kTotals + place(j) * kLanes) : totals[kTotals + place(j)]);
+    answer.insert(answer.end(), {lanes_at(kLanes), lanes_at(Index{2} * kLanes)});
     return answer;
   }
 
-  /// Calls `write(top, count, values)` with the negated predictions of each block. The rows have no y.
-  template <class F>
-  void predict(F write) {
-    run<false>([&](Index top) { write(top, height_, panel_.column(1)); });
+  /// As Backend::predict.
+  bool predict(const OutputView& out) {
+    bool finite = true;
+    for (Index top = 0; top < x_.rows; top += kBlockRows) {
+      by_column_ ? run_by_column(top) : run_by_row(top);
+      finite = unpack(panel_.columns(), out.slice_rows(top, kBlockRows)) && finite;
+    }
+    return finite;
   }
 
  private:
-  static constexpr Index kBytesAhead = 16384;
+  static constexpr Index kSize = sizeof(T);
+  static constexpr Index kTotals = Index{3} * kLanes;  // The sums start with those of a Block.
 
-  template <bool WithGradient, class F>
-  void run(F end_block) {
-    x_.col_stride == 1 ? run_by_row<WithGradient>(end_block) : run_by_column<WithGradient>(end_block);
+  static constexpr Index lines_in(Index vectors) { return divide_up(vectors * kLanes * kSize, kLineBytes); }
+  /// How many of some lines the first product fetches.
+  static constexpr Index first_of(Index lines) { return divide_up(lines, WithGradient ? 2 : 1); }
+
+  /// What happens to a block's rows between the two products.
+  struct Block {
+    double* predictions;
+    const double* y;
+    const double* weights;  // Or null.
+    Fetches fetches;
+    Vec r = hn::Zero(kTag);  // The sums of s r, s r^2 and s.
+    Vec squares = r;
+    Vec weight = r;
+
+    /// From X w + b to S r, for the rows from `i` on.
+    HWY_INLINE Vec weigh(Vec prediction, Index i) {
+      if constexpr (!WithGradient) {
+        hn::Store(prediction, kTag, predictions + i);
+        return prediction;
+      }
+      fetches.step();
+      const Vec target = hn::Load(kTag, y + i);
+      Vec residual = prediction - target;
+      Vec s = hn::Set(kTag, 1);
+      if (weights != nullptr) {
+        s = hn::Load(kTag, weights + i);
+        // A row of weight zero may overflow r. Multiplying its values by zero lets only a NaN or an infinity show.
+        residual = hn::IfThenElse(s > hn::Zero(kTag), residual, hn::Sqrt(s) * target);
+      }
+      const Vec weighted = s * residual;
+      r += weighted;
+      squares = hn::MulAdd(weighted, residual, squares);
+      weight += s;
+      return weighted;
+    }
+  };
+
+  HWY_INLINE Block start_block(Index top) const {
+    return {panel_.column(0), panel_.column(1), rest_.weighted() ? panel_.weights() : nullptr, prefetcher_.beyond(top)};
   }
 
-  [[nodiscard]] Index place(Index j) const { return j < width_ - kLanes ? j : j + width_ - x_.cols; }
-  [[nodiscard]] const T* at(Index row, Index group) const {
-    return static_cast<const T*>(x_.data) + row * x_.row_stride + std::min(group, x_.cols - kLanes) * x_.col_stride;
+  HWY_INLINE void end_block(const Block& block) {
+    if constexpr (!WithGradient) return;
+    add(block.r, sums_.data());
+    add(block.squares, sums_.data() + kLanes);
+    add(block.weight, sums_.data() + Index{2} * kLanes);
   }
+
   static void add(Vec value, double* to) { hn::StoreU(hn::LoadU(kTag, to) + value, kTag, to); }
-  static void prefetch(const T* base, Index offset) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the end of X.
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + offset * sizeof(T)));
+
+  /// When column j has its turn.
+  [[nodiscard]] Index place(Index j) const {
+    // Along a row, the last vector overlaps the one before it, with zeros for the repeated coefficients.
+    if (!by_column_) return j < width_ - kLanes ? j : j + width_ - x_.cols;
+    // Columns far apart come from both ends in turn. At a steady stride above 8 MB, Zen 5 reads up to 40% slower.
+    if (std::abs(x_.col_stride) * kSize < Index{4} << 20) return j;
+    return 2 * j < width_ ? 2 * j : 2 * (width_ - j) - 1;
   }
 
-  /// From X w to S r, for the panel's rows from `i` on. Adds to the sums of s r, s r^2 and s; or, without the
-  /// gradient, just leaves -r in the place of y.
-  template <bool WithGradient>
-  HWY_INLINE Vec weigh(Vec product, Index i) {
-    const Vec y = hn::Load(kTag, panel_.column(1) + i);
-    Vec r = product + (hn::Set(kTag, b_) - y);
-    if constexpr (!WithGradient) {
-      hn::Store(hn::Neg(r), kTag, panel_.column(1) + i);
-      return r;
-    }
-    Vec s = hn::Set(kTag, 1);
-    if (rest_.weighted()) {
-      s = hn::Load(kTag, panel_.weights() + i);
-      // A row of weight zero may overflow r. Multiplying its values by zero lets only a NaN or an infinity show.
-      r = hn::IfThenElse(s > hn::Zero(kTag), r, hn::Sqrt(s) * y);
-    }
-    add(s * r, sums_.data() + width_);
-    add(s * r * r, sums_.data() + width_ + kLanes);
-    add(s, sums_.data() + width_ + Index{2} * kLanes);
-    return s * r;
-  }
-
-  /// kLanes rows stay in cache between the two products, each of which fetches half of some later rows.
-  template <bool WithGradient, class F>
-  void run_by_row(F end_block) {
+  /// kLanes rows at a time. Rows without gaps are fetched in the order of their addresses, which is faster.
+  void run_by_row(Index top) {
     const Index stride = x_.row_stride;
-    const Index ahead = round_up(divide_up(kBytesAhead, x_.cols * Index{sizeof(T)}), kLanes) * stride;
-    for (Index top = 0; top < x_.rows; top += height_) {
-      panel_.load(rest_, top, frame_);
-      for (Index i = 0; i < height_; i += kLanes) {
-        Vec dots[kLanes];
-        LINREG_UNROLL for (Vec& dot : dots) dot = hn::Zero(kTag);
-        for (Index j = 0; j < width_; j += kLanes) {
-          const T* const x = at(top + i, j);
-          const Vec w = hn::LoadU(kTag, &w_[j]);
-          LINREG_UNROLL for (int r = 0; r < kLanes; ++r) {
-            dots[r] = hn::MulAdd(load_as_double(kTag, x + r * stride), w, dots[r]);
-            if (2 * r < kLanes || !WithGradient) prefetch(x, ahead + r * stride);
-          }
-        }
-        HWY_ALIGN double weighted[kLanes];
-        hn::Store(weigh<WithGradient>(sum_each<kLanes>(dots), i), kTag, weighted);
-        for (Index j = 0; WithGradient && j < width_; j += kLanes) {
-          const T* const x = at(top + i, j);
-          Vec sum = hn::Zero(kTag);
-          LINREG_UNROLL for (int r = 0; r < kLanes; ++r) {
-            sum = hn::MulAdd(load_as_double(kTag, x + r * stride), hn::Set(kTag, weighted[r]), sum);
-            if (2 * r >= kLanes) prefetch(x, ahead + r * stride);
-          }
-          add(sum, sums_.data() + j);
+    const Index last = x_.cols - kLanes;
+    const Index width = width_;
+    const double* const w = w_.data();
+    double* const sums = sums_.data() + (WithGradient ? kTotals : 0);
+    const Index ahead = round_up(divide_up(kLeastBytesAhead, x_.cols * kSize), kLanes) * stride * kSize;
+    const bool dense = stride > 0 && stride <= width;
+    const Index lines = dense ? lines_in(kLanes) : kLanes;
+    const Index first_lines = first_of(lines);
+    const Index next_line = dense ? kLineBytes : stride * kSize;
+    const Index first_pace = dense ? first_lines * kLineBytes : kLanes * kSize;
+    const Index second_pace = dense ? (lines - first_lines) * kLineBytes : kLanes * kSize;
+    Block block = start_block(top);
+    for (Index i = 0; i < kBlockRows; i += kLanes) {
+      const T* const rows = static_cast<const T*>(x_.data) + (top + i) * stride;
+      Index later = address_of(rows) + ahead;
+      Vec dots[kLanes];
+      LINREG_UNROLL for (Vec& dot : dots) dot = hn::Zero(kTag);
+      for (Index j = 0; j < width; j += kLanes, later += first_pace) {
+        const T* const x = rows + std::min(j, last);
+        const Vec coefficients = hn::LoadU(kTag, w + j);
+        LINREG_UNROLL for (int r = 0; r < kLanes; ++r) {
+          dots[r] = hn::MulAdd(load_as_double(kTag, x + r * stride), coefficients, dots[r]);
+          if (r < first_lines) prefetch(later + r * next_line);
         }
       }
-      sums_.end_panel();
-      end_block(top);
+      HWY_ALIGN double weighted[kLanes];
+      hn::Store(block.weigh(sum_each<kLanes>(dots) + hn::Set(kTag, b_), i), kTag, weighted);
+      if (!dense) later = address_of(rows + first_lines * stride) + ahead;
+      for (Index j = 0; WithGradient && j < width; j += kLanes, later += second_pace) {
+        const T* const x = rows + std::min(j, last);
+        Vec sum = hn::Zero(kTag);
+        LINREG_UNROLL for (int r = 0; r < kLanes; ++r) {
+          sum = hn::MulAdd(load_as_double(kTag, x + r * stride), hn::Set(kTag, weighted[r]), sum);
+          if (r < lines - first_lines) prefetch(later + r * next_line);
+        }
+        add(sum, sums + j);
+      }
     }
+    end_block(block);
   }
 
-  /// One loop forms X w on a block as it comes from memory, and X^T S r on the block before it, which is in cache.
-  template <bool WithGradient, class F>
-  void run_by_column(F end_block) {
-    const Panel scratch(height_, 2);
-    double* const products = scratch.column(0);
-    double* const weighted = scratch.column(1);
-    const Index stride = x_.col_stride;
-    const Index height = height_;
-    for (Index top = 0; top <= x_.rows; top += height) {
-      // The first and last rounds have only one block, and do the other's work on it for nothing.
-      const Index coming = std::min(top, x_.rows - height);
-      const Index cached = std::max(top - height, Index{0});
-      std::fill_n(products, height, 0.0);
-      if (top == 0) std::fill_n(weighted, height, 0.0);
-      for (Index j = 0; j < width_; j += kLanes) {
-        const T* const x = at(coming, j);
-        const T* const earlier = at(cached, j);
-        const Index ahead = j + kLanes < width_ ? at(coming, j + kLanes) - x : at(coming, 0) - x + height;
-        Vec sums[kLanes];
-        LINREG_UNROLL for (Vec& sum : sums) sum = hn::Zero(kTag);
-        for (Index i = 0; i < height; i += kLanes) {
-          Vec product = hn::Load(kTag, products + i);
-          const Vec r = hn::Load(kTag, weighted + i);
-          LINREG_UNROLL for (int c = 0; c < kLanes; ++c) {
-            product = hn::MulAdd(load_as_double(kTag, x + c * stride + i), hn::Set(kTag, w_[j + c]), product);
-            if (WithGradient) sums[c] = hn::MulAdd(load_as_double(kTag, earlier + c * stride + i), r, sums[c]);
-            prefetch(x, ahead + c * stride + i);
-          }
-          hn::Store(product, kTag, products + i);
-        }
-        add(sum_each<kLanes>(sums), sums_.data() + j);
+  void run_by_column(Index top) {
+    constexpr Index kAhead = std::max<Index>(1024, kBlockRows * kSize);
+    constexpr Index kLines = lines_in(kBlockVectors);
+    constexpr Index kFirstLines = first_of(kLines);
+    Vec r[kBlockVectors];
+    LINREG_UNROLL for (Vec& part : r) part = hn::Set(kTag, b_);
+    for (Index j = 0; j < width_; ++j) {
+      const T* const x = starts_[j] + top;
+      const Vec coefficient = hn::Set(kTag, w_[j]);
+      LINREG_UNROLL for (Index v = 0; v < kBlockVectors; ++v) {
+        r[v] = hn::MulAdd(load_as_double(kTag, x + v * kLanes), coefficient, r[v]);
+        if (v < kFirstLines) prefetch(address_of(x) + kAhead + v * kLineBytes);
       }
-      if (top == x_.rows) return;
-      panel_.load(rest_, top, frame_);
-      for (Index i = 0; i < height; i += kLanes)
-        hn::Store(weigh<WithGradient>(hn::Load(kTag, products + i), i), kTag, weighted + i);
-      sums_.end_panel();
-      end_block(top);
+    }
+    Block block = start_block(top);
+    LINREG_UNROLL for (Index v = 0; v < kBlockVectors; ++v) r[v] = block.weigh(r[v], v * kLanes);
+    end_block(block);
+    if constexpr (!WithGradient) return;
+    double* sums = sums_.data() + kTotals;
+    for (const T* const start : starts_) {
+      const T* const x = start + top;
+      Vec sum[2] = {hn::Zero(kTag), hn::Zero(kTag)};
+      LINREG_UNROLL for (Index v = 0; v < kBlockVectors; ++v) {
+        sum[v % 2] = hn::MulAdd(load_as_double(kTag, x + v * kLanes), r[v], sum[v % 2]);
+        if (v >= kFirstLines && v < kLines) prefetch(address_of(x) + kAhead + v * kLineBytes);
+      }
+      add(sum[0] + sum[1], std::exchange(sums, sums + kLanes));
     }
   }
 
   MatrixView x_;
   Rows rest_;
-  Index width_, height_;
+  bool by_column_;
+  Index width_;
   double b_;
   std::vector<double> w_;
+  std::vector<const T*> starts_;  // Of the columns, if `by_column_`.
   Frame frame_{2};
-  Panel panel_;  // Of y and the weights.
+  Panel panel_;  // Of y and the weights, or of the predictions.
+  Prefetcher prefetcher_;
   LongSums sums_;
 };
 

@@ -28,6 +28,16 @@ inline Index panel_height(Index rows, Index columns, Index bytes, Index least) {
   return round_up(std::clamp(rows, Index{1}, std::max(least, bytes / (columns * Index{sizeof(double)}))), kRowGroup);
 }
 
+/// Where a panel's values lie. Kernels take it by value, so that no store makes them read it again.
+struct Columns {
+  double* data;
+  Index stride;
+  Index rows;  ///< With their padding.
+
+  [[nodiscard]] double* column(Index j) const { return data + j * stride; }
+  [[nodiscard]] Columns from(Index j) const { return {column(j), stride, rows}; }
+};
+
 /// Some rows of Z = [1 X Y] in f64, column after column.
 class Panel {
  public:
@@ -47,6 +57,7 @@ class Panel {
   [[nodiscard]] Index count() const { return count_; }
   [[nodiscard]] Index padded() const { return round_up(count_, kRowGroup); }
   [[nodiscard]] double* column(Index j) const { return data_.get() + j * stride_; }
+  [[nodiscard]] Columns columns() const { return {data_.get(), stride_, padded()}; }
   /// The weights of weighted rows.
   [[nodiscard]] double* weights() const { return column(columns_ + kSpareColumns); }
 
@@ -60,9 +71,16 @@ class Panel {
     pack(rows.x, first, {column(1), frame.scale.data() + 1, frame.shift.data() + 1});
     pack(rows.y, first, {column(p), frame.scale.data() + p, frame.shift.data() + p});
     std::fill(column(rows.columns()), column(columns_), 0.0);
-    if (count_ == padded()) return;
-    for (Index j = 0; j < columns_; ++j) std::fill(column(j) + count_, column(j) + padded(), 0.0);
-    std::fill(weights() + count_, weights() + padded(), 0.0);
+    pad(column(0), columns_);
+    pad(weights(), 1);
+  }
+
+  /// Takes all rows of one view into the columns from `first` on, with a scale and a shift for each.
+  Columns load_at(Index first, const MatrixView& view, const double* scale, const double* shift) {
+    count_ = view.rows;
+    pack(view, 0, {column(first), scale, shift});
+    pad(column(first), view.cols);
+    return columns();
   }
 
   /// As `load`, with each row times the root of its weight.
@@ -98,6 +116,11 @@ class Panel {
     const double* scale;
     const double* shift;
   };
+
+  void pad(double* first, Index columns) const {
+    if (count_ == padded()) return;
+    for (Index j = 0; j < columns; ++j) std::fill(first + j * stride_ + count_, first + j * stride_ + padded(), 0.0);
+  }
 
   void pack(const MatrixView& view, Index first, Place place) const {
     if (view.cols == 0) return;

@@ -7,6 +7,7 @@ namespace linreg::cpu {
 
 std::vector<double> gram(const Rows& rows, const GramRequest& request, int threads);
 std::vector<double> gradient(const Rows& rows, std::span<const double> coefficients, int threads);
+void take_steps(const Rows& rows, const Batches& batches, std::span<double> coefficients, int threads);
 bool predict(const MatrixView& x, std::span<const double> coefficients, const OutputView& out, int threads);
 std::vector<Pair> exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals, int threads);
 Projected project(const Rows& rows, const Projection& projection, const MatrixView& out, std::span<const Index> cuts,

@@ -1,9 +1,8 @@
-// Asks memory for the next panel's rows from inside the arithmetic on this one, so that the two overlap.
+// Asks memory for later rows from inside the arithmetic on a panel, so that the two overlap.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
-#include <utility>
 #include <vector>
 
 #include "core/backend.hpp"
@@ -11,75 +10,102 @@
 
 namespace linreg::cpu {
 
-/// Some cache lines to fetch over the steps of one loop.
-class Fetches {
- public:
-  Fetches() = default;
-  Fetches(const std::uintptr_t* first, Index count, Index per_step)
-      : next_(first), end_(first + count), per_step_(per_step) {}
+inline constexpr Index kLineBytes = 64;
+/// So many bytes on their way keep memory busy.
+inline constexpr Index kLeastBytesAhead = 16384;
 
-  void step() {
-    for (const std::uintptr_t* stop = next_ + std::min<Index>(per_step_, end_ - next_); next_ != stop; ++next_) {
-      __builtin_prefetch(reinterpret_cast<const void*>(*next_), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-    }
-  }
+/// Addresses are numbers here, since they may lie past the end of the data. Fetching those is harmless.
+inline Index address_of(const void* pointer) { return reinterpret_cast<std::intptr_t>(pointer); }
+inline void prefetch(Index address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
 
- private:
-  const std::uintptr_t* next_ = nullptr;
-  const std::uintptr_t* end_ = nullptr;
-  Index per_step_ = 0;
+/// Consecutive bytes of the first panel's rows, and the bytes from one row to the next.
+struct ByteRun {
+  Index start, length, row;
 };
 
-/// The cache lines of the panel after the current one. Past the last row they are never read, which is harmless.
-class Prefetcher {
+/// Walks over a panel's runs at an even pace. Keep it in a local variable, so that it stays in registers.
+class Fetches {
  public:
-  Prefetcher() = default;
-  Prefetcher(const Rows& rows, Index height) {
-    if (rows.count() < 8 * height) return;
-    for (const MatrixView& view : {rows.weights, rows.x, rows.y}) list_lines(view, height);
+  Fetches(std::span<const ByteRun> runs, Index top, Index pace)
+      : run_(runs.data()), last_(run_ + runs.size()), top_(top), pace_(pace) {
+    start_run();
   }
 
-  /// Moves on by one panel. The loops that follow will take `loops` shares, of `steps` steps each.
-  void advance(Index loops, Index steps) {
-    for (std::size_t i = 0; i < lines_.size(); ++i) lines_[i] += hops_[i];
-    taken_ = 0;
-    share_ = divide_up(std::ssize(lines_), loops);
-    per_step_ = divide_up(share_, steps);
-  }
-
-  Fetches take_share(Index shares = 1) {
-    const Index count = std::min(shares * share_, std::ssize(lines_) - taken_);
-    taken_ += count;
-    return {lines_.data() + taken_ - count, count, per_step_};
+  /// A slow pace asks for a line several times, which costs less than a branch.
+  void step() {
+    prefetch(next_);
+    for (Index further = kLineBytes; further < pace_; further += kLineBytes) prefetch(next_ + further);
+    next_ += pace_;
+    if (next_ >= end_) [[unlikely]]
+      start_run();
   }
 
  private:
-  static constexpr Index kLineBytes = 64;
-
-  void list_lines(const MatrixView& view, Index height) {
-    const bool by_row = runs_along_rows(view);
-    if (view.cols == 0 || (by_row ? view.col_stride : view.row_stride) != 1) return;
-    const Index size = size_of(view.type);
-    Index runs = by_row ? height : view.cols;
-    Index length = (by_row ? view.cols : height) * size;
-    const Index stride = (by_row ? view.row_stride : view.col_stride) * size;
-    if (by_row && stride > 0 && stride < length + kLineBytes) {
-      length = std::exchange(runs, 1) * stride;
-    } else {
-      length += kLineBytes - size;  // A run need not start where a line does.
+  void start_run() {
+    if (run_ == last_) {
+      next_ = address_of(&kLineBytes);  // A valid address needs no walk of the page table.
+      end_ = next_ + 1;
+      pace_ = 0;
+      return;
     }
-    for (Index run = 0; run < runs; ++run) {
-      for (Index offset = 0; offset < length; offset += kLineBytes) {
-        lines_.push_back(reinterpret_cast<std::uintptr_t>(view.data) + run * stride + offset);
-        hops_.push_back(height * view.row_stride * size);
-      }
-    }
+    next_ = run_->start + top_ * run_->row;
+    end_ = next_ + run_++->length;
   }
 
-  std::vector<std::uintptr_t> lines_, hops_;
-  Index taken_ = 0;
-  Index share_ = 0;
-  Index per_step_ = 0;
+  const ByteRun* run_;
+  const ByteRun* last_;
+  Index top_, pace_;
+  Index next_ = 0;
+  Index end_ = 0;
+};
+
+struct NoFetches {
+  void step() {}
+};
+
+class Prefetcher {
+ public:
+  /// The arithmetic on a panel of this height takes so many `steps`.
+  Prefetcher(const Rows& rows, Index height, Index steps) {
+    const Index bytes = height * (bytes_per_row(rows.x) + bytes_per_row(rows.y) + bytes_per_row(rows.weights));
+    if (rows.count() < 4 * height || bytes == 0) return;
+    ahead_ = divide_up(kLeastBytesAhead, bytes) * height;
+    for (const auto view : kViews) add_runs(rows.*view, height);
+    const auto steps_at = [&](Index pace) {
+      Index needed = 0;
+      for (const ByteRun& run : runs_) needed += divide_up(run.length, pace);
+      return needed;
+    };
+    pace_ = divide_up(bytes, std::max(Index{1}, steps));
+    while (steps_at(pace_) > std::max(steps, std::ssize(runs_))) pace_ += 1 + pace_ / 16;
+  }
+
+  /// For the panel that starts at row `top`, or for one far enough beyond it.
+  [[nodiscard]] Fetches at(Index top) const { return {runs_, top, pace_}; }
+  [[nodiscard]] Fetches beyond(Index top) const { return at(top + ahead_); }
+
+ private:
+  void add_runs(const MatrixView& view, Index height) {
+    const bool by_row = runs_along_rows(view);
+    if (view.cols == 0 || view.row_stride <= 0 || (by_row ? view.col_stride : view.row_stride) != 1) return;
+    const Index size = size_of(view.type);
+    const Index row = view.row_stride * size;
+    const Index first = address_of(view.data);
+    // A run need not start where a line does. Without gaps, the panel before it has had that line.
+    const Index last_in_line = kLineBytes - size;
+    if (by_row && row >= bytes_per_row(view) + kLineBytes) {
+      for (Index i = 0; i < height; ++i) runs_.push_back({first + i * row, bytes_per_row(view) + last_in_line, row});
+      return;
+    }
+    for (Index j = 0; j < (by_row ? 1 : view.cols); ++j)
+      runs_.push_back({first + j * view.col_stride * size + last_in_line, height * row, row});
+  }
+
+  std::vector<ByteRun> runs_;
+  Index ahead_ = 0;  // In rows.
+  Index pace_ = 0;
 };
 
 }  // namespace linreg::cpu

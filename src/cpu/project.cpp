@@ -15,6 +15,16 @@ HWY_BEFORE_NAMESPACE();
 namespace linreg::cpu::HWY_NAMESPACE {
 namespace {
 
+/// How many of its p rows matter, up to each column of a matrix. A triangular one needs only half the work.
+std::vector<Index> depths_of(std::span<const double> matrix, Index p) {
+  std::vector<Index> depths;
+  for (Index top = 0, depth = 0; top < std::ssize(matrix); top += p) {
+    for (Index i = depth; i < p; ++i) depth = matrix[top + i] != 0 ? i + 1 : depth;
+    depths.push_back(depth);
+  }
+  return depths;
+}
+
 /// The panel holds Z, then -q, a scratch copy of it, -g and r.
 class Projector {
  public:
@@ -30,14 +40,10 @@ class Projector {
         scratch_(q_ + width_),
         g_(scratch_ + width_),
         r_(g_ + variants_),
-        panel_(panel_height(rows.count(), r_ + models_, 8192, std::clamp<Index>(p_, 32, 128)), r_ + models_),
-        prefetcher_(rows, panel_.height()) {
-    // A triangular basis needs only half the work.
-    for (Index j = 0, depth = 0; j < width_; ++j) {
-      for (Index i = depth; i < p_; ++i) depth = projection.basis[j * p_ + i] != 0 ? i + 1 : depth;
-      depths_.push_back(depth);
-    }
-  }
+        panel_(panel_height(rows.count(), r_ + models_, 24576, std::clamp<Index>(p_, 64, 128)), r_ + models_),
+        depths_(depths_of(projection.basis, p_)),
+        prefetcher_(rows, panel_.height(),
+                    std::reduce(depths_.begin(), depths_.end()) / kTile * panel_.height() / kRowGroup) {}
 
   Projected write(const MatrixView& out) {
     Projected result;
@@ -58,11 +64,10 @@ class Projector {
   Projected meat() {
     const std::vector<Tile> tiles = list_tiles(width_, width_);
     std::vector<LongSums> sums(k_, LongSums(std::ssize(tiles) * kTileSize));
-    Prefetcher none;
     for_each_panel([&](Index /*first*/) {
       for (Index t = 0; t < k_; ++t) {
         scale_by_scores(t);
-        multiply(panel_, scratch_, tiles, sums[t], none);
+        multiply(panel_.columns(), scratch_, tiles, sums[t]);
       }
     });
     // `place` appends the diagonal, which the next target then overwrites.
@@ -120,38 +125,20 @@ class Projector {
  private:
   [[nodiscard]] const double* weights() const { return rows_.weighted() ? panel_.weights() : panel_.column(0); }
 
-  /// Takes `number` combinations of the columns from `from` on away from those at `to`.
-  template <class Depth>
-  void subtract(Index from, Index rows, const double* matrix, Index to, Index number, Depth depth, bool fetch) {
-    for (Index j = 0; j < number;) {
-      const Index step = j + kTile <= number ? kTile : 1;
-      const Coefficients c{matrix + j * rows, 1, rows, from};
-      const Fetches fetches = fetch ? prefetcher_.take_share(step) : Fetches();
-      if (step == 1) subtract_combinations<1>(panel_, depth(j), c, to + j, fetches);
-      if (step > 1) subtract_combinations<kTile>(panel_, depth(j + kTile - 1), c, to + j, fetches);
-      j += step;
-    }
-  }
-
   template <class F>
   void for_each_panel(F sink) {
-    const bool sums_only = projection_.sink != Sink::diagnostics && projection_.sink != Sink::intervals;
-    const bool needs_g = projection_.power > 0 || projection_.sink == Sink::left_out || !sums_only;
+    const bool needs_g = projection_.power > 0 || projection_.sink == Sink::left_out || projection_.writes_rows();
+    const auto depth = [&](Index j) { return depths_[j]; };
     for (Index first = 0; first < rows_.count(); first += panel_.height()) {
       panel_.load(rows_, first, projection_.frame);
-      if (rows_.weighted() && sums_only) panel_.clear_weightless_rows();
-      const Index end = panel_.padded();
-      prefetcher_.advance(width_, std::max(Index{1}, p_ * panel_.height() / kRowGroup / 8));
-      subtract(
-          0, p_, projection_.basis.data(), q_, width_, [&](Index j) { return depths_[j]; }, true);
+      if (rows_.weighted() && !projection_.writes_rows()) panel_.clear_weightless_rows();
+      const Columns z = panel_.columns();
+      subtract_all(z, depth, {projection_.basis.data(), 1, p_}, q_, width_, prefetcher_.beyond(first));
       for (Index c = 0; c < models_ && rows_.y.cols > 0; ++c)
-        std::copy_n(panel_.column(p_ + c % k_), end, panel_.column(r_ + c));
-      subtract(
-          0, p_, projection_.coefficients.data(), r_, models_, [&](Index /*j*/) { return p_; }, false);
-      for (Index j = 0; j < width_ && needs_g; ++j) multiply_columns(q_ + j, panel_.column(q_ + j), scratch_ + j);
-      if (needs_g)
-        subtract(
-            scratch_, width_, projection_.gains.data(), g_, variants_, [&](Index /*j*/) { return width_; }, false);
+        std::copy_n(z.column(p_ + c % k_), z.rows, z.column(r_ + c));
+      subtract_all(z, Always{p_}, {projection_.coefficients.data(), 1, p_}, r_, models_);
+      for (Index j = 0; j < width_ && needs_g; ++j) multiply_columns(q_ + j, z.column(q_ + j), scratch_ + j);
+      if (needs_g) subtract_all(z, Always{width_}, {projection_.gains.data(), 1, width_, scratch_}, g_, variants_);
       sink(first);
     }
   }
@@ -177,8 +164,8 @@ class Projector {
   Index p_, k_, width_, variants_, models_;
   Index q_, scratch_, g_, r_;
   Panel panel_;
+  std::vector<Index> depths_;  // Of the basis.
   Prefetcher prefetcher_;
-  std::vector<Index> depths_;  // How many rows of the basis matter, up to each column.
 };
 
 }  // namespace

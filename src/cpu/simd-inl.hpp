@@ -36,6 +36,19 @@ HWY_INLINE hn::Vec<D> load_as_double(D d, const T* from) {
   }
 }
 
+/// Returns zeros, but for NaN where what it stored is not finite.
+template <class D, class T>
+HWY_INLINE hn::Vec<D> store_from_double(hn::Vec<D> value, D d, T* to) {
+  if constexpr (sizeof(T) == sizeof(double)) {
+    hn::StoreU(value, d, to);
+    return value * hn::Zero(d);
+  } else {
+    const auto narrow = hn::DemoteTo(hn::Rebind<T, D>(), value);
+    hn::StoreU(narrow, hn::Rebind<T, D>(), to);
+    return hn::PromoteTo(d, narrow) * hn::Zero(d);
+  }
+}
+
 // ConcatEven and ConcatOdd go unqualified, since the scalar target neither has nor needs them.
 
 /// Each round moves the lowest bit of an element's index to the top.

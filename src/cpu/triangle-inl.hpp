@@ -12,9 +12,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace linreg::cpu::HWY_NAMESPACE {
 
-inline constexpr Index kTileSize = sums_size(kTile, kTile);
 /// This many columns of a panel stay in the second cache while the others pass by.
 inline constexpr Index kCachedColumns = Index{32} * kTile;
+/// And this many in the first.
+inline constexpr Index kStripColumns = Index{2} * kTile;
 
 /// The first row and column of a square of G.
 struct Tile {
@@ -26,24 +27,28 @@ inline std::vector<Tile> list_tiles(Index leading, Index m) {
   std::vector<Tile> tiles;
   for (Index block = 0; block < leading; block += kCachedColumns) {
     const Index end = std::min(leading, block + kCachedColumns);
-    for (Index column = block; column < m; column += kTile) {
-      for (Index row = block; row < end && row <= column; row += kTile) tiles.push_back({row, column});
+    for (Index strip = block; strip < m; strip += kStripColumns) {
+      for (Index row = block; row < end; row += kTile) {
+        for (Index column = std::max(row, strip); column < std::min(m, strip + kStripColumns); column += kTile)
+          tiles.push_back({row, column});
+      }
     }
   }
   for (Index column = round_up(leading, kTile); column < m; column += kTile) tiles.push_back({column, column});
   return tiles;
 }
 
-/// The tiles count columns from `base`.
-inline void multiply(const Panel& panel, Index base, std::span<const Tile> tiles, LongSums& sums,
-                     Prefetcher& prefetcher) {
-  prefetcher.advance(std::ssize(tiles), panel.height() / kLanes);
+/// The tiles count columns from `base`. It takes a step for each vector of a column, in each tile.
+template <class F = NoFetches>
+HWY_NOINLINE void multiply(Columns panel, Index base, std::span<const Tile> tiles, LongSums& sums,
+                           const F& to_fetch = {}) {
+  F fetches = to_fetch;
   double* to = sums.data();
   for (const Tile& tile : tiles) {
     if (tile.row == tile.column) {
-      add_products<kTile, kTile, true>(panel, base + tile.row, base + tile.column, to, prefetcher.take_share());
+      add_products<kTile, kTile, true>(panel, base + tile.row, base + tile.column, to, fetches);
     } else {
-      add_products<kTile, kTile>(panel, base + tile.row, base + tile.column, to, prefetcher.take_share());
+      add_products<kTile, kTile>(panel, base + tile.row, base + tile.column, to, fetches);
     }
     to += kTileSize;
   }

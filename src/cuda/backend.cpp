@@ -131,7 +131,7 @@ class Cuda final : public Gpu {
     const Rows copy = compact_rows(rows, std::ssize(chosen), Memory::device,
                                    [&](Index bytes) { return workspace().reserve<char>(Use::gathered, bytes); });
     const Index* const places = workspace().upload(Use::terms, chosen);
-    for (const auto view : {&Rows::x, &Rows::y, &Rows::weights}) {
+    for (const auto view : kViews) {
       if ((rows.*view).cols > 0) convert(workspace(), rows.*view, copy.*view, nullptr, places);
     }
     return copy;
@@ -154,10 +154,13 @@ class Cuda final : public Gpu {
     held_ = {workspace().upload(Use::coefficients, coefficients), coefficients.size()};
   }
 
-  void step(const Rows& batch, const Step& update) override {
+  void take_steps(const Rows& rows, const Batches& batches) override {
     const Entered entered(index_);
-    const double* const sums = queue_gradient(batch, held_.data(), batch.y.cols);
-    apply_step(workspace(), update, sums, batch.predictors(), batch.y.cols, held_.data());
+    for (const Index batch : batches.order) {
+      const auto [range, step] = batches.at(batch, rows.count());
+      const double* const sums = queue_gradient(rows.slice(range.first, range.count), held_.data(), rows.y.cols);
+      apply_step(workspace(), step, sums, rows.predictors(), rows.y.cols, held_.data());
+    }
   }
 
   std::vector<double> finish_steps() override {

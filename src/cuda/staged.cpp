@@ -58,7 +58,7 @@ void for_each_projected(Workspace& workspace, Libraries& libraries, const Rows& 
   const double* const gains = basis + p * width;
   const double* const coefficients = gains + width * variants;
   const double* const scales = workspace.upload(projection.frame);
-  const bool writes = projection.sink == Sink::diagnostics || projection.sink == Sink::intervals;
+  const bool writes = projection.writes_rows();
 
   for_each_empty_chunk(workspace, rows, p + models + 2 * width + variants + 1, size, [&](const Chunk& chunk) {
     Index used = 0;
