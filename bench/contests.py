@@ -62,6 +62,11 @@ class Shape:
         x, fitted = np.asarray(np.concatenate([half, half]), order=self.order), half @ w.T + 3
         return x, np.asarray(np.concatenate([fitted + noise, fitted - noise]), self.dtype, self.order), w
 
+    def make_wide(self) -> tuple[Any, Any]:
+        """The rows and the columns change places."""
+        x = (random.random((self.d, self.n)) + random.uniform(-3, 3, self.n)) * 10 ** random.uniform(-1, 1, self.n)
+        return np.asarray(x, self.dtype, self.order), random.normal(size=self.d)
+
 
 def normal_equations(x: Any, y: Any, ones: Any, xp: Any = np) -> tuple[Any, Any]:
     """Centred. With weights, `x` and `y` have been multiplied by their roots, and `ones` are those roots."""
@@ -112,28 +117,38 @@ def weights(shape: Shape) -> Contest:
     return {"linreg": lambda: linreg.LinearRegression().fit(x, y, s).coef_, "NumPy": scaled}, w
 
 
-def against_lstsq(x: Any, y: Any) -> Contest:
-    """The normal equations cannot solve these. The answers compared are some fitted values, about their mean."""
-    rows = x[:20] - x.mean(axis=0)
+@contest
+def collinear(shape: Shape) -> Contest:
+    """The normal equations cannot solve this."""
+    x, y, _ = shape.make()
+    x[:, -1] = x[:, 0]
     calls: Calls = {
-        "linreg": lambda: rows @ linreg.LinearRegression().fit(x, y).coef_.T,
-        "NumPy": lambda: rows @ np.linalg.lstsq(x - x.mean(axis=0), y - y.mean(axis=0))[0],
+        "linreg": lambda: linreg.LinearRegression().fit(x, y).coef_,
+        "NumPy": lambda: np.linalg.lstsq(x - x.mean(axis=0), y - y.mean(axis=0))[0].T,
     }
     return calls, calls["NumPy"]()
 
 
 @contest
-def collinear(shape: Shape) -> Contest:
-    x, y, _ = shape.make()
-    x[:, -1] = x[:, 0]
-    return against_lstsq(x, y)
+def nearly_exact(shape: Shape) -> Contest:
+    """The noise is too faint for the Gram matrix to give its size."""
+    x, y, w = shape.make()
+    y, ones = x @ w.T + 3e-4 * y.std() * (y - x @ w.T), np.ones(len(x))
+    return {"linreg": lambda: linreg.LinearRegression().fit(x, y).coef_, "NumPy": lambda: recipe(x, y, ones)}, w
 
 
 @contest
 def wide(shape: Shape) -> Contest:
-    """The shape's rows and columns change places."""
-    x = np.asarray(random.random((shape.d, shape.n)) + random.uniform(-3, 3, shape.n), shape.dtype, shape.order)
-    return against_lstsq(x, random.normal(size=shape.d))
+    x, y = shape.make_wide()
+
+    def dual() -> Any:
+        centred = x - x.mean(axis=0)
+        return np.linalg.solve(centred @ centred.T + 1, y - y.mean()) @ centred
+
+    calls: Calls = {"linreg": lambda: linreg.LinearRegression().fit(x, y).coef_, "NumPy": dual}
+    if shape.slow_peers:
+        calls["scikit-learn"] = lambda: linear_model.LinearRegression().fit(x, y).coef_
+    return calls, dual()
 
 
 @contest
@@ -268,6 +283,16 @@ def leave_one_out(shape: Shape) -> Contest:
 
 
 @contest
+def wide_leave_one_out(shape: Shape) -> Contest:
+    x, y = shape.make_wide()
+    calls: Calls = {
+        "linreg": lambda: linreg.RidgeCV(PENALTIES).fit(x, y).best_score_,
+        "scikit-learn": lambda: linear_model.RidgeCV(PENALTIES).fit(x, y).best_score_,
+    }
+    return calls, calls["scikit-learn"]()
+
+
+@contest
 def five_folds(shape: Shape) -> Contest:
     x, y, _ = shape.make()
 
@@ -368,10 +393,16 @@ def grouped(shape: Shape, relabel: Callable[[Any], Any], singular: bool = False)
         ours[:-1:100, :, 0] = ours[:-1:100, :, 1]
     ours = np.asarray(ours.reshape(-1, shape.d), order=shape.order)
 
+    shuffled = bool(np.any(np.diff(labels) < 0))
+
     def stacked() -> Any:
-        centred = x - x.mean(axis=1, keepdims=True)
+        a, b = x, y
+        if shuffled:
+            order = np.argsort(labels)
+            a, b = ours[order].reshape(x.shape), y.ravel()[order].reshape(y.shape)
+        centred = a - a.mean(axis=1, keepdims=True)
         across = centred.transpose(0, 2, 1)
-        return np.linalg.solve(across @ centred, across @ y[..., None])[-1, :, 0]
+        return np.linalg.solve(across @ centred, across @ b[..., None])[-1, :, 0]
 
     return {"linreg": lambda: linreg.fit_groups(ours, y.ravel(), labels).coefficients[-1], "NumPy": stacked}, w
 

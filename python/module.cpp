@@ -157,9 +157,11 @@ void define_accumulator(nb::module_& module) {
                return more;
              });
            })
+      .def("solve", [](const Accumulator& self,
+                       const Options& options) { return to_python(released([&] { return self.solve(options); })); })
       .def("summarize",
-           [](const Accumulator& self, double ridge, bool intercept, double rank_tolerance) {
-             return to_python(released([&] { return self.summarize({ridge, intercept, {}, rank_tolerance}); }));
+           [](const Accumulator& self, const Options& options) {
+             return to_python(released([&] { return self.summarize(options); }));
            })
       .def("__getstate__",
            [](const Accumulator& self) {
@@ -181,25 +183,34 @@ void define(nb::module_& module) {
   nb::class_<Problem>(module, "Problem")
       .def(nb::init<Array, Array, std::optional<Array>, double, bool, double, Device>(), nb::arg(), nb::arg(),
            nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+  nb::class_<Options>(module, "Options")
+      .def("__init__", [](Options* self, double ridge, bool intercept, double rank_tolerance, const Device& device) {
+        new (self) Options{ridge, intercept, {}, rank_tolerance, device};
+      });
+  // Most fits are never asked for their statistics, and converting those takes longer than a small fit does.
+  nb::class_<Summary>(module, "Summary")
+      .def("result", [](const Summary& self) { return to_python<Result>(self); })
+      .def("members", [](const Summary& self) { return to_python(self); });
   define_accumulator(module);
 
   module.def("fit", [](const Problem& p) { return to_python(released([&] { return fit(p.x, p.y, p.options); })); });
   module.def(
       "summarize",
       [](const Problem& p, int kind, const std::optional<Integers>& clusters, double confidence) {
-        return to_python(released([&] {
+        return released([&] {
           return summarize(p.x, p.y, p.options, {static_cast<Covariance>(kind), labels_of(clusters), confidence});
-        }));
+        });
       },
       nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def(
       "fit_ridge",
-      [](const Problem& p, const Doubles& penalties, const std::optional<Integers>& folds, bool per_target) {
-        const RidgeOptions ridge{values_of(penalties), folds ? Validation::k_fold : Validation::leave_one_out, 0,
-                                 labels_of(folds), per_target};
+      [](const Problem& p, const Doubles& penalties, Index runs, const std::optional<Integers>& folds,
+         bool per_target) {
+        const Validation kind = runs > 0 || folds ? Validation::k_fold : Validation::leave_one_out;
+        const RidgeOptions ridge{values_of(penalties), kind, runs, labels_of(folds), per_target};
         return to_python(released([&] { return fit_ridge(p.x, p.y, p.options, ridge); }));
       },
-      nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+      nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("fit_groups", [](const Problem& p, const Integers& labels, bool statistics) {
     return groups_to_python(released([&] {
       return fit_groups(p.x, p.y, {labels_of(labels), {}, statistics}, p.options);

@@ -13,11 +13,14 @@ from . import _core
 
 Floats = NDArray[np.float64]
 
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _CUDA_MEMORY = (2, 13)  # DLPack's codes for device memory and managed memory.
 _DEFAULT_STREAM = 1  # DLPack's name for the stream that linreg works on.
 
 
 def on_gpu(values: Any) -> bool:
+    if type(values) is np.ndarray:
+        return False
     return hasattr(values, "__dlpack_device__") and values.__dlpack_device__()[0] in _CUDA_MEMORY
 
 
@@ -25,10 +28,10 @@ def is_ready(values: Any) -> bool:
     """Whether it is a NumPy array that the extension can read as it lies."""
     return (
         type(values) is np.ndarray
-        and values.dtype in (np.float64, np.float32)
-        and values.flags.aligned
+        and values.dtype in _FLOATS
+        and (flags := values.flags).aligned
         and values.size > 0
-        and all(stride % values.itemsize == 0 for stride in values.strides)
+        and (flags.c_contiguous or all(stride % values.itemsize == 0 for stride in values.strides))
     )
 
 

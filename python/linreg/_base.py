@@ -56,9 +56,13 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check takes as long as a small prediction.
+            check_is_fitted(self)
+
     def predict(self, X: Any) -> Any:
         """X @ coef_.T + intercept_, in X's own precision and on its device."""
-        check_is_fitted(self)
+        self._check_fitted()
         x = self._features(X, reset=False)
         w = np.ascontiguousarray(self.coef_, np.float64)
         b = np.full(w.shape[:-1] or 1, self.intercept_, np.float64)

@@ -1,10 +1,11 @@
 """Least squares and ridge, in closed form."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from . import _core
 from ._arrays import empty_beside, export, to_codes, to_floats
@@ -14,9 +15,20 @@ from ._summary import COVARIANCES, Summary
 Model = TypeVar("Model", bound="ClosedForm")
 
 
+class Deferred:
+    """Statistics that become a dictionary when they are first wanted, or pickled."""
+
+    def __init__(self, make: Callable[[], dict[str, Any]]) -> None:
+        self.make = make
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.make(),)
+
+
 class ClosedForm(LinearModel):
     rank_tolerance: float
     statistics: bool | str
+    _statistics: dict[str, Any] | Deferred | None
 
     def _alpha(self) -> float:
         return 0.0
@@ -28,12 +40,12 @@ class ClosedForm(LinearModel):
         cheap = d < n and d <= 640 and d * (y.shape[-1] if y.ndim == 2 else 1) <= 4096
         return cheap if self.statistics == "auto" else bool(self.statistics)
 
-    def _keep(self, result: dict[str, Any], y: Any) -> None:
+    def _keep(self, result: dict[str, Any], y: Any, statistics: Deferred | None = None) -> None:
         super()._keep(result, y)
         self.condition_ = result["condition"]
         self.dependencies_ = result["dependencies"]
         self.n_iter_ = max(result["passes"], 1)
-        self._statistics = result if "uncertainty" in result else None
+        self._statistics = statistics
 
     def _fit(self, x: Any, y: Any, weights: Any, covariance: str = "classical", clusters: Any = None) -> None:
         if covariance not in COVARIANCES:
@@ -42,7 +54,8 @@ class ClosedForm(LinearModel):
         if covariance == "classical" and clusters is None and not self._wants_statistics(x, y):
             return self._keep(_core.fit(problem), y)
         codes = None if clusters is None else to_codes(clusters)[0]
-        return self._keep(_core.summarize(problem, COVARIANCES.index(covariance), codes, 0.95), y)
+        summary = _core.summarize(problem, COVARIANCES.index(covariance), codes, 0.95)
+        return self._keep(summary.result(), y, Deferred(summary.members))
 
     def partial_fit(self: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
         """Adds rows to those of earlier calls, and fits them all. A chunk that is refused changes nothing."""
@@ -54,12 +67,15 @@ class ClosedForm(LinearModel):
             raise ValueError("partial_fit gives classical standard errors only")
         stream = getattr(self, "_stream", None) or _core.Accumulator(x.shape[1], y.shape[1] if y.ndim == 2 else 1)
         stream = stream.added(self._problem(x, y, sample_weight, 0.0))
-        self._keep(stream.summarize(self._alpha(), bool(self.fit_intercept), self.rank_tolerance), y)
+        options = _core.Options(self._alpha(), bool(self.fit_intercept), self.rank_tolerance, self._device(x))
+        self._keep(stream.solve(options), y, Deferred(partial(stream.summarize, options)))
         self._stream = stream
         return self
 
     def _known(self) -> dict[str, Any]:
-        check_is_fitted(self)
+        self._check_fitted()
+        if isinstance(self._statistics, Deferred):
+            self._statistics = self._statistics.make()
         if self._statistics is None:
             raise ValueError("this fit kept no statistics: fit again with statistics=True and one alpha")
         return self._statistics

@@ -1,15 +1,18 @@
 """Ridge, with the penalty chosen by cross-validation."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import GridSearchCV, check_cv
+from sklearn.model_selection import GridSearchCV, KFold, check_cv
 
 from . import _core
 from ._arrays import Floats, to_host
 from ._base import LinearModel
 from ._estimators import Ridge
+
+_MOST_FOLDS = 100
 
 
 def _as_folds(splits: list[Any], n: int) -> NDArray[np.int64] | None:
@@ -24,7 +27,7 @@ def _as_folds(splits: list[Any], n: int) -> NDArray[np.int64] | None:
         if not seen.all():
             return None
         folds[test] = fold
-    return folds if folds.min() >= 0 and len(splits) <= 100 else None
+    return folds if folds.min() >= 0 and len(splits) <= _MOST_FOLDS else None
 
 
 class RidgeCV(LinearModel):
@@ -73,7 +76,7 @@ class RidgeCV(LinearModel):
     def _leave_one_out(self, x: Any, y: Any, weights: Any, alphas: Floats) -> None:
         if self.scoring not in (None, "neg_mean_squared_error"):
             raise ValueError("leave-one-out scores by the squared error; give `cv` for another scoring")
-        result = _core.fit_ridge(self._problem(x, y, weights), alphas, None, bool(self.alpha_per_target))
+        result = _core.fit_ridge(self._problem(x, y, weights), alphas, 0, None, bool(self.alpha_per_target))
         self._keep(result, y)
         # scikit-learn divides the weighted sum by the number of rows.
         scores = -result["scores"].reshape(len(alphas), -1) * (1 if weights is None else to_host(weights).mean())
@@ -85,9 +88,18 @@ class RidgeCV(LinearModel):
     def _split(self, x: Any, y: Any, weights: Any, alphas: Floats, groups: Any) -> None:
         if self.alpha_per_target:
             raise ValueError("cv!=None and alpha_per_target=True are incompatible")
-        splits = list(check_cv(self.cv).split(np.empty((x.shape[0], 0)), to_host(y), groups))
-        folds = _as_folds(splits, x.shape[0]) if self.scoring is None else None
-        result = None if folds is None else _core.fit_ridge(self._problem(x, y, weights), alphas, folds, False)
+        n, splitter = x.shape[0], check_cv(self.cv)
+
+        @functools.cache
+        def splits() -> list[Any]:
+            return list(splitter.split(np.empty((n, 0)), to_host(y), groups))
+
+        # Listing the splits takes longer than the search, and plain folds are runs of rows that need no list.
+        plain = type(splitter) is KFold and not splitter.shuffle and splitter.n_splits <= min(_MOST_FOLDS, n // 2)
+        result = None
+        if self.scoring is None and (plain or (folds := _as_folds(splits(), n)) is not None):
+            given = (splitter.n_splits, None) if plain else (0, folds)
+            result = _core.fit_ridge(self._problem(x, y, weights), alphas, *given, False)
         if result is not None and np.all(result["fold_variances"] > 0):
             variances = result["fold_variances"].reshape(-1, 1, len(result["intercepts"]))
             self.scores_ = 1 - np.mean(
@@ -96,7 +108,7 @@ class RidgeCV(LinearModel):
         else:
             ridge = Ridge(fit_intercept=self.fit_intercept, device=self.device, statistics=False)
             search = GridSearchCV(
-                ridge, {"alpha": alphas}, cv=splits, scoring=self.scoring, refit=False, error_score="raise"
+                ridge, {"alpha": alphas}, cv=splits(), scoring=self.scoring, refit=False, error_score="raise"
             )
             search.fit(x, y, **({} if weights is None else {"sample_weight": weights}))
             self.scores_ = search.cv_results_["mean_test_score"]

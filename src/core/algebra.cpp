@@ -2,6 +2,7 @@
 
 #include <Eigen/Householder>
 #include <numeric>
+#include <random>
 
 namespace linreg {
 
@@ -31,6 +32,34 @@ void solve_normal(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b) {
   solve_upper(u, b);
 }
 // NOLINTEND(performance-unnecessary-value-param)
+
+Matrix probes(Index rows, Index count) {
+  std::minstd_rand random(20270102);
+  const double half_width = std::sqrt(3.0);
+  Matrix z(rows, count);
+  for (double& value : span_of(z)) value = half_width * (static_cast<double>(random()) * 0x1p-30 - 1);
+  return z;
+}
+
+double estimate_norm(const Matrix& u) {
+  Vector v = probes(u.cols(), 1);
+  for (int step = 0; step < 4; ++step) {
+    const Vector image = u.triangularView<Eigen::Upper>() * v.normalized();
+    v = u.transpose().triangularView<Eigen::Lower>() * image;
+  }
+  return std::sqrt(v.norm());
+}
+
+double estimate_inverse_norm(const Matrix& u, Vector start) {
+  for (int step = 0; step < 2; ++step) solve_normal(u, start /= start.norm());
+  return std::sqrt(start.norm());
+}
+
+std::map<double, Indices> places_of(std::span<const double> values) {
+  std::map<double, Indices> places;
+  for (Index i = 0; i < std::ssize(values); ++i) places[values[i]].push_back(i);
+  return places;
+}
 
 Matrix column_triangle(const Eigen::Ref<const Matrix>& u, const Indices& columns) {
   const Index count = std::ssize(columns);

@@ -4,6 +4,7 @@
 #include <linreg/matrix_view.hpp>
 
 #include <Eigen/Core>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -41,6 +42,15 @@ Indices first_indices(Index count);
 /// Overwrites b with U^-1 b, or with (U^T U)^-1 b, for an upper triangular U.
 void solve_upper(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b);
 void solve_normal(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b);
+
+/// Fixed pseudo-random entries of variance 1.
+Matrix probes(Index rows, Index count);
+/// Low estimates of ||U|| and ||U^-1||, by a few steps of power iteration.
+double estimate_norm(const Matrix& u);
+double estimate_inverse_norm(const Matrix& u, Vector start);
+
+/// The places at which each value stands.
+std::map<double, Indices> places_of(std::span<const double> values);
 
 /// R of the QR factorisation of some columns of an upper triangular U, given in ascending order. It costs little
 /// when few columns are chosen, and also when few are left out.

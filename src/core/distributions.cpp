@@ -7,7 +7,9 @@ namespace linreg {
 namespace {
 
 namespace math = boost::math;
-using Quiet = math::policies::policy<math::policies::domain_error<math::policies::ignore_error>,
+// By default Boost works in long double, which takes ten times as long.
+using Quiet = math::policies::policy<math::policies::promote_double<false>,
+                                     math::policies::domain_error<math::policies::ignore_error>,
                                      math::policies::overflow_error<math::policies::ignore_error>>;
 using StudentsT = math::students_t_distribution<double, Quiet>;
 

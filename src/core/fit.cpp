@@ -6,14 +6,15 @@
 #include "core/factor.hpp"
 #include "core/refine.hpp"
 #include "core/row_passes.hpp"
+#include "core/row_space.hpp"
 
 namespace linreg {
 namespace {
 
-Solved solve_with(Triangle triangle, const Moments& moments) {
-  Matrix solutions = moments.cross(triangle.columns(), Eigen::all);
-  for (auto solution : solutions.colwise()) solution = triangle.solve(solution);
-  return {std::move(triangle), std::move(solutions)};
+Matrix solve_with(const Triangle& triangle, const Moments& moments, int threads) {
+  Matrix solutions = moments.cross(triangle.columns(), Eigen::all).array().colwise() / triangle.norm().array();
+  solve_normal(triangle.u(), solutions, threads);
+  return solutions.array().colwise() / triangle.norm().array();
 }
 
 /// The factor of the kept columns with the penalty's rows stacked below them.
@@ -25,17 +26,15 @@ Triangle stack_penalty(const Triangle& kept, const Reduction& reduction, const M
   return {moments, kept.columns(), qr_triangle(stacked, threads), std::move(norm), kept.gram_condition()};
 }
 
-Solved first_solution(Passes& passes, const Moments& moments, const Basis& basis, const Reduction& reduction) {
-  if (!reduction.is_penalised() || reduction.kept().empty()) {
-    if (basis.solutions) return {basis.kept, *basis.solutions};
-    return solve_with(basis.kept, moments);
-  }
+Solved solve_penalised(Passes& passes, const Moments& moments, const Triangle& kept, const Reduction& reduction) {
   if (moments.gram.size() > 0 && !reduction.is_linked()) {
     if (auto solved = solve_gram(passes, moments, reduction.kept(), reduction.penalty_diagonal())) {
       return std::move(*solved);
     }
   }
-  return solve_with(stack_penalty(basis.kept, reduction, moments, passes.threads()), moments);
+  Triangle triangle = stack_penalty(kept, reduction, moments, passes.threads());
+  Matrix solutions = solve_with(triangle, moments, passes.threads());
+  return {std::move(triangle), std::move(solutions)};
 }
 
 Moments measure_if_it_fits(Passes& passes, bool intercept) {
@@ -57,7 +56,14 @@ ClosedForm::ClosedForm(Passes& of, const Options& options)
 
 Model ClosedForm::solve(Penalty penalty, const Indices& targets) {
   const Reduction& reduction = reduction_.emplace(moments, basis.kept.columns(), basis.links, penalty);
-  const Solved solved = first_solution(passes, moments, basis, reduction);
+  std::optional<Solved> penalised;
+  if (reduction.is_penalised() && !reduction.kept().empty()) {
+    penalised = solve_penalised(passes, moments, basis.kept, reduction);
+  } else if (!basis.solutions) {
+    basis.solutions = solve_with(basis.kept, moments, passes.threads());
+  }
+  const Triangle& solver = penalised ? penalised->triangle : basis.kept;
+  const Matrix& solutions = penalised ? penalised->solutions : basis.solutions.value();
   // The estimate of the error does not see through the links.
   const bool always_refine = is_small(passes.rows()) || reduction.is_linked();
 
@@ -65,10 +71,10 @@ Model ClosedForm::solve(Penalty penalty, const Indices& targets) {
   fits.reserve(moments.targets());
   std::vector<Refinement> jobs;
   for (const Index t : targets) {
-    const Vector w = solved.solutions.col(t);
+    const Vector w = solutions.col(t);
     Regression& fit = fits.emplace_back(moments, moments.features + t, reduction.kept(), w);
-    const double error = solved.triangle.error_of_fit(w, moments.norm[fit.target]);
-    if (always_refine || error > kSafeError * fit.largest_term(moments)) jobs.push_back({&fit, &solved.triangle});
+    const double error = solver.error_of_fit(w, moments.norm[fit.target]);
+    if (always_refine || error > kSafeError * fit.largest_term(moments)) jobs.push_back({&fit, &solver});
   }
   refine(passes, moments, std::move(jobs), &reduction);
   return reduction.expand(fits);
@@ -93,7 +99,12 @@ Vector ClosedForm::residual_squares() {
     if (*fit.squares < 1e-6 * moments.roundoff / kRoundoff * std::pow(norm + scaled.norm(), 2)) unknown.push_back(&fit);
   }
   if (!unknown.empty()) {
-    const std::vector<Slope> slopes = exact_slopes(passes, moments, unknown);
+    const auto dwarfs_rounding = [&](const Regression* fit) {
+      return fit->squares > 1e-13 * fit->term_squares(moments);
+    };
+    std::vector<Slope> slopes;
+    if (std::ranges::all_of(unknown, dwarfs_rounding)) slopes = plain_slopes(passes, moments, unknown);
+    if (slopes.empty()) slopes = exact_slopes(passes, moments, unknown);
     for (std::size_t i = 0; i < unknown.size(); ++i) {
       const Vector slope = rounded(slopes[i].centred);
       unknown[i]->squares =
@@ -116,7 +127,12 @@ Matrix ClosedForm::on_rows(const Matrix& matrix, const Indices& columns) const {
 }
 
 Result fit(const MatrixView& x, const MatrixView& y, const Options& options) {
-  return run({x, y, options, Work::multiplying}, [&](Passes& passes) { return ClosedForm(passes, options).result(); });
+  return run({x, y, options, Work::multiplying}, [&](Passes& passes) {
+    if (const RowSpace space(passes, options); space.is_regular()) {
+      if (auto result = space.solve(std::vector(passes.rows().y.cols, options.ridge))) return std::move(*result);
+    }
+    return ClosedForm(passes, options).result();
+  });
 }
 
 }  // namespace linreg

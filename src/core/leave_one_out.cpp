@@ -19,8 +19,8 @@ struct Seen {
 Seen see(const Spectrum& spectrum, const Matrix& rows) {
   const Moments& moments = spectrum.form.moments;
   const Matrix scaled = rows * Vector::Map(&moments.frame.scale[1], rows.cols()).asDiagonal();
-  return {scaled(Eigen::all, spectrum.form.basis.kept.columns()) * spectrum.directions,
-          scaled.rightCols(moments.targets())};
+  const Matrix kept = scaled(Eigen::all, spectrum.form.basis.kept.columns());
+  return {product(kept, spectrum.directions, spectrum.form.passes.threads()), scaled.rightCols(moments.targets())};
 }
 
 Tally tally_without(RowPasses& passes, const Indices& rows) {
@@ -82,8 +82,8 @@ Matrix pivotal_sums(const Spectrum& spectrum, RowPasses& passes, const Indices& 
     Matrix root(own.u.cols() + count, count);
     root << variances.sqrt().matrix().asDiagonal() * own.u.transpose(),
         Matrix(weights.cwiseSqrt().cwiseInverse().asDiagonal());
-    Matrix whiten = Matrix::Identity(count, count);  // K^-1 = whiten^T whiten.
-    qr_triangle(root, passes.threads()).transpose().triangularView<Eigen::Lower>().solveInPlace(whiten);
+    // K^-1 = whiten^T whiten.
+    Matrix whiten = inverse_of_upper(qr_triangle(root, passes.threads()), passes.threads()).transpose();
     if (moments.intercept) {
       // The intercept is one more unknown, known to the other rows with the precision `weight`.
       Matrix stacked = Matrix::Zero(count + 1, count);

@@ -130,8 +130,14 @@ std::vector<double> LocalPasses::sample_here(std::span<const Index> chosen) {
       values.insert(values.end(), part.begin(), part.end());
       continue;
     }
-    for (Index col = 0; col < view.cols; ++col) {
-      for (const Index row : chosen) values.push_back(element(view, row, col));
+    const std::size_t start = values.size();
+    values.resize(start + chosen.size() * view.cols);
+    constexpr Index kTogether = 16;  // Columns that share cache lines, if the view is row-major.
+    for (Index left = 0; left < view.cols; left += kTogether) {
+      for (std::size_t i = 0; i < chosen.size(); ++i) {
+        for (Index col = left; col < std::min(view.cols, left + kTogether); ++col)
+          values[start + col * chosen.size() + i] = element(view, chosen[i], col);
+      }
     }
   }
   return values;

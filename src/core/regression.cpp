@@ -26,6 +26,12 @@ double Regression::largest_term(const Moments& moments) const {
   return largest;
 }
 
+double Regression::term_squares(const Moments& moments) const {
+  double sum = std::pow(moments.size[target], 2) + moments.weight * b.high * b.high;
+  for (std::size_t i = 0; i < w.size(); ++i) sum += std::pow(w[i].high * moments.size[columns[i]], 2);
+  return sum;
+}
+
 double Regression::smallest_term(const Moments& moments) const {
   double smallest = moments.intercept ? std::abs(b.high) : moments.typical(target);
   for (std::size_t i = 0; i < w.size(); ++i) {
@@ -43,6 +49,43 @@ void Regression::append_dense(const Moments& moments, std::vector<double>& to) c
     constant += w[i] * moments.frame.shift[1 + columns[i]];
   }
   to[first] = rounded(constant);
+}
+
+namespace {
+
+/// From z^T S r for the column of ones, and for each of the regression's columns.
+template <class Product>
+Slope centre_slope(const Moments& moments, const Regression& regression, Pair of_ones, Product of_column,
+                   double squares) {
+  const Pair total = moments.intercept ? of_ones : Pair{};
+  Pairs centred(regression.w.size());
+  for (std::size_t i = 0; i < centred.size(); ++i)
+    centred[i] = of_column(i) - moments.centre(regression.columns[i]) * total;
+  return {std::move(centred), rounded(total) / moments.weight, std::max(0.0, squares)};
+}
+
+}  // namespace
+
+std::vector<Slope> plain_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions) {
+  const auto is_one = [](double scale) { return scale == 1; };
+  if (!is_one(moments.frame.weight_scale) || !std::ranges::all_of(moments.frame.scale, is_one)) return {};
+  const Index p = 1 + moments.features;
+  Matrix c = Matrix::Zero(p, moments.targets());
+  for (const Regression* regression : regressions) {
+    auto column = c.col(regression->target - moments.features);
+    column[0] = rounded(regression->b);
+    for (std::size_t i = 0; i < regression->w.size(); ++i)
+      column[1 + regression->columns[i]] = rounded(regression->w[i]);
+  }
+  const std::vector<double> values = passes.gradient(span_of(c), true);
+  if (values.empty() || !Vector::Map(values.data(), std::ssize(values)).allFinite()) return {};
+  std::vector<Slope> slopes;
+  for (const Regression* regression : regressions) {
+    const double* const sums = &values[(regression->target - moments.features) * (p + 2)];
+    const auto of_column = [&](std::size_t i) { return Pair{sums[1 + regression->columns[i]]}; };
+    slopes.push_back(centre_slope(moments, *regression, {sums[0]}, of_column, sums[p]));
+  }
+  return slopes;
 }
 
 std::vector<Slope> exact_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions) {
@@ -65,14 +108,11 @@ std::vector<Slope> exact_slopes(Passes& passes, const Moments& moments, std::spa
   std::vector<Slope> slopes;
   for (Index c = 0; c < residuals.count(); ++c) {
     const Index first = residuals.starts[c];
-    const Pair total = moments.intercept ? products[first] : Pair{};
     Pair squares;  // r^T S r is the sum of each coefficient times its z^T S r.
-    Pairs centred;
-    for (Index term = first; term < residuals.starts[c + 1]; ++term) {
+    for (Index term = first; term < residuals.starts[c + 1]; ++term)
       squares += products[term] * residuals.coefficients[term];
-      if (term >= first + 2) centred.push_back(products[term] - moments.centre(residuals.columns[term] - 1) * total);
-    }
-    slopes.push_back({std::move(centred), rounded(total) / moments.weight, std::max(0.0, rounded(squares))});
+    const auto of_column = [&](std::size_t i) { return products[first + 2 + i]; };
+    slopes.push_back(centre_slope(moments, *regressions[c], products[first], of_column, rounded(squares)));
   }
   return slopes;
 }

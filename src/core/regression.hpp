@@ -18,6 +18,8 @@ struct Regression {
   /// The largest term or target, which the accuracy contract measures errors against, and the smallest term.
   [[nodiscard]] double largest_term(const Moments& moments) const;
   [[nodiscard]] double smallest_term(const Moments& moments) const;
+  /// The weighted sum of the squares of all terms and targets, which sets the rounding of residuals in plain f64.
+  [[nodiscard]] double term_squares(const Moments& moments) const;
 
   /// Appends the p coefficients that give its fitted values from [1 X] as the frame shifts it.
   void append_dense(const Moments& moments, std::vector<double>& to) const;
@@ -30,7 +32,7 @@ struct Regression {
   std::optional<double> squares{};
 };
 
-/// Half the gradient of the weighted residual sum of squares, with every digit.
+/// Half the gradient of the weighted residual sum of squares.
 struct Slope {
   Pairs centred;         ///< (X - centre)^T S r.
   double mean_residual;  ///< Zero without an intercept.
@@ -43,7 +45,10 @@ struct Slope {
   }
 };
 
-/// The slopes of all `regressions`, from one compensated pass.
+/// The slopes of all `regressions`, with every digit, from one compensated pass.
 std::vector<Slope> exact_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions);
+/// Those of fits to targets, from a pass in plain f64, which runs at the speed of memory. None if the rows no longer
+/// exist, or need scaling.
+std::vector<Slope> plain_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions);
 
 }  // namespace linreg

@@ -4,12 +4,18 @@
 #include <map>
 
 #include "core/bins.hpp"
+#include "core/dense.hpp"
+#include "core/objective.hpp"
+#include "core/row_space.hpp"
+#include "cpu/parallel.hpp"
 
 namespace linreg {
 namespace {
 
 constexpr auto kCode = ErrorCode::invalid_argument;
 constexpr int kUsualPenalties = 50;
+/// Each fold in the works takes the room of a dozen Gram matrices.
+constexpr Index kMostSideBySide = 10;
 
 void check_ridge(const Options& options, const RidgeOptions& ridge) {
   if (options.ridge != 0) fail(kCode, "Options::ridge must be 0 where the penalty is to be chosen");
@@ -40,6 +46,12 @@ std::vector<Range> consecutive_folds(Index n, Index folds) {
   return ranges;
 }
 
+struct Fold {
+  Matrix squares;    ///< The weighted sum of squared errors, for each target and penalty.
+  Vector variances;  ///< Of each target.
+  double weight = 0;
+};
+
 class Search {
  public:
   /// `rows` are as in `fit_ridge`.
@@ -55,24 +67,34 @@ class Search {
     scores_ = Matrix::Zero(k_, std::ssize(out_.penalties));
   }
 
-  /// `test` holds a fold's rows of [1 X Y], each times the root of its weight, or any factor of them.
-  void add_fold(Passes& training, const Matrix& test) {
+  /// What a fold's rows say of the fits to `training`. `test` holds those rows of [1 X Y], each times the root of its
+  /// weight, or any factor of them.
+  [[nodiscard]] Fold score_fold(Passes& training, const Matrix& test) const {
     const Spectrum spectrum(training, options_, ridge_.standardize);
-    const Index d = test.cols() - 1 - k_;
-    const double weight = test.col(0).squaredNorm();
-    Matrix squares(k_, scores_.cols());
-    for (Index l = 0; l < scores_.cols(); ++l) {
-      const Model model = spectrum.model(out_.penalties[l]);
-      const Matrix residuals = test.rightCols(k_) - test.col(0) * Vector::Map(model.intercepts.data(), k_).transpose() -
-                               test.middleCols(1, d) * Matrix::Map(model.coefficients.data(), d, k_);
-      squares.col(l) = residuals.colwise().squaredNorm();
+    const Index p = test.cols() - k_;
+    const Index batch = std::max(Index{1}, 256 / k_);
+    Fold fold{Matrix(k_, scores_.cols()), Vector(k_), test.col(0).squaredNorm()};
+    for (Index first = 0; first < scores_.cols(); first += batch) {
+      const Index count = std::min(batch, scores_.cols() - first);
+      Matrix models(p, count * k_);
+      for (Index l = 0; l < count; ++l)
+        models.middleCols(l * k_, k_) = to_coefficients(spectrum.model(out_.penalties[first + l]), p - 1);
+      const Matrix residuals =
+          test.rightCols(k_).replicate(1, count) - product(test.leftCols(p), models, training.threads());
+      fold.squares.middleCols(first, count) = residuals.colwise().squaredNorm().reshaped(k_, count);
     }
-    scores_ += squares;
-    tested_ += weight;
-    for (const double sum : squares.reshaped()) out_.fold_scores.push_back(sum / weight);
-    for (const auto& y : test.rightCols(k_).colwise()) {
-      out_.fold_variances.push_back((y - test.col(0) * (test.col(0).dot(y) / weight)).squaredNorm() / weight);
+    for (Index t = 0; t < k_; ++t) {
+      const auto y = test.col(p + t);
+      fold.variances[t] = (y - test.col(0) * (test.col(0).dot(y) / fold.weight)).squaredNorm() / fold.weight;
     }
+    return fold;
+  }
+
+  void add(const Fold& fold) {
+    scores_ += fold.squares;
+    tested_ += fold.weight;
+    for (const double sum : fold.squares.reshaped()) out_.fold_scores.push_back(sum / fold.weight);
+    out_.fold_variances.insert(out_.fold_variances.end(), fold.variances.begin(), fold.variances.end());
   }
 
   RidgeResult finish() {
@@ -115,7 +137,6 @@ class Search {
   /// The path's own models are as accurate as QR's. The chosen ones take the whole ladder.
   void choose() {
     const auto [least, most] = std::ranges::minmax(out_.penalties);
-    std::map<double, Indices> targets_of;
     for (Index t = 0; t < k_; ++t) {
       const Eigen::ArrayXd scores = ridge_.per_target ? Vector(scores_.row(t)) : Vector(scores_.colwise().sum());
       Index best = 0;
@@ -124,11 +145,10 @@ class Search {
       }
       const double chosen = out_.chosen.emplace_back(out_.penalties[best]);
       out_.at_edge = out_.at_edge || (least < most && chosen > 0 && (chosen == least || chosen == most));
-      targets_of[chosen].push_back(t);
     }
     const Index d = spectrum_.form.moments.features;
     Model model{std::vector<double>(d * k_), std::vector<double>(k_)};
-    for (const auto& [penalty, targets] : targets_of) {
+    for (const auto& [penalty, targets] : places_of(out_.chosen)) {
       const Model part = spectrum_.form.solve({penalty, ridge_.standardize}, targets);
       Matrix::Map(model.coefficients.data(), d, k_)(Eigen::all, targets) =
           Matrix::Map(part.coefficients.data(), d, std::ssize(targets));
@@ -152,37 +172,74 @@ void check_folds(Index with_weight) {
     fail(ErrorCode::invalid_data, "k-fold validation needs two folds that have weight, and there is ", with_weight);
 }
 
-/// With no more rows than columns, the rows are smaller than a tally. Each fold is fitted on a copy that lacks it.
-RidgeResult fit_wide(RowPasses& passes, const Options& options, const RidgeOptions& ridge, bool labelled) {
+/// From the columns of [s X Y] on the host.
+Rows rows_of(const Eigen::Ref<const Matrix>& table, Index targets) {
+  const MatrixView all = view_of_dense(table);
+  return {all.slice_cols(1, all.cols - 1 - targets), all.slice_cols(all.cols - targets, targets), all.slice_cols(0, 1)};
+}
+
+Indices fold_labels(RowPasses& passes, const RidgeOptions& ridge) {
+  if (ridge.validation != Validation::k_fold) return {};
+  if (passes.is_labelled()) return passes.all_labels();
+  Indices labels;
+  for (const Range& fold : consecutive_folds(passes.rows().count(), ridge.folds))
+    labels.insert(labels.end(), fold.count, fold.first);
+  return labels;
+}
+
+/// With few rows, the rows are smaller than a tally. Each fold is fitted on a copy in which it has no weight.
+RidgeResult search_on_rows(RowPasses& passes, const Options& options, const RidgeOptions& ridge,
+                           const Indices& labels) {
   Search search(passes, &passes, options, ridge);
   if (ridge.validation != Validation::k_fold) return search.finish();
-  const Rows& shape = passes.rows();
-  const Index n = shape.count();
-  Indices labels = labelled ? passes.all_labels() : Indices();
-  for (const Range& fold : labelled ? std::vector<Range>() : consecutive_folds(n, ridge.folds))
-    labels.insert(labels.end(), fold.count, fold.first);
+  const Index n = passes.rows().count();
   const std::vector<double> values = passes.sample(first_indices(n));
-  const auto all = Matrix::Map(values.data(), n, shape.columns());
+  const auto all = Matrix::Map(values.data(), n, passes.rows().columns());
   std::map<Index, Indices> folds;
   for (Index i = 0; i < n; ++i) {
     if (all(i, 0) > 0) folds[labels[i]].push_back(i);
   }
   check_folds(std::ssize(folds));
-  const MatrixView table = col_major(values.data(), n, shape.columns());
   for (const auto& [label, rows] : folds) {
     Vector weights = all.col(0);
     weights(rows).setZero();
-    LocalPasses local(Device::cpu(passes.threads()),
-                      {table.slice_cols(1, shape.x.cols), table.slice_cols(shape.predictors(), shape.y.cols),
-                       column(weights.data(), n)},
-                      Work::reading);
+    Rows training = rows_of(all, passes.rows().y.cols);
+    training.weights.data = weights.data();
+    LocalPasses local(Device::cpu(passes.threads()), training, Work::reading);
     RowPasses rest(local);
     Matrix test = all(rows, Eigen::all);
     const Vector roots = test.col(0).cwiseSqrt();
     test.col(0).setOnes();
-    search.add_fold(rest, roots.asDiagonal() * test);
+    search.add(search.score_fold(rest, roots.asDiagonal() * test));
   }
   return search.finish();
+}
+
+/// A rotation of the columns changes no score, and leaves only as many of them as there are rows.
+std::optional<RidgeResult> search_rotated(RowPasses& passes, const Options& options, const RidgeOptions& ridge,
+                                          const Indices& labels) {
+  constexpr double kMostCondition = 300;  // Scores err by its square times the roundoff.
+  if (ridge.standardize || ridge.keep_path) return std::nullopt;
+  const RowSpace space(passes, options);
+  if (!space.is_regular() || space.condition() > kMostCondition) return std::nullopt;
+  const Matrix table = space.rotated();
+  LocalPasses local(Device::cpu(passes.threads()), rows_of(table, passes.rows().y.cols), Work::reading);
+  RowPasses rotated(local);
+  RidgeResult found = search_on_rows(rotated, options, ridge, labels);
+  std::optional<Result> best = space.solve(found.chosen);
+  if (!best) return std::nullopt;
+  static_cast<Result&>(found) = std::move(*best);
+  return found;
+}
+
+/// The fold's rows of [1 X Y], as far as sums of squares can tell.
+Matrix factor_of(const Tally& fold) {
+  const Index m = fold.columns();
+  Matrix factor = Matrix::Zero(1 + m, 1 + m);
+  factor.row(0) << 1, rounded(fold.mean).transpose();
+  factor.row(0) *= std::sqrt(rounded(fold.weight));
+  factor.bottomRightCorner(m, m) = fold.r();
+  return factor;
 }
 
 }  // namespace
@@ -191,26 +248,38 @@ RidgeResult fit_ridge(const std::vector<Tally>& folds, Index features, RowPasses
                       const RidgeOptions& ridge) {
   check_ridge(options, ridge);
   const Index m = folds[0].columns();
-  std::vector<Tally> from(folds.size() + 1, Tally(m));  // Each fold, with all that follow it.
-  for (std::size_t i = folds.size(); i-- > 0;) (from[i] = from[i + 1]).merge(folds[i]);
-  if (from[0].empty() && rows != nullptr) throw NoWeight();
   const int threads = Lease::threads_of(options.device);
+  std::vector<Tally> from(folds.size() + 1, Tally(m));  // Each fold, with all that follow it.
+  for (std::size_t i = folds.size(); i-- > 0;) (from[i] = from[i + 1]).merge(folds[i], threads);
+  if (from[0].empty() && rows != nullptr) throw NoWeight();
   TallyPasses all(from[0], features, threads, rows);
   Search search(all, rows, options, ridge);
   if (ridge.validation != Validation::k_fold) return search.finish();
 
   check_folds(std::ranges::count(folds, false, &Tally::empty));
+  // Each fold's decomposition is mostly serial, so folds go side by side.
+  const double work = std::pow(m, 3) + static_cast<double>(m * m * std::ssize(ridge.penalties));
+  const Index side_by_side = work < 3e4 ? 1 : std::min<Index>(threads, kMostSideBySide);
   Tally before(m);
-  for (std::size_t i = 0; i < folds.size(); ++i) {
-    if (folds[i].empty()) continue;
-    from[i + 1].merge(before);
-    TallyPasses training(from[i + 1], features, threads);
-    Matrix test = Matrix::Zero(1 + m, 1 + m);
-    test.row(0) << 1, rounded(folds[i].mean).transpose();
-    test.row(0) *= std::sqrt(rounded(folds[i].weight));
-    test.bottomRightCorner(m, m) = folds[i].r();
-    search.add_fold(training, test);
-    before.merge(folds[i]);
+  for (Index first = 0; first < std::ssize(folds); first += side_by_side) {
+    const Index count = std::min(side_by_side, std::ssize(folds) - first);
+    std::vector<Tally> befores;
+    for (Index i = first; i < first + count; ++i) {
+      befores.push_back(before);
+      if (i + 1 < std::ssize(folds)) before.merge(folds[i], threads);
+    }
+    std::vector<std::optional<Fold>> scored(count);
+    cpu::for_each_part(static_cast<int>(count), [&](int part) {
+      const Index i = first + part;
+      if (folds[i].empty()) return;
+      const int own = count == 1 ? threads : 1;
+      from[i + 1].merge(befores[part], own);
+      TallyPasses training(from[i + 1], features, own);
+      scored[part] = search.score_fold(training, factor_of(folds[i]));
+    });
+    for (const std::optional<Fold>& fold : scored) {
+      if (fold) search.add(*fold);
+    }
   }
   return search.finish();
 }
@@ -224,12 +293,20 @@ RidgeResult fit_ridge(const MatrixView& x, const MatrixView& y, const Options& o
   return run(call, [&](RowPasses& passes) {
     check_ridge(options, ridge);
     const Rows& rows = passes.rows();
+    if (is_wide(rows)) {
+      const Indices labels = fold_labels(passes, ridge);
+      std::optional<RidgeResult> found = search_rotated(passes, options, ridge, labels);
+      return found ? std::move(*found) : search_on_rows(passes, options, ridge, labels);
+    }
     const bool labelled = passes.is_labelled() && ridge.validation == Validation::k_fold;
-    if (is_wide(rows)) return fit_wide(passes, options, ridge, labelled);
     const bool consecutive = ridge.validation == Validation::k_fold && !labelled;
     const std::vector<Range> ranges =
         consecutive ? consecutive_folds(rows.count(), ridge.folds) : std::vector<Range>{{0, rows.count()}};
-    check_memory(static_cast<double>(3 * ranges.size() + 12) * std::pow(rows.columns(), 2), rows);
+    check_memory(static_cast<double>(3 * ranges.size() +
+                                     12 * std::min<std::size_t>({ranges.size(), kMostSideBySide,
+                                                                 static_cast<std::size_t>(passes.threads())})) *
+                     std::pow(rows.columns(), 2),
+                 rows);
     return fit_ridge(labelled ? passes.tally_labels() : passes.tally_ranges(ranges, true), rows.x.cols, &passes,
                      options, ridge);
   });

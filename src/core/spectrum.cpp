@@ -26,9 +26,12 @@ Orthogonalised::Orthogonalised(Matrix a, int threads)
   }
   bool rotated = true;
   for (int sweep = 0; sweep < 60 && std::exchange(rotated, false); ++sweep) {
-    squares = columns.colwise().squaredNorm();
+    const Matrix products = gram_of(columns, threads);  // As the sweep starts, to pass over most pairs quickly.
+    squares = products.diagonal();
+    const Vector bounds = std::sqrt(1e-13) * squares.cwiseSqrt();
     for (Index i = 0; i < count; ++i) {
       for (Index j = i + 1; j < count; ++j) {
+        if (std::abs(products(j, i)) <= bounds[i] * bounds[j]) continue;
         const double product = columns.col(i).dot(columns.col(j));
         if (!(std::abs(product) > 1e-13 * std::sqrt(squares[i]) * std::sqrt(squares[j]))) continue;
         const double half_gap = (squares[j] - squares[i]) / 2;

@@ -1,6 +1,5 @@
 #include "core/summary.hpp"
 
-#include <Eigen/Cholesky>
 #include <numbers>
 
 #include "core/bins.hpp"
@@ -14,6 +13,12 @@ namespace {
 
 double test_df(const Summary& summary) {
   return summary.covariance == Covariance::classical || !(summary.df_residual > 0) ? summary.df_residual : INFINITY;
+}
+
+Vector row_squares(const Matrix& matrix) {
+  Vector squares = Vector::Zero(matrix.rows());
+  for (const auto& column : matrix.colwise()) squares += column.cwiseAbs2();
+  return squares;
 }
 
 /// All in the frame's units, until a value goes into the Summary.
@@ -36,18 +41,15 @@ class Statistics {
   Summary finish(RowPasses* rows) {
     f_df_ = df_;
     if (wanted_.covariance != Covariance::classical) find_middles(rows);
-    for (Index t = 0; t < moments_.targets(); ++t) {
-      describe_fit(t);
-      describe_coefficients(t);
-    }
+    for (Index t = 0; t < moments_.targets(); ++t) describe_fit(t);
+    describe_coefficients();
     for (Index j = 0; j < d_; ++j) {
-      out_.variance_inflation.push_back(estimable_[1 + j] ? (plain_.row(1 + j) * moments_.norm[j]).squaredNorm()
+      out_.variance_inflation.push_back(estimable_[1 + j] ? plain_squares_[1 + j] * moments_.norm[j] * moments_.norm[j]
                                                           : kUnknown);
     }
     Uncertainty& uncertainty = out_.uncertainty;
     for (Index j = 0; j < d_; ++j) uncertainty.centre.push_back(moments_.frame.shift[1 + j] / moments_.scale(j));
-    const Matrix basis = scales().asDiagonal() * basis_ * std::sqrt(moments_.frame.weight_scale);
-    uncertainty.basis = to_vector(basis);
+    uncertainty.basis = to_vector(scales().asDiagonal() * basis_ * std::sqrt(moments_.frame.weight_scale));
     out_.passes = form_.passes.count();
     return std::move(out_);
   }
@@ -64,13 +66,15 @@ class Statistics {
 
   void find_basis() {
     // The inverse of a Cholesky factor loses the digits of the Gram matrix's condition, and QR's only half of them.
-    Triangle factor = form_.basis.kept;
-    if (factor.gram_condition() == Triangle::kFromGram && factor.inverse_norm() > std::sqrt(1e5)) {
-      factor = reorthogonalise(form_.passes, moments_, factor.columns());
-    }
-    basis_ = plain_ = basis_of(factor);
-    if (options_.ridge > 0 && out_.rank > 0) basis_ = basis_of(form_.with_penalty(factor));
+    const Triangle& kept = form_.basis.kept;
+    if (kept.gram_condition() == Triangle::kFromGram && kept.inverse_norm() > std::sqrt(1e5))
+      better_ = reorthogonalise(form_.passes, moments_, kept.columns());
+    basis_ = basis_of(factor());
+    plain_squares_ = row_squares(basis_);
+    if (options_.ridge > 0 && out_.rank > 0) basis_ = basis_of(form_.with_penalty(factor()));
   }
+
+  [[nodiscard]] const Triangle& factor() const { return better_ ? *better_ : form_.basis.kept; }
 
   /// A coefficient is known only if no relation among the columns involves it; the intercept, if none has a constant.
   void find_estimable() {
@@ -148,16 +152,14 @@ class Statistics {
     const Index r = out_.rank;
     if (r == 0 || std::isnan(f_df_)) return kUnknown;
     // The fit in the orthonormal basis, whose covariance is the middle.
-    Vector explained = rounded(form_.fits[t].w);
-    Indices rows = form_.basis.kept.columns();
-    for (Index& row : rows) ++row;
-    solve_upper(plain_(rows, Eigen::lastN(r)), explained);
+    const Vector explained =
+        factor().u().triangularView<Eigen::Upper>() * rounded(form_.fits[t].w).cwiseProduct(factor().norm());
     if (!is_robust()) return explained.squaredNorm() / static_cast<double>(r) / (squares_[t] / df_);
-    const Eigen::LLT<Matrix> root(middle(t).bottomRightCorner(r, r));
-    const Vector pivots = root.matrixLLT().diagonal().cwiseAbs2();
-    const bool regular =
-        root.info() == Eigen::Success && (pivots.array() > 1e-12 * middle(t).diagonal().maxCoeff()).all();
-    return regular ? explained.dot(root.solve(explained)) / static_cast<double>(r) : kUnknown;
+    Matrix root = middle(t).bottomRightCorner(r, r);
+    Vector solved = explained;
+    const bool regular = cholesky_on_host(r, span_of(root), span_of(solved), form_.passes.threads()) &&
+                         (root.diagonal().array().square() > 1e-12 * middle(t).diagonal().maxCoeff()).all();
+    return regular ? explained.dot(solved) / static_cast<double>(r) : kUnknown;
   }
 
   void describe_fit(Index t) {
@@ -182,19 +184,30 @@ class Statistics {
     out_.uncertainty.units.push_back(is_robust() ? unit : out_.residual_std.back());
   }
 
-  void describe_coefficients(Index t) {
-    // Each estimate is a row of this times the fit in the orthonormal basis. The intercept is the value at x = 0.
-    Matrix rows = basis_;
-    rows.row(0) -= Vector::Map(&moments_.frame.shift[1], d_).transpose() * basis_.bottomRows(d_);
-    const Vector lengths = rows.rowwise().stableNorm();
-    rows = lengths.cwiseInverse().asDiagonal() * rows;
-    Vector variances = Vector::Constant(1 + d_, squares_[t] / df_);
-    if (is_robust()) variances = (rows * middle(t)).cwiseProduct(rows).rowwise().sum().cwiseAbs();
-
+  void describe_coefficients() {
+    // Each estimate is a row of the basis times the fit in that basis. The intercept is the value at x = 0.
+    const Eigen::RowVectorXd at_zero =
+        basis_.row(0) - Vector::Map(&moments_.frame.shift[1], d_).transpose() * basis_.bottomRows(d_);
+    Vector lengths = plain_squares_.cwiseSqrt();  // There are no errors under a ridge.
+    lengths[0] = at_zero.stableNorm();
+    Matrix rows;
+    if (is_robust()) {
+      (rows = basis_).row(0) = at_zero;
+      rows.array().colwise() /= lengths.array();
+    }
     const double steps = reach(out_, wanted_.confidence);
+    for (Index t = 0; t < moments_.targets(); ++t) {
+      Vector variances = Vector::Constant(1 + d_, squares_[t] / df_);
+      if (is_robust())
+        variances = product(rows, middle(t), form_.passes.threads()).cwiseProduct(rows).rowwise().sum().cwiseAbs();
+      describe_estimates(t, variances.cwiseSqrt().cwiseProduct(lengths), steps);
+    }
+  }
+
+  /// The intercept comes first among the `errors`. An interval reaches so many `steps` of them.
+  void describe_estimates(Index t, const Vector& errors, double steps) {
     for (Index j = 0; j <= d_; ++j) {
-      const double error =
-          !estimable_[j] ? kUnknown : std::sqrt(variances[j]) * lengths[j] * scales()[j] / moments_.scale(d_ + t);
+      const double error = !estimable_[j] ? kUnknown : errors[j] * scales()[j] / moments_.scale(d_ + t);
       const double value = j == 0 ? out_.intercepts[t] : out_.coefficients[t * d_ + j - 1];
       const auto put = [&](Model& model, double entry) {
         (j == 0 ? model.intercepts : model.coefficients).push_back(entry);
@@ -218,7 +231,9 @@ class Statistics {
   double df_ = 0;    // Of the residuals, or NaN if there are none.
   double f_df_ = 0;  // Likewise, of the F test's denominator.
   Vector squares_;
-  Matrix plain_, basis_;         // Without and with the ridge.
+  std::optional<Triangle> better_;  // Than the fit's own factor, where that is needed.
+  Matrix basis_;
+  Vector plain_squares_;         // Of its rows, as they are without a ridge.
   std::vector<bool> estimable_;  // The intercept first.
 };
 

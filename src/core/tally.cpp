@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/dense.hpp"
 #include "core/factor.hpp"
 #include "core/message.hpp"
 
@@ -11,6 +12,8 @@ namespace {
 /// Sums and lengths stay this far inside the range of f64.
 constexpr double kLargest = 1e300;
 constexpr double kSmallest = 1e-300;
+/// Rows whose weights or sizes are no further apart than this may be taken together.
+constexpr double kMostImbalance = 1e4;
 
 /// The length of (a, b). std::hypot alone would take a third of the time of a row.
 double length(double a, double b) {
@@ -79,6 +82,28 @@ void Tally::fold(Vector& row, Index first) {
   }
 }
 
+/// Takes many rows into the triangle: by blocks of reflections, where that is faster. Only rotations keep the digits
+/// of light rows beside heavy ones.
+void Tally::fold_all(const Eigen::Ref<const Matrix>& rows, bool triangular, int threads) {
+  const Index m = columns();
+  Vector scratch(m);
+  if (triangular ? m >= 200 : rows.rows() >= 8) {
+    const Eigen::ArrayXd mine = r().cwiseAbs().colwise().maxCoeff();
+    const Eigen::ArrayXd theirs = rows.cwiseAbs().colwise().maxCoeff();
+    const Eigen::ArrayXd least = mine.min(theirs);
+    if ((least == 0 || mine.max(theirs) <= kMostImbalance * least).all()) {
+      const Vector units =
+          mine.max(theirs).max(kSmallest).unaryExpr([](double size) { return std::ldexp(1.0, std::ilogb(size)); });
+      Matrix stacked(m + rows.rows(), m);
+      stacked << r(), rows;
+      stacked *= units.cwiseInverse().asDiagonal();
+      RowMatrix::Map(triangle.data(), m, m) = qr_triangle(stacked, threads) * units.asDiagonal();
+      return;
+    }
+  }
+  for (Index i = 0; i < rows.rows(); ++i) fold(scratch = rows.row(i), triangular ? i : 0);
+}
+
 /// Moves the mean to that of both sets of rows. The gap between their means is one more row.
 void Tally::join(const Pairs& other_mean, Pair other_weight, Vector& scratch) {
   const Pair sum = weight + other_weight;
@@ -96,21 +121,34 @@ void Tally::join(const Pairs& other_mean, Pair other_weight, Vector& scratch) {
   fold(scratch, 0);
 }
 
-void Tally::add(const Eigen::Ref<const Matrix>& rows) {
+void Tally::add(const Eigen::Ref<const Matrix>& rows, int threads) {
   const auto s = rows.col(0).array();
-  const auto sizes = rows.rightCols(columns()).cwiseAbs().rowwise().maxCoeff().array() * s.sqrt().max(1.0);
+  const auto data = rows.rightCols(columns());
+  const auto sizes = data.cwiseAbs().rowwise().maxCoeff().array() * s.sqrt().max(1.0);
   check_range(s.sum(), (s > 0).select(sizes, 0.0).sum());
   Vector scratch(columns());
   Pairs values(columns());
-  for (Index i = 0; i < rows.rows(); ++i) {
-    if (s[i] == 0) continue;
-    for (Index j = 0; j < columns(); ++j) values[j].high = rows(i, j + 1);
-    join(values, {s[i]}, scratch);
-    totals.merge({1, std::log(s[i])});
+  if (rows.rows() >= 8 && s.minCoeff() > kSmallest && s.maxCoeff() <= kMostImbalance * s.minCoeff()) {
+    Pair total;
+    for (const double own : s) total += Pair{own};
+    Matrix centred = data.rowwise() - data.row(0);
+    const Eigen::RowVectorXd offsets = (s / total.high).matrix().transpose() * centred;
+    centred = (centred.rowwise() - offsets).array().colwise() * s.sqrt().eval();
+    for (Index j = 0; j < columns(); ++j) values[j] = exact_sum(data(0, j), offsets[j]);
+    fold_all(centred, false, threads);
+    join(values, total, scratch);
+  } else {
+    for (Index i = 0; i < rows.rows(); ++i) {
+      for (Index j = 0; j < columns(); ++j) values[j].high = data(i, j);
+      if (s[i] > 0) join(values, {s[i]}, scratch);
+    }
+  }
+  for (const double own : s) {
+    if (own > 0) totals.merge({1, std::log(own)});
   }
 }
 
-void Tally::merge(const Tally& other) {
+void Tally::merge(const Tally& other, int threads) {
   if (other.empty()) return;
   check_range(other.weight.high, other.size());
   if (empty()) {
@@ -118,7 +156,7 @@ void Tally::merge(const Tally& other) {
     return;
   }
   Vector scratch(columns());
-  for (Index i = 0; i < columns(); ++i) fold(scratch = other.r().row(i), i);
+  fold_all(other.r(), true, threads);
   join(other.mean, other.weight, scratch);
   totals.merge(other.totals);
   coarse = coarse || other.coarse;
@@ -149,9 +187,9 @@ void add_rows(Passes& passes, Tally& tally) {
     const std::vector<double> values = passes.sample(first_indices(rows.count()));
     const auto all = Matrix::Map(values.data(), rows.count(), rows.columns());
     if (!all.allFinite() || all.col(0).minCoeff() < 0) check_values();
-    tally.add(all);
+    tally.add(all, passes.threads());
   } else if (const WeightTotals totals = passes.weight_totals(); totals.rows > 0) {
-    tally.merge(tally_by_gram(passes, totals));
+    tally.merge(tally_by_gram(passes, totals), passes.threads());
   } else {
     check_values();
   }

@@ -24,17 +24,18 @@ struct Tally {
   [[nodiscard]] double size() const;
 
   /// These three throw, if at all, before they change anything. `rows` are rows of [s X Y].
-  void add(const Eigen::Ref<const Matrix>& rows);
-  void merge(const Tally& other);
+  void add(const Eigen::Ref<const Matrix>& rows, int threads);
+  void merge(const Tally& other, int threads = 1);
   void decay(double factor);
 
  private:
   void check_range(double more_weight, double more_size) const;
   void join(const Pairs& other_mean, Pair other_weight, Vector& scratch);
   void fold(Vector& row, Index first);
+  void fold_all(const Eigen::Ref<const Matrix>& rows, bool triangular, int threads);
 };
 
-/// Whether so few rows are cheaper to rotate in one by one than through their Gram matrix.
+/// Whether so few rows are cheaper to take in as they are than through their Gram matrix.
 inline bool is_short(const Rows& rows) { return rows.count() < 4 * rows.columns(); }
 
 /// Adds the rows to `tally`. One pass, unless they are ill-conditioned.

@@ -2,28 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 
 namespace linreg {
 namespace {
 
 constexpr Index kProbes = 4;
 
-/// Fixed pseudo-random entries of variance 1. For such a z, (a . z)^2 averages ||a||^2, so a few solves estimate the
-/// length of every row of H^-1 at once.
-Matrix probes(Index rows, Index count) {
-  std::minstd_rand random(20270102);
-  const double half_width = std::sqrt(3.0);
-  Matrix z(rows, count);
-  for (double& value : span_of(z)) value = half_width * (static_cast<double>(random()) * 0x1p-30 - 1);
-  return z;
-}
-
 }  // namespace
 
 Triangle::Triangle(const Moments& moments, Indices columns, Matrix u, Vector norm, double gram_condition)
     : columns_(std::move(columns)), u_(std::move(u)), norm_(std::move(norm)), gram_condition_(gram_condition) {
   if (columns_.empty()) return;
+  // For a probe z, (a . z)^2 averages ||a||^2, so a few solves estimate the length of every row of H^-1 at once.
   Matrix response = probes(u_.cols(), kProbes);
   for (auto column : response.colwise()) solve_normal(u_, column);
 
@@ -37,26 +27,14 @@ Triangle::Triangle(const Moments& moments, Indices columns, Matrix u, Vector nor
   }
   sensitivity_ = moments.roundoff * std::max(amplification, intercept.norm()) / std::sqrt(double{kProbes});
 
-  // Inverse iteration, from the probe that grew most.
-  Index best = 0;
+  Index best = 0;  // The probe that grew most is the best start.
   response.colwise().squaredNorm().maxCoeff(&best);
-  auto v = response.col(best);
-  for (int step = 0; step < 2; ++step) {
-    v /= v.norm();
-    solve_normal(u_, v);
-  }
-  inverse_norm_ = std::sqrt(v.norm());
+  inverse_norm_ = estimate_inverse_norm(u_, response.col(best));
 }
 
 double Triangle::condition() const {
-  if (columns_.empty()) return 1;
-  // Power iteration. Unit columns make ||U|| at least 1.
-  Vector v = probes(u_.cols(), 1);
-  for (int step = 0; step < 4; ++step) {
-    const Vector image = u_.triangularView<Eigen::Upper>() * v.normalized();
-    v = u_.transpose().triangularView<Eigen::Lower>() * image;
-  }
-  return std::max(1.0, std::sqrt(v.norm())) * std::max(1.0, inverse_norm_);
+  // Unit columns make both norms at least 1.
+  return columns_.empty() ? 1 : std::max(1.0, estimate_norm(u_)) * std::max(1.0, inverse_norm_);
 }
 
 Vector Triangle::solve(const Vector& right) const {

@@ -1,0 +1,159 @@
+#include "core/row_space.hpp"
+
+#include "core/basis.hpp"
+#include "core/checks.hpp"
+#include "core/dense.hpp"
+#include "core/refine.hpp"
+#include "cpu/backend.hpp"
+
+namespace linreg {
+namespace {
+
+/// Up to this condition of B, a step of refinement gains six digits or more.
+constexpr double kMostCondition = 3e4;
+constexpr double kMostWeightRatio = 1e6;
+constexpr int kMostSteps = 4;
+
+bool in_range(double value) { return value > 1e-50 && value < 1e50; }
+
+}  // namespace
+
+RowSpace::RowSpace(Passes& passes, const Options& options)
+    : passes_(passes),
+      n_(passes.rows().count()),
+      d_(passes.rows().x.cols),
+      k_(passes.rows().y.cols),
+      rank_(n_ - (options.intercept ? 1 : 0)) {
+  const Rows& rows = passes.rows();
+  if (!is_wide(rows) || is_small(rows) || rank_ < 2 || options.rank_tolerance > 0) return;
+  check_memory(8 * static_cast<double>(n_ + k_) * static_cast<double>(d_ + k_), rows);
+  values_ = passes.sample(first_indices(n_));
+  regular_ = centre(rounding_of(rows.x)) && factor(rounding_of(rows.x)) && is_connected();
+}
+
+void RowSpace::reflect(Eigen::Ref<Vector> column) const {  // NOLINT(performance-unnecessary-value-param): written.
+  if (rank_ < n_) column -= mirror_.dot(column) * mirror_;
+}
+
+bool RowSpace::centre(double rounding) {
+  auto all = Matrix::Map(values_.data(), n_, 1 + d_ + k_);
+  const Vector s = all.col(0);
+  const double weight = s.sum();
+  if (!in_range(weight) || !(s.minCoeff() * kMostWeightRatio >= s.maxCoeff())) return false;
+  given_.resize(n_, 1 + k_);
+  given_ << s, all.rightCols(k_);
+  roots_ = s.cwiseSqrt();
+  mirror_ = roots_.normalized() + Vector::Unit(n_, 0);
+  mirror_ *= std::sqrt(2 / mirror_.squaredNorm());
+
+  means_ = norms_ = typical_ = Vector::Zero(d_ + k_);
+  for (Index j = 0; j < d_ + k_; ++j) {
+    auto column = all.col(1 + j);
+    if (rank_ < n_) {  // In two steps, so that no offset costs digits.
+      const double first = column[0];
+      const double rest = (column.array() - first).matrix().dot(s) / weight;
+      column = (column.array() - first) - rest;
+      means_[j] = first + rest;
+    }
+    reflect(column = column.cwiseProduct(roots_));
+    norms_[j] = column.norm();
+    typical_[j] = std::sqrt(norms_[j] * norms_[j] / weight + means_[j] * means_[j]);
+    if (!in_range(typical_[j]) && !(means_[j] == 0 && column.isZero(0))) return false;
+    if (j >= d_ || norms_[j] > rounding * typical_[j] * std::sqrt(weight)) continue;
+    column.setZero();  // It is constant, by the rank rule.
+    norms_[j] = 0;
+  }
+  return true;
+}
+
+bool RowSpace::factor(double rounding) {
+  const int threads = passes_.threads();
+  const Rows turned{view_of_dense(columns(0, d_).transpose()), {}, {}};
+  const std::vector<double> sums = cpu::make_backend(threads)->gram(turned, {Frame(1 + rank_), 1 + rank_});
+  u_ = gram_ = centred_gram(RowMatrix::Map(sums.data(), 2 + rank_, 1 + rank_), false);
+  if (!cholesky_on_host(rank_, span_of(u_), {}, threads)) return false;
+  u_.triangularView<Eigen::StrictlyLower>().setZero();
+  const double inverse_norm = estimate_inverse_norm(u_, probes(rank_, 1));
+  condition_ = std::max(1.0, estimate_norm(u_) * inverse_norm);
+  // The input's own rounding must be far too small to account for any of the rank.
+  const double noise = rounding * typical_.head(d_).norm() * roots_.norm();
+  return condition_ < kMostCondition && 16 * noise * inverse_norm < 1;
+}
+
+// Columns fall into separate dependencies only where B^T (B B^T)^-1 B has zeros, so one full column of it is proof.
+bool RowSpace::is_connected() const {
+  const auto b = columns(0, d_);
+  Index chosen = 0;
+  norms_.head(d_).maxCoeff(&chosen);
+  Vector dual = b.col(chosen);
+  solve_normal(u_, dual);
+  const double noise = 100 * kRoundoff * condition_ * condition_ * dual.norm();
+  return ((b.transpose() * dual).array().abs() >= noise * norms_.head(d_).array()).all();
+}
+
+bool RowSpace::solve_targets(double penalty, const Indices& targets, Model& model) const {
+  const int threads = passes_.threads();
+  const auto b = columns(0, d_);
+  Matrix penalised;
+  if (penalty > 0) {
+    (penalised = gram_).diagonal().array() += penalty;
+    if (!in_range(penalty) || !cholesky_on_host(rank_, span_of(penalised), {}, threads)) return false;
+  }
+  const Matrix y = columns(d_, k_)(Eigen::all, targets);
+  const Vector means = means_.head(d_);
+  const Vector peaks = means.cwiseAbs() + 4 * norms_.head(d_) / roots_.norm();
+  Matrix dual = Matrix::Zero(rank_, y.cols());
+  Matrix w = Matrix::Zero(d_, y.cols());
+  Matrix residuals = y;
+  for (int step = 0; step <= kMostSteps; ++step) {
+    solve_normal(penalty > 0 ? penalised : u_, residuals, threads);
+    const Matrix change = product(b.transpose(), residuals, threads);
+    dual += residuals;
+    w += change;
+    bool settled = step > 0;
+    for (Index i = 0; i < y.cols() && settled; ++i) {
+      const Index t = targets[i];
+      Pair intercept{means_[d_ + t]};
+      for (Index j = 0; j < d_; ++j) intercept -= exact_product(means[j], w(j, i));
+      model.intercepts[t] = rounded(intercept);
+      // A step shows the error that was left. Only the rounding of B^T a, which lies outside the rows, never shows.
+      const Vector unseen = kRoundoff * dual.col(i).norm() * norms_.head(d_);
+      const double error = std::max({(change.col(i).cwiseAbs() + unseen).cwiseProduct(peaks).maxCoeff(),
+                                     std::abs(means.dot(change.col(i))) + means.cwiseProduct(unseen).norm()});
+      const double largest = std::max({typical_[d_ + t], std::abs(model.intercepts[t]),
+                                       w.col(i).cwiseAbs().cwiseProduct(typical_.head(d_)).maxCoeff()});
+      settled = error <= kSafeError * largest;
+    }
+    if (settled) {
+      Matrix::Map(model.coefficients.data(), d_, k_)(Eigen::all, targets) = w;
+      return true;
+    }
+    residuals = y - penalty * dual - product(b, w, threads);
+  }
+  return false;
+}
+
+std::optional<Result> RowSpace::solve(std::span<const double> penalties) const {
+  Result result{{std::vector<double>(d_ * k_), std::vector<double>(k_)}, rank_, condition_, {}, 1, passes_.device()};
+  for (const auto& [penalty, targets] : places_of(penalties)) {
+    if (!solve_targets(penalty, targets, result)) return std::nullopt;
+  }
+  Indices varying;
+  for (Index j = 0; j < d_; ++j) norms_[j] > 0 ? varying.push_back(j) : result.dependencies.push_back({{j}, true});
+  result.dependencies.push_back({std::move(varying), true});
+  return result;
+}
+
+Matrix RowSpace::rotated() const {
+  Matrix table = Matrix::Zero(n_, 1 + rank_ + k_);
+  table.col(0) = given_.col(0);
+  table.rightCols(k_) = given_.rightCols(k_);
+  table.middleCols(1, rank_).bottomRows(rank_) = u_.transpose();
+  for (Index j = 1; j <= rank_; ++j) {
+    reflect(table.col(j));
+    table.col(j).array() /= roots_.array();
+  }
+  return table;
+}
+
+}  // namespace linreg
