@@ -374,7 +374,7 @@ def streaming(shape: Shape) -> Contest:
             sums, products = np.array([np.ones(len(a)), b]) @ a
             gram += np.block([[a.T @ a, sums[:, None]], [sums, len(a)]])
             cross += np.append(products, b.sum())
-            found = solve(gram, cross)
+            found = solve(gram, cross) if gram[-1, -1] > 2 * shape.d else cross
         return found[:-1]
 
     calls: Calls = {"linreg": lambda: ours(linreg.LinearRegression()), "NumPy": by_sums}

@@ -12,7 +12,7 @@ target_link_libraries(support PUBLIC linreg_internal linreg_numerics GTest::gtes
 
 # The suites that every backend must pass. Two programs run them: one on the CPU and a real GPU, one on the emulator.
 add_library(suites OBJECT accumulator_test.cpp accuracy_test.cpp agreement_test.cpp bad_input_test.cpp
-            descent_test.cpp groups_test.cpp property_test.cpp ridge_test.cpp summary_test.cpp)
+            descent_test.cpp groups_test.cpp property_test.cpp ridge_test.cpp summary_test.cpp wide_test.cpp)
 target_link_libraries(suites PUBLIC support GTest::gtest_main)
 
 add_executable(linreg_tests support/device_memory.cpp host_program_test.cpp)
@@ -43,6 +43,10 @@ target_compile_definitions(linreg_emulated_tests PRIVATE LINREG_TEST_CUDA=1 LINR
 target_link_libraries(linreg_emulated_tests PRIVATE emulator suites linreg_objects)
 add_dependencies(linreg_emulated_tests emulated_cuda)
 gtest_discover_tests(linreg_emulated_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_PREFIX emulated.)
+
+add_executable(linreg_dense_tests dense_test.cpp)
+target_link_libraries(linreg_dense_tests PRIVATE support linreg_objects GTest::gtest_main)
+gtest_discover_tests(linreg_dense_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 if(LINREG_HAS_MPI)
   add_executable(linreg_mpi_tests mpi_test.cpp support/device_memory.cpp ../src/mpi/team.cpp)

@@ -43,6 +43,23 @@ TEST_P(Stream, ChunksOfAnySizeGiveTheFitForAnyRidge) {
   }
 }
 
+TEST_P(Stream, ShortChunksOfManyColumnsJoinByBlocks) {
+  for (const Index d : {40, kEmulated ? 70 : 210}) {
+    Problem problem = random_problem(5 * d, d);
+    problem.x.col(2).setConstant(1.0 / 3);
+    problem.x.col(3).array() += 1e9;
+    problem.weights = problem.x.col(0).cwiseAbs().array() + 0.01;
+    for (const double heavy : {1.0, 1e12}) {
+      problem.weights.segment(10, 9) *= heavy;
+      Accumulator rows = fed(problem, {10, 9, d, 2 * d});
+      rows.merge(fed(problem, {d / 2}));
+      const Result got = rows.solve();
+      EXPECT_EQ(got.rank, d - 1);
+      EXPECT_LT(contract_error(problem, got, solve(problem)), heavy > 1 ? 1e-8 : 1e-12) << d << " columns";
+    }
+  }
+}
+
 // QR's own error here is the roundoff times the condition, 1e-8; the normal equations would keep no digit.
 TEST_P(Stream, IllConditionedRowsKeepTheAccuracyOfQr) {
   std::mt19937_64 random(1);

@@ -49,6 +49,20 @@ TEST_P(Agreement, FitWithWeightsTargetsAndRidge) {
   }
 }
 
+// So many rows that the CPU loads each panel between the tiles of the one before.
+TEST_P(Agreement, FitOfManyRowsAndColumnsInAnyLayout) {
+  if (kEmulated) GTEST_SKIP() << "it takes too long, and only the CPU's code differs at this size";
+  std::mt19937_64 random(4);
+  auto [problem, wanted] = problem_with_known_solution(random_matrix(1403, 91, random));
+  int turn = 0;
+  for (const Layout layout : kLayouts) {
+    if (turn == 3) problem.weights = (random_matrix(1403, 1, random).array() + 1.25).replicate(2, 1);
+    const Result got = solve(problem, {++turn % 2 == 0 ? ElementType::f64 : ElementType::f32, layout}, Storage{});
+    EXPECT_LT(contract_error(problem, got, wanted), 1e-13) << turn;
+    EXPECT_EQ(got.passes, 1);
+  }
+}
+
 TEST_P(Agreement, FitWithFewRows) {
   for (const Index n : {1, 2, 5, 7, 8, 9, 31, 32, 33, 127, 128, 129, 255, 257, 1025}) {
     for (const Index d : {2, 11}) {
@@ -119,6 +133,51 @@ TEST_P(Agreement, AnyStridesAndMixedTypes) {
         SCOPED_TRACE(testing::Message() << d << " columns, " << x << ", with " << rest);
         EXPECT_LT(contract_error(problem, solve(problem, x, rest), wanted), 1e-13);
         expect_gradient(slope(problem, model, x, rest), oracle_gradient(problem, model));
+      }
+    }
+  }
+}
+
+TEST_P(Agreement, OneTargetInAnyLayout) {
+  for (const Index d : {3, 8, 21}) {
+    const Problem problem = random_problem(1201, d, 1, d == 8);
+    const Model model = random_model(d, 1);
+    const Matrix wanted = oracle_predict(problem.x, model);
+    for (const Layout layout : kLayouts) {
+      const Storage storage{d == 21 ? ElementType::f32 : ElementType::f64, layout};
+      SCOPED_TRACE(testing::Message() << d << " columns, " << storage);
+      expect_gradient(slope(problem, model, storage), oracle_gradient(problem, model));
+      const Stored out(Matrix::Zero(1201, 1), {ElementType::f64, layout}, Memory::host);
+      predict(Stored(problem.x, storage, GetParam().memory).view(), model, out.view(), device_);
+      EXPECT_LT((out.read() - wanted).norm(), 1e-14 * wanted.norm());
+    }
+  }
+}
+
+// The CPU takes such columns in another order.
+TEST_P(Agreement, GradientOfColumnsMegabytesApart) {
+  if (GetParam().kind != DeviceKind::cpu) GTEST_SKIP() << "only the CPU's code differs at this stride";
+  for (const Index d : {4, 5}) {
+    const Problem problem = random_problem(1001, d);
+    const Model model = random_model(d, 1);
+    Matrix tall(600'000, d);
+    tall.topRows(1001) = problem.x;
+    const MatrixView x = strided(tall.data(), 1001, d, 1, tall.rows());
+    expect_gradient(gradient(x, column(problem.y.data(), 1001), model, {.device = device_}),
+                    oracle_gradient(problem, model));
+  }
+}
+
+TEST_P(Agreement, PredictRefusesWhatItsOutputCannotHold) {
+  for (const Index k : {1, 9}) {
+    for (const Layout layout : {Layout::row_major, Layout::col_major}) {
+      for (const Index row : {5, 700}) {
+        Matrix x = random_problem(701, 9).x;
+        x(row, 2) = 1e60;
+        const Stored out(Matrix::Zero(701, k), {ElementType::f32, layout}, Memory::host);
+        const Stored in(x, {ElementType::f64, layout}, GetParam().memory);
+        EXPECT_TRUE(refuses(ErrorCode::overflow, "too large",
+                            [&] { predict(in.view(), random_model(9, k), out.view(), device_); }));
       }
     }
   }

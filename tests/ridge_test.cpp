@@ -92,6 +92,7 @@ TEST_P(Ridge, LeaveOneOutEqualsRefitting) {
 TEST_P(Ridge, KFoldEqualsRefitting) {
   std::vector<Problem> all = problems();
   all.push_back(random_problem(9001, 4, 1, true));
+  all.push_back(random_problem(260, 33, 2));  // Its folds go side by side.
   for (const Problem& problem : all) {
     const Index n = problem.x.rows();
     SCOPED_TRACE(testing::Message() << n << " rows");

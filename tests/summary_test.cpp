@@ -123,6 +123,19 @@ TEST_P(Statistics, ConventionsAreThoseOfStatsmodels) {
   EXPECT_NEAR(got.variance_inflation[0], 1 / (1 - one_on_other.r_squared[0]), 1e-13);
 }
 
+TEST_P(Statistics, FaintNoiseKeepsTenDigitsOfItsSize) {
+  std::mt19937_64 random(3);
+  const auto [loud, model] = problem_with_known_solution(random_matrix(3001, 7, random).array() + 5, 2);
+  const Matrix fitted = oracle_predict(loud.x, model);
+  for (const int exponent : {-4, -11, -14, -16, -20, -30}) {
+    Problem problem = loud;
+    problem.y.col(1) = fitted.col(1) + std::ldexp(1.0, exponent) * (loud.y - fitted).col(1);
+    const Summary got = summary_of(prepare(problem, kStorages[-exponent % 2]));
+    EXPECT_NEAR(got.residual_squares[1] / (problem.y - fitted).col(1).squaredNorm(), 1, 1e-10) << exponent;
+    EXPECT_EQ(got.passes, exponent == -4 ? 1 : 2);
+  }
+}
+
 TEST_P(Statistics, NistsCertifiedValuesHold) {
   LINREG_NEEDS_FILE(reference_data("nist/certified.json"));
   const nlohmann::json problems = read_json(reference_data("nist/certified.json"));

@@ -1,4 +1,5 @@
 import _thread
+import copy
 import pickle
 import threading
 import tracemalloc
@@ -71,6 +72,15 @@ def test_pipelines_searches_and_pickles():
         whole.partial_fit(x, y)
 
 
+def test_statistics_are_those_of_the_fit_however_late_they_are_read():
+    x, y, _ = data()
+    wanted = linreg.LinearRegression().fit(x, y).summary().std_errors
+    for method in ("fit", "partial_fit"):
+        model = getattr(linreg.LinearRegression(), method)(x, y).set_params(rank_tolerance=0.9)
+        for held in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model), model):
+            assert_allclose(held.summary().std_errors, wanted, rtol=1e-12)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_float_arrays_are_not_copied(dtype, tmp_path):
     x, y, _ = data(100_000, 10)
@@ -111,9 +121,9 @@ def test_summary_has_the_statistics_and_not_the_data():
     assert_allclose(leverages.sum(), 3)
     assert_allclose(np.mean(model.predict_interval(frame), axis=0), y - residuals)
     assert "&lt;b&gt;" in summary._repr_html_() and "<b>" in str(summary) and "\x1b" not in str(summary)
-    model = linreg.LinearRegression().fit(copy := x.copy(), y)
-    alive = weakref.ref(copy)
-    del copy
+    model = linreg.LinearRegression().fit(own := x.copy(), y)
+    alive = weakref.ref(own)
+    del own
     assert alive() is None and model.summary().rows == len(x)
 
 

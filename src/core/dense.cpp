@@ -45,8 +45,7 @@ void reflect(Block left, Block right, int threads) {
   inverse_t.diagonal() = (tau != 0).select(tau.inverse(), 1.0);
   Matrix shares = product(right.transpose(), v, threads);
   cpu::divide_by_upper(view_of_dense(shares), view_of_dense(inverse_t), Part::all, threads);
-  cpu::add_product(-1, view_of_dense(shares), view_of_dense(v.transpose()), view_of_dense(right.transpose()), Part::all,
-                   threads);
+  cpu::add_product(-1, view_of_dense(v), view_of_dense(shares.transpose()), view_of_dense(right), Part::all, threads);
 }
 // NOLINTEND(performance-unnecessary-value-param)
 

@@ -105,8 +105,16 @@ bool RowSpace::solve_targets(double penalty, const Indices& targets, Model& mode
   Matrix dual = Matrix::Zero(rank_, y.cols());
   Matrix w = Matrix::Zero(d_, y.cols());
   Matrix residuals = y;
+  const Matrix& solver = penalty > 0 ? penalised : u_;
+  // A step shows the error that was left, but for the rounding of B^T a. This is that rounding, for an a of length 1.
+  Vector unseen = kRoundoff * norms_.head(d_).cwiseProduct(probes(d_, 1));
   for (int step = 0; step <= kMostSteps; ++step) {
-    solve_normal(penalty > 0 ? penalised : u_, residuals, threads);
+    if (step == 2) {  // It may be too cautious, since the steps take away whatever of it lies within the rows.
+      Matrix within = product(b, unseen, threads);
+      solve_normal(solver, within, threads);
+      unseen -= product(b.transpose(), within, threads);
+    }
+    solve_normal(solver, residuals, threads);
     const Matrix change = product(b.transpose(), residuals, threads);
     dual += residuals;
     w += change;
@@ -116,10 +124,11 @@ bool RowSpace::solve_targets(double penalty, const Indices& targets, Model& mode
       Pair intercept{means_[d_ + t]};
       for (Index j = 0; j < d_; ++j) intercept -= exact_product(means[j], w(j, i));
       model.intercepts[t] = rounded(intercept);
-      // A step shows the error that was left. Only the rounding of B^T a, which lies outside the rows, never shows.
-      const Vector unseen = kRoundoff * dual.col(i).norm() * norms_.head(d_);
-      const double error = std::max({(change.col(i).cwiseAbs() + unseen).cwiseProduct(peaks).maxCoeff(),
-                                     std::abs(means.dot(change.col(i))) + means.cwiseProduct(unseen).norm()});
+      const double hidden = std::max({unseen.cwiseProduct(peaks).lpNorm<Eigen::Infinity>(), std::abs(means.dot(unseen)),
+                                      means.cwiseProduct(unseen).norm()});
+      const double shown =
+          std::max(change.col(i).cwiseProduct(peaks).lpNorm<Eigen::Infinity>(), std::abs(means.dot(change.col(i))));
+      const double error = shown + hidden * dual.col(i).norm();
       const double largest = std::max({typical_[d_ + t], std::abs(model.intercepts[t]),
                                        w.col(i).cwiseAbs().cwiseProduct(typical_.head(d_)).maxCoeff()});
       settled = error <= kSafeError * largest;

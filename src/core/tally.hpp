@@ -36,7 +36,9 @@ struct Tally {
 };
 
 /// Whether so few rows are cheaper to take in as they are than through their Gram matrix.
-inline bool is_short(const Rows& rows) { return rows.count() < 4 * rows.columns(); }
+inline bool is_short(const Rows& rows) {
+  return rows.count() < std::min(4 * rows.columns(), 24 + 3 * rows.columns() / 2);
+}
 
 /// Adds the rows to `tally`. One pass, unless they are ill-conditioned.
 void add_rows(Passes& passes, Tally& tally);

@@ -4,6 +4,7 @@
 #include "core/message.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/passes.hpp"
+#include "cpu/prefetch.hpp"
 
 namespace linreg::cpu {
 namespace {
@@ -31,14 +32,23 @@ void gather_view(const MatrixView& from, const Index* chosen, const MatrixView& 
     using T = decltype(type);
     const T* const in = static_cast<const T*>(from.data);
     T* const out = const_cast<T*>(static_cast<const T*>(to.data));
-    const bool by_row = runs_along_rows(to);
-    for (Index i = 0; by_row && i < to.rows; ++i) {
-      for (Index j = 0; j < to.cols; ++j)
-        out[i * to.row_stride + j] = in[chosen[i] * from.row_stride + j * from.col_stride];
+    const auto later = [&](Index i, Index by) {
+      return address_of(in + chosen[std::min(i + by, to.rows - 1)] * from.row_stride);
+    };
+    if (runs_along_rows(to)) {
+      const Index bytes = from.col_stride == 1 ? std::min<Index>(bytes_per_row(from), 512) : 0;
+      for (Index i = 0; i < to.rows; ++i) {
+        for (Index at = 0; at < bytes + kLineBytes - 1; at += kLineBytes) prefetch(later(i, 12) + at);
+        const T* const row = in + chosen[i] * from.row_stride;
+        for (Index j = 0; j < to.cols; ++j) out[i * to.row_stride + j] = row[j * from.col_stride];
+      }
+      return;
     }
-    for (Index j = 0; !by_row && j < to.cols; ++j) {
-      for (Index i = 0; i < to.rows; ++i)
+    for (Index j = 0; j < to.cols; ++j) {
+      for (Index i = 0; i < to.rows; ++i) {
+        prefetch(later(i, 48) + j * from.col_stride * Index{sizeof(T)});
         out[i + j * to.col_stride] = in[chosen[i] * from.row_stride + j * from.col_stride];
+      }
     }
   });
 }

@@ -15,26 +15,50 @@ namespace {
 
 /// Past this many tiles, threads share the tiles rather than the rows, so that none needs a copy of G.
 constexpr Index kMostPrivateTiles = (Index{1} << 18) / kTileSize;
+/// From this many columns on, the next panel is loaded between the tiles of this one, beside their arithmetic.
+constexpr Index kFewestOverlapped = 88;
 
-void load(Panel& panel, const Rows& rows, Index first, const GramRequest& request) {
-  panel.load_weighted(rows, first, request.frame);
+void load(Panel& panel, const Rows& rows, Index first, const GramRequest& request, bool has_x = false) {
+  panel.load_weighted(rows, first, request.frame, has_x);
   if (!request.whitener.empty())
     substitute(panel.columns(), request.leading, {request.whitener.data(), request.leading, 1});
 }
 
 /// A low panel overlaps best with memory. A high one spreads the cost of adding up each tile's lanes.
-Panel make_panel(const Rows& rows) {
+Panel make_panel(const Rows& rows, std::span<const Tile> tiles) {
   const Index m = rows.columns();
-  return {panel_height(rows.count(), m, 12288, m < 100 ? 128 : 256), m};
+  return {panel_height(rows.count(), m, 12288,
+                       m < kFewestOverlapped                   ? 128
+                       : std::ssize(tiles) > kMostPrivateTiles ? 256
+                                                               : 192),
+          m};
 }
 
 std::vector<double> sum_all_tiles(const Rows& rows, const GramRequest& request, std::span<const Tile> tiles) {
-  Panel panel = make_panel(rows);
+  Panel panel = make_panel(rows, tiles);
   const Prefetcher prefetcher(rows, panel.height(), std::ssize(tiles) * panel.height() / kLanes);
   LongSums sums(std::ssize(tiles) * kTileSize);
-  for (Index first = 0; first < rows.count(); first += panel.height()) {
-    load(panel, rows, first, request);
+  const Index height = panel.height();
+  Index first = 0;
+  load(panel, rows, first, request);
+  if (request.leading >= kFewestOverlapped && rows.count() >= 4 * height) {
+    for (Panel next = make_panel(rows, tiles); first + 2 * height <= rows.count(); std::swap(panel, next)) {
+      first += height;
+      const Index parts = next.parts(rows.x);
+      Index part = 0;
+      // A part is due after its share of the tiles, and once the lines fetched for it have had time to arrive.
+      Index credit = -std::ssize(tiles) * divide_up(kLeastBytesAhead / 2 * parts, height * bytes_per_row(rows.x));
+      multiply(panel.columns(), 0, tiles, sums, prefetcher.at(first), [&] {
+        for (credit += parts; credit >= std::ssize(tiles); credit -= std::ssize(tiles))
+          next.load_part(rows.x, first, request.frame, part++);
+      });
+      while (part < parts) next.load_part(rows.x, first, request.frame, part++);
+      load(next, rows, first, request, true);
+    }
+  }
+  for (;; load(panel, rows, first, request)) {
     multiply(panel.columns(), 0, tiles, sums, prefetcher.beyond(first));
+    if ((first += height) >= rows.count()) break;
   }
   return sums.finish();
 }
@@ -49,7 +73,7 @@ void share_tiles(const Rows& rows, const GramRequest& request, std::span<const T
   std::vector<Panel> panels;
   std::vector<LongSums> sums;
   for (int part = 0; part < threads; ++part) {
-    if (part == 0 || part * panels[0].height() < rows.count()) panels.push_back(make_panel(rows));
+    if (part == 0 || part * panels[0].height() < rows.count()) panels.push_back(make_panel(rows, tiles));
     sums.emplace_back(std::ssize(tiles_of(part)) * kTileSize);
   }
   const Index height = panels[0].height();

@@ -62,30 +62,40 @@ class Panel {
   [[nodiscard]] double* weights() const { return column(columns_ + kSpareColumns); }
 
   /// Takes rows from `first` on, as seen in `frame`, and leaves them unweighted. Columns that they lack become zero.
-  void load(const Rows& rows, Index first, const Frame& frame) {
+  /// With `has_x`, every part of X has been loaded already.
+  void load(const Rows& rows, Index first, const Frame& frame, bool has_x = false) {
     count_ = std::min(height_, rows.count() - first);
-    const Index p = rows.predictors();
+    const Range all{first, count_};
     static constexpr double kNoShift[kLanes] = {};
     std::fill_n(column(0), count_, 1.0);
-    pack(rows.weights, first, {weights(), &frame.weight_scale, kNoShift});
-    pack(rows.x, first, {column(1), frame.scale.data() + 1, frame.shift.data() + 1});
-    pack(rows.y, first, {column(p), frame.scale.data() + p, frame.shift.data() + p});
+    pack(rows.weights, all, {weights(), &frame.weight_scale, kNoShift});
+    if (!has_x) pack(rows.x, all, place_of(1, frame));
+    pack(rows.y, all, place_of(rows.predictors(), frame));
     std::fill(column(rows.columns()), column(columns_), 0.0);
     pad(column(0), columns_);
     pad(weights(), 1);
   }
 
+  /// A full panel of X can also be loaded in so many parts, in the order of their addresses.
+  [[nodiscard]] Index parts(const MatrixView& x) const { return runs_along_rows(x) ? height_ / kLanes : x.cols; }
+  HWY_NOINLINE void load_part(const MatrixView& x, Index first, const Frame& frame, Index part) const {
+    if (!runs_along_rows(x)) return pack(x.slice_cols(part, 1), {first, height_}, place_of(1 + part, frame));
+    Place place = place_of(1, frame);
+    place.to += part * kLanes;
+    pack(x, {first + part * kLanes, kLanes}, place);
+  }
+
   /// Takes all rows of one view into the columns from `first` on, with a scale and a shift for each.
   Columns load_at(Index first, const MatrixView& view, const double* scale, const double* shift) {
     count_ = view.rows;
-    pack(view, 0, {column(first), scale, shift});
+    pack(view, {0, count_}, {column(first), scale, shift});
     pad(column(first), view.cols);
     return columns();
   }
 
   /// As `load`, with each row times the root of its weight.
-  void load_weighted(const Rows& rows, Index first, const Frame& frame) {
-    load(rows, first, frame);
+  void load_weighted(const Rows& rows, Index first, const Frame& frame, bool has_x = false) {
+    load(rows, first, frame, has_x);
     if (!rows.weighted()) return;
     if (frame.checked) clear_weightless_rows();
     const Index end = padded();
@@ -117,28 +127,32 @@ class Panel {
     const double* shift;
   };
 
+  [[nodiscard]] Place place_of(Index j, const Frame& frame) const {
+    return {column(j), frame.scale.data() + j, frame.shift.data() + j};
+  }
+
   void pad(double* first, Index columns) const {
     if (count_ == padded()) return;
     for (Index j = 0; j < columns; ++j) std::fill(first + j * stride_ + count_, first + j * stride_ + padded(), 0.0);
   }
 
-  void pack(const MatrixView& view, Index first, Place place) const {
+  void pack(const MatrixView& view, Range rows, Place place) const {
     if (view.cols == 0) return;
-    if (view.type == ElementType::f32) return pack_typed<float>(view, first, place);
-    pack_typed<double>(view, first, place);
+    if (view.type == ElementType::f32) return pack_typed<float>(view, rows, place);
+    pack_typed<double>(view, rows, place);
   }
 
   template <class T>
-  void pack_typed(const MatrixView& view, Index first, Place place) const {
-    const T* const from = static_cast<const T*>(view.data) + first * view.row_stride;
+  void pack_typed(const MatrixView& view, Range rows, Place place) const {
+    const T* const from = static_cast<const T*>(view.data) + rows.first * view.row_stride;
     Index done = 0;  // Rows that vectors can take.
-    if (view.row_stride == 1 || view.col_stride == 1) done = count_ / kLanes * kLanes;
+    if (view.row_stride == 1 || view.col_stride == 1) done = rows.count / kLanes * kLanes;
     if (view.row_stride == 1) {
       pack_columns(from, view.col_stride, done, view.cols, place);
     } else {
       pack_rows<kLanes>(from, view.row_stride, done, view.cols, place);
     }
-    for (Index i = done; i < count_; ++i) {
+    for (Index i = done; i < rows.count; ++i) {
       for (Index j = 0; j < view.cols; ++j) {
         place.to[j * stride_ + i] = from[i * view.row_stride + j * view.col_stride] * place.scale[j] - place.shift[j];
       }

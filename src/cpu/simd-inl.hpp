@@ -8,6 +8,7 @@
 
 #include <hwy/highway.h>
 
+#include <limits>
 #include <linreg/matrix_view.hpp>
 
 #ifndef LINREG_UNROLL
@@ -36,17 +37,15 @@ HWY_INLINE hn::Vec<D> load_as_double(D d, const T* from) {
   }
 }
 
-/// Returns zeros, but for NaN where what it stored is not finite.
+/// Returns 0 where the value is finite in T, and 1 elsewhere. Some targets clamp as they narrow, so it asks before.
 template <class D, class T>
 HWY_INLINE hn::Vec<D> store_from_double(hn::Vec<D> value, D d, T* to) {
   if constexpr (sizeof(T) == sizeof(double)) {
     hn::StoreU(value, d, to);
-    return value * hn::Zero(d);
   } else {
-    const auto narrow = hn::DemoteTo(hn::Rebind<T, D>(), value);
-    hn::StoreU(narrow, hn::Rebind<T, D>(), to);
-    return hn::PromoteTo(d, narrow) * hn::Zero(d);
+    hn::StoreU(hn::DemoteTo(hn::Rebind<T, D>(), value), hn::Rebind<T, D>(), to);
   }
+  return hn::IfThenZeroElse(hn::Abs(value) <= hn::Set(d, std::numeric_limits<T>::max()), hn::Set(d, 1));
 }
 
 // ConcatEven and ConcatOdd go unqualified, since the scalar target neither has nor needs them.

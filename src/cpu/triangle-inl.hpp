@@ -38,10 +38,15 @@ inline std::vector<Tile> list_tiles(Index leading, Index m) {
   return tiles;
 }
 
-/// The tiles count columns from `base`. It takes a step for each vector of a column, in each tile.
-template <class F = NoFetches>
+struct Nothing {
+  void operator()() const {}
+};
+
+/// The tiles count columns from `base`. It takes a step for each vector of a column, in each tile, and
+/// calls `between` after each tile.
+template <class F = NoFetches, class Between = Nothing>
 HWY_NOINLINE void multiply(Columns panel, Index base, std::span<const Tile> tiles, LongSums& sums,
-                           const F& to_fetch = {}) {
+                           const F& to_fetch = {}, Between&& between = {}) {
   F fetches = to_fetch;
   double* to = sums.data();
   for (const Tile& tile : tiles) {
@@ -51,6 +56,7 @@ HWY_NOINLINE void multiply(Columns panel, Index base, std::span<const Tile> tile
       add_products<kTile, kTile>(panel, base + tile.row, base + tile.column, to, fetches);
     }
     to += kTileSize;
+    between();
   }
   sums.end_panel();
 }
