@@ -229,16 +229,24 @@ def hc3(shape: Shape) -> Contest:
     return standard_errors(shape, "hc3", None, middle, cov_type="HC3")
 
 
-@contest
-def cluster(shape: Shape) -> Contest:
-    n, count = shape.n // 2 * 2, max(10, shape.n // 100)
-    labels = random.permutation(n) % count
+def clustered(shape: Shape, labels: Any) -> Contest:
+    n, count = len(labels), labels.max() + 1
 
     def middle(q: Any, r: Any) -> Any:
         sums = sparse.csr_array((r, labels, np.arange(n + 1))).T @ q
         return sums.T @ sums * (count / (count - 1) * (n - 1) / (n - shape.d - 1))
 
     return standard_errors(shape, "cluster", labels, middle, cov_type="cluster", cov_kwds={"groups": labels})
+
+
+@contest
+def cluster(shape: Shape) -> Contest:
+    return clustered(shape, random.permutation(shape.n // 2 * 2) % max(10, shape.n // 100))
+
+
+@contest
+def small_clusters(shape: Shape) -> Contest:
+    return clustered(shape, np.arange(shape.n // 2 * 2) // 3)
 
 
 @contest

@@ -1,5 +1,6 @@
 #include <benchmark/benchmark.h>
 #include <cblas.h>
+#include <hwy/targets.h>
 #include <omp.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -92,12 +93,13 @@ class Cpu final : public Machine {
 
 }  // namespace
 
-void restart_with_best_blas([[maybe_unused]] char** arguments) {
+void choose_kernels([[maybe_unused]] char** arguments, [[maybe_unused]] bool only_avx2) {
 #ifdef __x86_64__
+  if (only_avx2) hwy::DisableTargets(HWY_AVX2 - 1);  // The better targets have the lower bits.
   const std::string_view chosen = openblas_get_corename();
   const bool uses_avx512 = chosen == "SkylakeX" || chosen == "Cooperlake" || chosen == "SapphireRapids";
-  const bool uses_avx2 = uses_avx512 || chosen == "Haswell" || chosen == "Zen";
-  const bool has_avx512 = __builtin_cpu_supports("avx512vl") != 0;
+  const bool uses_avx2 = chosen == "Haswell" || chosen == "Zen";
+  const bool has_avx512 = !only_avx2 && __builtin_cpu_supports("avx512vl") != 0;
   if (has_avx512 ? uses_avx512 : uses_avx2 || __builtin_cpu_supports("avx2") == 0) return;
   const char* const best = has_avx512 ? "SkylakeX" : "Haswell";
   const char* const asked = std::getenv("OPENBLAS_CORETYPE");

@@ -63,13 +63,13 @@ Data::Data(const Shape& of, Machine& on) : shape(of), machine(on), start{std::ve
     machine.copy((placed_x_ = machine.allocate(shape.x_bytes())).get(), host_x_.get(), shape.x_bytes());
     machine.copy((placed_y_ = machine.allocate(shape.y_bytes())).get(), host_y_.get(), shape.y_bytes());
   }
+  host_x = shape.x(host_x_.get(), Memory::host);
+  host_y = shape.y(host_y_.get(), Memory::host);
   x = shape.x(placed_x_.get(), machine.memory);
   y = shape.y(placed_y_.get(), machine.memory);
 }
 
 std::vector<long double> Data::means(const Model& model) const {
-  const MatrixView host_x = shape.x(host_x_.get(), Memory::host);
-  const MatrixView host_y = shape.y(host_y_.get(), Memory::host);
   const Index d = shape.d;
   constexpr Index kBlock = 128;
   std::vector<long double> sums(2 * d + 1);

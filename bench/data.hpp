@@ -37,7 +37,7 @@ class Data {
 
   Shape shape;
   Machine& machine;
-  MatrixView x, y;
+  MatrixView x, y, host_x, host_y;
   Model start;
 
  private:

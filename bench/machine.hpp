@@ -33,8 +33,8 @@ class Machine {
 };
 
 /// OpenBLAS picks its kernels as it loads, and old versions pick slow ones for new processors. If it did, this starts
-/// the program again with the right choice, so that the peer is at its best.
-void restart_with_best_blas(char** arguments);
+/// the program again with the right choice, so that the peer is at its best. `only_avx2` holds both sides to that.
+void choose_kernels(char** arguments, bool only_avx2);
 
 std::unique_ptr<Machine> make_cpu();
 /// Throws Error if there is no usable GPU.

@@ -151,15 +151,16 @@ void add_choices(CLI::App& app, Choices& choices) {
   app.add_option("--layout", choices.layouts, "Layouts of X")->delimiter(',')->check(CLI::IsMember({"row", "col"}));
   app.add_option("--operation", choices.operations, "What to time")->delimiter(',')->check(CLI::IsMember(names));
   app.add_option("--device", choices.device, "Where (default: all)")->check(CLI::IsMember({"all", "cpu", "cuda"}));
+  app.add_flag("--avx2")->description("Keep linreg and OpenBLAS from using AVX-512");
   app.footer("Google Benchmark's flags work too, such as --benchmark_filter=REGEX and --benchmark_out=FILE.");
 }
 
 int run(int count, char** words) {
-  restart_with_best_blas(words);
   const std::vector<std::string_view> given(words, words + count);
   const auto starts_with = [&](std::string_view start) {
     return std::ranges::any_of(given, [&](auto word) { return word.starts_with(start); });
   };
+  choose_kernels(words, starts_with("--avx2"));
   // Standard output is Google Benchmark's alone when it writes JSON or CSV there.
   std::FILE* const out =
       starts_with("--benchmark_format=json") || starts_with("--benchmark_format=csv") ? stderr : stdout;

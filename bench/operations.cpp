@@ -1,6 +1,10 @@
 #include "operations.hpp"
 
+#include <linreg/linreg.h>
+
 #include <cmath>
+
+#include "array.hpp"
 
 namespace linreg::bench {
 namespace {
@@ -24,6 +28,59 @@ Job plain_gradient(Data& data) {
   const auto result = std::make_shared<Gradient>();
   return {[=, &data] { *result = gradient(data.x, data.y, data.start, options_for(data)); },
           [=, &data] { return data.gradient_error(result->coefficients); }};
+}
+
+Job through_c(Data& data) {
+  const auto to_c = [](const MatrixView& view) {
+    return linreg_view{view.data,
+                       static_cast<int>(view.type),
+                       static_cast<int>(view.memory),
+                       view.rows,
+                       view.cols,
+                       view.row_stride,
+                       view.col_stride};
+  };
+  return {[x = to_c(data.x), y = to_c(data.y)] {
+    linreg_result* result = nullptr;
+    if (linreg_fit(x, y, nullptr, &result) != LINREG_OK) throw std::runtime_error(linreg_last_error());
+    linreg_result_free(result);
+  }};
+}
+
+/// The machine computes, on data that lies on the host.
+Job from_the_host(Data& data) {
+  return fitting(data, [&data] { return fit(data.host_x, data.host_y, options_for(data)); });
+}
+
+Job weighted_fit(Data& data) {
+  const Array weights(data, data.shape.n, 1.5);
+  return fitting(data, [=, &data] {
+    return fit(data.x, data.y,
+               {.weights = data.shape.y(weights.at(), data.machine.memory), .device = data.machine.device});
+  });
+}
+
+/// A quarter of the columns become the targets.
+Job many_targets(Data& data) {
+  const Index k = divide_up(data.shape.d, 4);
+  return {[k, &data] {
+    (void)fit(data.x.slice_cols(0, std::max(Index{1}, data.shape.d - k)), data.x.slice_cols(data.shape.d - k, k),
+              options_for(data));
+  }};
+}
+
+Job predictions(Data& data) {
+  const Array out(data, data.shape.n, 0);
+  return {[=, &data] {
+    predict(data.x, data.start, {out.at(), data.shape.type, data.machine.memory, data.shape.n, 1, 1, 1},
+            data.machine.device);
+  }};
+}
+
+Job mini_batches(Data& data) {
+  return {[&data] {
+    (void)descend(data.x, data.y, options_for(data), {.learning_rate = 1e-9, .epochs = 1, .batch_size = 1024});
+  }};
 }
 
 Job thousand_epochs(Data& data) {
@@ -85,6 +142,12 @@ const std::vector<Operation>& operations() {
   static const std::vector<Operation> all{
       {"fit", plain_fit, "recipe", recipe_fit, true},
       {"gradient", plain_gradient, "two_gemv", recipe_gradient, true},
+      {"predict", predictions, "gemv", recipe_predict},
+      {"fit_from_c", through_c, "fit", plain_fit},
+      {"host_data", from_the_host, "fit", plain_fit},
+      {"weights", weighted_fit, "fit", plain_fit},
+      {"many_targets", many_targets, "fit", plain_fit},
+      {"mini_batch_epoch", mini_batches, "fit", plain_fit},
       {"1000_epochs", thousand_epochs, "fit", plain_fit},
       {"descent", descent_to_the_end, "fit", plain_fit},
       {"collinear", plain_fit, "fit", plain_fit, false, Hardness::collinear},

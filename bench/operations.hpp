@@ -36,5 +36,7 @@ inline double seconds_of(const std::function<void()>& run) {
 Job recipe_fit(Data& data);
 /// Two calls of gemv. It leaves out the intercept and the loss.
 Job recipe_gradient(Data& data);
+/// One call of gemv, likewise.
+Job recipe_predict(Data& data);
 
 }  // namespace linreg::bench

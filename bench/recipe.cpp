@@ -1,43 +1,9 @@
 // What an expert would compose from the vendor's BLAS.
-#include <climits>
-
-#include "core/views.hpp"
+#include "array.hpp"
 #include "operations.hpp"
 
 namespace linreg::bench {
 namespace {
-
-/// Values of the data's type, on its machine.
-class Array {
- public:
-  Array(Data& data, Index count, double value)
-      : machine_(&data.machine),
-        type_(data.shape.type),
-        count_(count),
-        memory_(machine_->allocate(count * size_of(type_))) {
-    if (count > INT_MAX) throw std::length_error("BLAS takes fewer than 2^31 rows");
-    with_element_type(type_, [&](auto type) {
-      const std::vector<decltype(type)> values(count, static_cast<decltype(type)>(value));
-      machine_->copy(at(), values.data(), count * sizeof(type));
-    });
-  }
-
-  [[nodiscard]] void* at(Index index = 0) const { return static_cast<char*>(memory_.get()) + index * size_of(type_); }
-
-  [[nodiscard]] std::vector<double> read() const {
-    return with_element_type(type_, [&](auto type) {
-      std::vector<decltype(type)> values(count_);
-      machine_->copy(values.data(), at(), count_ * sizeof(type));
-      return std::vector<double>(values.begin(), values.end());
-    });
-  }
-
- private:
-  Machine* machine_;
-  ElementType type_;
-  Index count_;
-  std::shared_ptr<void> memory_;
-};
 
 /// y <- X v + beta y, or X^T v + beta y.
 void multiply(Data& data, bool transposed, const void* v, double beta, void* y) {
@@ -75,6 +41,16 @@ Job recipe_fit(Data& data) {
           [=, &data] {
             return data.fit_error({{result->begin(), result->end() - 1}, {result->back()}});
           }};
+}
+
+Job recipe_predict(Data& data) {
+  const Array w(data, data.shape.d, data.start.coefficients[0]);
+  const Array out(data, data.shape.n, 0);
+  return {[=, &data] {
+    multiply(data, false, w.at(), 0, out.at());
+    double first = 0;
+    data.machine.copy(&first, out.at(), size_of(data.shape.type));  // It waits for the product.
+  }};
 }
 
 Job recipe_gradient(Data& data) {

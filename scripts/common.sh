@@ -16,11 +16,15 @@ need_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-# Builds some targets of a preset, or all. The dev preset compiles for this machine's GPU, if it has one.
-build() {
+need_build_packages() {
   need_packages g++ cmake ninja-build libeigen3-dev libhwy-dev libcli11-dev libfmt-dev nlohmann-json3-dev \
     libopenblas-dev libbenchmark-dev libgtest-dev libboost-dev libboost-context-dev python3 \
     python3-dev python3-venv gfortran libopenmpi-dev openmpi-bin pkg-config
+}
+
+# Builds some targets of a preset, or all. The dev preset compiles for this machine's GPU, if it has one.
+build() {
+  need_build_packages
   local capability
   if [[ $1 == dev ]] && capability=$(nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader 2>/dev/null); then
     export CUDAARCHS=${CUDAARCHS:-${capability//./}}

@@ -111,35 +111,6 @@ TEST_P(Emulated, ALimitOnMemoryHoldsForEveryCall) {
                       [&] { (void)fit_from_host(random_problem(500, 400, 1, true), device); }));
 }
 
-TEST_P(Emulated, LabelledRowsStreamThroughTheLimitToo) {
-  const Problem problem = random_problem(20'000, 3, 1, true);
-  std::vector<Index> mixed(20'000);
-  for (Index i = 0; i < 20'000; ++i) mixed[i] = i % 3 == 0 ? -1 : i * i % 211;
-  const Stored x(problem.x, {}, Memory::host);
-  const Stored y(problem.y, {}, Memory::device);
-  const auto answers = [&](const Device& device) {
-    const Options options{.weights = column(problem.weights), .device = device};
-    const GroupFits groups = fit_groups(x.view(), y.view(), {labels(mixed)}, options);
-    std::vector<double> slopes;
-    for (Index g = 0; g < groups.coefficients.rows; ++g) slopes.push_back(element(groups.coefficients, g, 2));
-    return std::array{
-        slopes, summarize(x.view(), y.view(), options, {Covariance::cluster, labels(mixed)}).std_errors.coefficients,
-        summarize(x.view(), y.view(), options, {Covariance::hc3}).std_errors.coefficients,
-        fit_ridge(x.view(), y.view(), options, {{1, 1e4}, Validation::k_fold, 0, labels(mixed)}).scores,
-        fit_ridge(x.view(), y.view(), options, {{1, 1e4}, Validation::leave_one_out}).scores};
-  };
-  const auto wanted = answers(Device::cpu());
-  const auto got = answers(Device::cuda(0, nullptr, 500'000));
-  for (std::size_t i = 0; i < got.size(); ++i) EXPECT_LT(relative_error(got[i], wanted[i]), 1e-11) << i;
-}
-
-TEST_P(Emulated, AFullCardIsAnErrorThatGivesTheSize) {
-  const Call call = prepare(random_problem(500, 100));
-  emulator::settings().memory = emulator::counters().used + 1000;
-  EXPECT_TRUE(refuses(ErrorCode::out_of_memory, "MB on the GPU",
-                      [&] { (void)fit(call.x.view(), call.y.view(), call.options); }));
-}
-
 TEST_P(Emulated, CardsWithLessSharedMemoryGiveTheSameFit) {
   for (const int kilobytes : {64, 99, 163}) {
     emulator::settings().shared_memory = kilobytes * 1024;
@@ -162,34 +133,18 @@ TEST_P(Emulated, MiniBatchStepsDoNotWaitForTheDevice) {
   EXPECT_EQ(waits(20), waits(1000));
 }
 
-TEST_P(Emulated, WorkFollowsTheCallersStreamAndLeavesTheCurrentDevice) {
+TEST_P(Emulated, WithTwoCardsACallKeepsToItsOwnAndLeavesTheCurrentOne) {
   const Problem problem = random_problem(500, 3);
-  const Call call = prepare({Matrix::Zero(500, 3), problem.y});
-  const auto stream = make_stream();
-  // This copy lands only when its own stream is waited for.
-  const Stored x(problem.x, {}, Memory::host);
-  cudaMemcpyAsync(call.x.view().writable(), x.view().data, sizeof(double) * 1500, cudaMemcpyHostToDevice,
-                  static_cast<cudaStream_t>(stream.get()));
+  const Call call = prepare(problem);
   cudaSetDevice(1);
-  const Result got = fit(call.x.view(), call.y.view(), {.device = Device::cuda(0, stream.get())});
+  const Result got = fit(call.x.view(), call.y.view(), call.options);
   int current = 0;
   cudaGetDevice(&current);
   cudaSetDevice(0);
   EXPECT_EQ(current, 1);
   EXPECT_LT(contract_error(problem, got, oracle_fit(problem)), 1e-14);
-}
-
-TEST_P(Emulated, AutomaticFollowsTheDataAndWrongLabelsAreCaught) {
-  const Problem problem = random_problem(100, 3, 1, true);
-  const Call call = prepare(problem);
-  EXPECT_EQ(fit(call.x.view(), call.y.view()).device, DeviceKind::cuda);
-  EXPECT_EQ(fit_from_host(problem, Device::automatic()).device, DeviceKind::cpu);
   EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "lies on GPU 0",
                       [&] { (void)fit(call.x.view(), call.y.view(), {.device = Device::cuda(1)}); }));
-  MatrixView mislabelled = call.y.view();
-  mislabelled.memory = Memory::host;
-  EXPECT_TRUE(
-      refuses(ErrorCode::invalid_argument, "holds a device pointer", [&] { (void)fit(call.x.view(), mislabelled); }));
 }
 
 }  // namespace

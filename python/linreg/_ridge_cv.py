@@ -96,10 +96,11 @@ class RidgeCV(LinearModel):
 
         # Listing the splits takes longer than the search, and plain folds are runs of rows that need no list.
         plain = type(splitter) is KFold and not splitter.shuffle and splitter.n_splits <= min(_MOST_FOLDS, n // 2)
+        runs = splitter.n_splits if plain else 0
+        folds = None if plain or self.scoring is not None else _as_folds(splits(), n)
         result = None
-        if self.scoring is None and (plain or (folds := _as_folds(splits(), n)) is not None):
-            given = (splitter.n_splits, None) if plain else (0, folds)
-            result = _core.fit_ridge(self._problem(x, y, weights), alphas, *given, False)
+        if self.scoring is None and (plain or folds is not None):
+            result = _core.fit_ridge(self._problem(x, y, weights), alphas, runs, folds, False)
         if result is not None and np.all(result["fold_variances"] > 0):
             variances = result["fold_variances"].reshape(-1, 1, len(result["intercepts"]))
             self.scores_ = 1 - np.mean(

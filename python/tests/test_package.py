@@ -1,5 +1,7 @@
 import _thread
 import copy
+import importlib
+import os
 import pickle
 import threading
 import tracemalloc
@@ -175,8 +177,9 @@ def test_an_array_on_a_gpu_is_asked_for_its_capsule_on_our_stream():
 
 @pytest.mark.parametrize("library", ["torch", "cupy"])
 def test_cuda_arrays_stay_on_their_device(library):
-    module = pytest.importorskip(library)
-    if not module.cuda.is_available():
+    required = os.environ.get("LINREG_REQUIRE_GPU") == "1"
+    module = importlib.import_module(library) if required else pytest.importorskip(library)
+    if not (required or module.cuda.is_available()):
         pytest.skip("there is no GPU")
     x, y, _ = data()
     place = (lambda values: module.tensor(values, device="cuda")) if library == "torch" else module.asarray

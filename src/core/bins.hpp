@@ -49,8 +49,8 @@ struct ClusterMeat {
 
   auto tie() { return std::tie(finished, count, open); }
   void merge(const ClusterMeat& other) { open.merge(other.open); }
-  /// Adds a cluster whose `sums` are complete.
-  void finish(std::span<const double> sums, Index targets);
+  /// Takes in whole clusters, each as the sums of a run. One without weight does not count.
+  void finish(std::span<const double> sums, Index targets, Index width, int threads);
 };
 
 }  // namespace linreg

@@ -1,5 +1,6 @@
 // The parts of LocalPasses that sort rows into bins.
 #include "core/bins.hpp"
+#include "core/dense.hpp"
 #include "core/row_passes.hpp"
 #include "core/runs.hpp"
 #include "core/views.hpp"
@@ -15,15 +16,15 @@ constexpr Index kLongestRun = 1024;
 
 }  // namespace
 
-void ClusterMeat::finish(std::span<const double> sums, Index targets) {
-  if (sums.back() == 0) return;
-  ++count;
-  const Index width = (std::ssize(sums) - 1) / targets;
+void ClusterMeat::finish(std::span<const double> sums, Index targets, Index width, int threads) {
+  const Index size = targets * width + 1;
+  const auto clusters = Matrix::Map(sums.data(), size, std::ssize(sums) / size);
+  count += (clusters.bottomRows(1).array() != 0).count();
   finished.sums.resize(targets * width * width);
   for (Index t = 0; t < targets; ++t) {
-    auto meat = Matrix::Map(&finished.sums[t * width * width], width, width);
-    const auto u = Vector::Map(&sums[t * width], width);
-    for (Index j = 0; j < width; ++j) meat.col(j).tail(width - j) += u[j] * u.tail(width - j);
+    const auto scores = clusters.middleRows(t * width, width);
+    const OutputView meat = col_major(&finished.sums[t * width * width], width, width);
+    cpu::add_product(1, view_of_dense(scores), view_of_dense(scores.transpose()), meat, cpu::Part::triangle, threads);
   }
 }
 
@@ -138,7 +139,8 @@ ClusterMeat LocalPasses::cluster_meat(const Projection& projection, bool shared)
   ClusterMeat meat;
   if (rows_.count() == 0) return meat;
   const Runs runs(labels());
-  const Index size = projection.targets * projection.width(rows_.predictors()) + 1;
+  const Index width = projection.width(rows_.predictors());
+  const Index size = projection.targets * width + 1;
   const Index height = std::clamp(piece_values() / size, Index{1}, fetch_height(runs));
   Vector current = Vector::Zero(size);
   std::size_t run = 0;
@@ -149,15 +151,17 @@ ClusterMeat LocalPasses::cluster_meat(const Projection& projection, bool shared)
       cuts.push_back(std::min({count, cuts.back() + kLongestRun, runs.starts[next] - top}));
       next += top + cuts.back() == runs.starts[next] ? 1 : 0;
     }
-    const Projected sums = lease_->backend().project(fetch(runs, {top, count}), projection, {}, cuts);
+    Projected sums = lease_->backend().project(fetch(runs, {top, count}), projection, {}, cuts);
+    Index done = 0;  // The sums of finished clusters take the places of their parts'.
     for (Index part = 0; part + 1 < std::ssize(cuts); ++part) {
       current += Vector::Map(&sums.sums[part * size], size);
       if (top + cuts[part + 1] < runs.starts[run + 1]) continue;
       if (shared) meat.open.items.emplace_back(runs.labels[run], Projected{to_vector(current), {}});
-      if (!shared) meat.finish(span_of(current), projection.targets);
+      if (!shared) Vector::Map(&sums.sums[done++ * size], size) = current;
       current.setZero();
       ++run;
     }
+    meat.finish(std::span(sums.sums).first(done * size), projection.targets, width, threads());
   }
   return meat;
 }

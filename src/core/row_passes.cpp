@@ -176,7 +176,12 @@ std::vector<Tally> RowPasses::tally_labels() { return count_passes(ask<&LocalPas
 ClusterMeat RowPasses::cluster_meat(const Projection& projection) {
   ++count_;
   ClusterMeat meat = ask<&LocalPasses::cluster_meat>(projection, tree_.has_value());
-  for (const auto& [label, cluster] : std::exchange(meat.open.items, {})) meat.finish(cluster.sums, projection.targets);
+  std::vector<double> sums;
+  for (auto& [label, cluster] : std::exchange(meat.open.items, {})) {
+    const std::vector<double> own = std::move(cluster.sums);
+    sums.insert(sums.end(), own.begin(), own.end());
+  }
+  meat.finish(sums, projection.targets, projection.width(shape_.predictors()), threads());
   return meat;
 }
 

@@ -71,11 +71,11 @@ void share_tiles(const Rows& rows, const GramRequest& request, std::span<const T
     return tiles.subspan(first, tiles.size() * (part + 1) / threads - first);
   };
   std::vector<Panel> panels;
-  std::vector<LongSums> sums;
-  for (int part = 0; part < threads; ++part) {
-    if (part == 0 || part * panels[0].height() < rows.count()) panels.push_back(make_panel(rows, tiles));
-    sums.emplace_back(std::ssize(tiles_of(part)) * kTileSize);
-  }
+  while (panels.empty() || (std::ssize(panels) < threads && std::ssize(panels) * panels[0].height() < rows.count()))
+    panels.push_back(make_panel(rows, tiles));
+  std::vector<LongSums> sums(threads, LongSums(0));
+  // Memory lands near the thread that first writes it.
+  for_each_part(threads, [&](int part) { sums[part] = LongSums(std::ssize(tiles_of(part)) * kTileSize); });
   const Index height = panels[0].height();
   for (Index first = 0; first < rows.count(); first += height * threads) {
     const Index loaded = std::min<Index>(threads, divide_up(rows.count() - first, height));

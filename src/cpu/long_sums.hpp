@@ -8,7 +8,7 @@ namespace linreg::cpu {
 
 /// Sums over any number of panels, whose error does not grow with that number: every so often they move into
 /// totals, and only the rounding error of that addition stays behind.
-class LongSums {
+class alignas(64) LongSums {  // Threads that have one each share no cache line.
  public:
   explicit LongSums(Index size) : recent_(size, 0.0) {}
 

@@ -84,17 +84,21 @@ class Projector {
     for_each_panel([&](Index first) {
       const Index top = cuts[0] + first;
       while (cuts[run + 1] <= top) ++run;
-      const auto add = [&](const double* column, Index place) {
+      const auto add = [&](const double* columns, Index count, Index place) {
         for (std::size_t at = run; cuts[at] < top + panel_.count(); ++at) {
-          to[at * size + place] += std::reduce(column + std::max(Index{0}, cuts[at] - top),
-                                               column + std::min(panel_.count(), cuts[at + 1] - top));
+          const Index start = std::max(Index{0}, cuts[at] - top);
+          const Index end = std::min(panel_.count(), cuts[at + 1] - top);
+          double* const sums = to + at * size + place;
+          const double* column = columns;
+          for (Index j = 0; j < count; ++j, column += panel_.stride())
+            sums[j] += std::reduce(column + start, column + end);
         }
       };
       for (Index t = 0; t < k_; ++t) {
         scale_by_scores(t);
-        for (Index j = 0; j < width_; ++j) add(panel_.column(scratch_ + j), t * width_ + j);
+        add(panel_.column(scratch_), width_, t * width_);
       }
-      add(weights(), size - 1);
+      add(weights(), 1, size - 1);
     });
   }
 
@@ -172,10 +176,13 @@ class Projector {
 
 Projected project(const Rows& rows, const Projection& projection, const MatrixView& out, std::span<const Index> cuts,
                   int threads) {
-  const int parts = useful_threads(rows, 1 + static_cast<double>(projection.width(rows.predictors())) / 8, threads);
+  const Index width = projection.width(rows.predictors());
+  int parts = useful_threads(rows, 1 + static_cast<double>(width) / 8, threads);
+  // Each thread sums squares of its own, which must stay smaller than its rows.
+  if (projection.sink == Sink::meat) parts = static_cast<int>(std::clamp<Index>(rows.count() / (2 * width), 1, parts));
   Projected all;
   if (projection.sink == Sink::runs) {
-    const Index size = projection.targets * projection.width(rows.predictors()) + 1;
+    const Index size = projection.targets * width + 1;
     all.sums.resize((cuts.size() - 1) * size);
     const auto first_run = [&](Index part) {
       return std::ranges::lower_bound(cuts, rows.count() * part / parts) - cuts.begin();
