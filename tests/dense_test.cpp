@@ -4,6 +4,9 @@
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
+#include <Eigen/QR>
+
+#include "core/eigenvectors.hpp"
 #include "support/problem.hpp"
 
 namespace linreg::test {
@@ -61,6 +64,27 @@ TEST_P(Dense, QrKeepsTheGramMatrixOfDenseAndStackedRows) {
       EXPECT_LE((r.transpose() * r - tall.transpose() * tall).norm(), 1e-15 * tall.squaredNorm()) << cols;
     }
   }
+}
+
+TEST_P(Dense, RoughEigenvectorsAreOrthogonalAndNearlyDiagonalise) {
+  for (const Index order : {1, 47, 48, 131}) {
+    const Matrix q = make(order, order).householderQr().householderQ();
+    for (const double spacing : {0.0, 1e-15, 1e-14, 1e-12, 1e-6, 1.0}) {
+      // Three clusters, or a spread over six digits.
+      const Vector values = Vector::NullaryExpr(order, [&](Index i) {
+        return spacing == 1 ? std::pow(1e-6, static_cast<double>(i) / 131)
+                            : static_cast<double>(1 + i % 3) + spacing * static_cast<double>(i);
+      });
+      for (const Matrix& h : {Matrix(q * values.asDiagonal() * q.transpose()), Matrix(values.asDiagonal())}) {
+        const Matrix v = rough_eigenvectors(h, 1e-10, 2).value_or(Matrix::Zero(order, order));
+        EXPECT_TRUE((v.transpose() * v).isIdentity(1e-13)) << order << ", " << spacing;
+        Matrix turned = v.transpose() * h * v;
+        turned.diagonal().setZero();
+        EXPECT_LT(turned.cwiseAbs().maxCoeff(), 1e-10) << order << ", " << spacing;
+      }
+    }
+  }
+  EXPECT_FALSE(rough_eigenvectors(gram_of(make(59, 60), 1), 1e-10, 1));
 }
 
 }  // namespace

@@ -80,6 +80,7 @@ TEST_P(Ridge, LeaveOneOutEqualsRefitting) {
   all.back().x *= 100;
   all.push_back(random_problem(30, 3));
   all.back().x.col(1) = 300 * Vector::Unit(30, 8);
+  all.push_back(random_problem(70, 50));
   for (const Problem& problem : all) {
     SCOPED_TRACE(testing::Message() << "problem " << &problem - all.data());
     std::vector<Index> each(problem.x.rows());
@@ -92,7 +93,7 @@ TEST_P(Ridge, LeaveOneOutEqualsRefitting) {
 TEST_P(Ridge, KFoldEqualsRefitting) {
   std::vector<Problem> all = problems();
   all.push_back(random_problem(9001, 4, 1, true));
-  all.push_back(random_problem(260, 33, 2));  // Its folds go side by side.
+  all.push_back(random_problem(260, 50, 2));  // Its folds go side by side, with a fit for each penalty.
   for (const Problem& problem : all) {
     const Index n = problem.x.rows();
     SCOPED_TRACE(testing::Message() << n << " rows");

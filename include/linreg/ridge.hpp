@@ -34,7 +34,7 @@ struct RidgeResult : Result {
   Model path;  ///< On request: for each penalty in turn, as if those were further targets.
 };
 
-/// Ridge at any number of penalties, from one pass and one decomposition (one more for each fold), and the best of
+/// Ridge at any number of penalties, from one pass and one decomposition (or one for each fold), and the best of
 /// them. `options.ridge` must be 0. Throws Error as `fit` does.
 [[nodiscard]] LINREG_API RidgeResult fit_ridge(const MatrixView& x, const MatrixView& y, const Options& options = {},
                                                const RidgeOptions& ridge = {});

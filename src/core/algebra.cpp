@@ -33,6 +33,12 @@ void solve_normal(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b) {
 }
 // NOLINTEND(performance-unnecessary-value-param)
 
+Vector row_squares(const Eigen::Ref<const Matrix>& matrix) {
+  Vector squares = Vector::Zero(matrix.rows());
+  for (const auto& column : matrix.colwise()) squares += column.cwiseAbs2();
+  return squares;
+}
+
 Matrix probes(Index rows, Index count) {
   std::minstd_rand random(20270102);
   const double half_width = std::sqrt(3.0);

@@ -43,6 +43,9 @@ Indices first_indices(Index count);
 void solve_upper(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b);
 void solve_normal(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b);
 
+/// The squared length of each row, read in the order of memory.
+Vector row_squares(const Eigen::Ref<const Matrix>& matrix);
+
 /// Fixed pseudo-random entries of variance 1.
 Matrix probes(Index rows, Index count);
 /// Low estimates of ||U|| and ||U^-1||, by a few steps of power iteration.

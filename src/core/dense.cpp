@@ -33,20 +33,6 @@ bool factor_upper(Block h, int threads) {  // NOLINT(misc-no-recursion): it halv
   return factor_upper(h.bottomRightCorner(rest, rest), threads);
 }
 
-/// Factors `left`, and applies its reflections to `right`. Together they are I - V T V^T, where T^-1 has the inverses
-/// of their coefficients on its diagonal, and V^T V above it.
-void reflect(Block left, Block right, int threads) {
-  const Eigen::HouseholderQR<Block> in_place(left);
-  if (right.cols() == 0) return;
-  Matrix v = left.triangularView<Eigen::UnitLower>();
-  const Eigen::ArrayXd tau = in_place.hCoeffs();
-  v = v * (tau != 0).cast<double>().matrix().asDiagonal();
-  Matrix inverse_t = gram_of(v, 1);
-  inverse_t.diagonal() = (tau != 0).select(tau.inverse(), 1.0);
-  Matrix shares = product(right.transpose(), v, threads);
-  cpu::divide_by_upper(view_of_dense(shares), view_of_dense(inverse_t), Part::all, threads);
-  cpu::add_product(-1, view_of_dense(v), view_of_dense(shares.transpose()), view_of_dense(right), Part::all, threads);
-}
 // NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace
@@ -86,6 +72,17 @@ void solve_normal(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Matrix> b, int t
   b.colwise().reverseInPlace();
 }
 
+// Together they are I - V T^T V^T, where T^-1 has the inverses of their coefficients on its diagonal, and V^T V above
+// it. NOLINTNEXTLINE(performance-unnecessary-value-param): a Ref is written through.
+void apply_reflections(Matrix v, const Eigen::ArrayXd& coefficients, Eigen::Ref<Matrix> to, int threads) {
+  v = v * (coefficients != 0).cast<double>().matrix().asDiagonal();
+  Matrix inverse_t = gram_of(v, 1);
+  inverse_t.diagonal() = (coefficients != 0).select(coefficients.inverse(), 1.0);
+  Matrix shares = product(to.transpose(), v, threads);
+  cpu::divide_by_upper(view_of_dense(shares), view_of_dense(inverse_t), Part::all, threads);
+  cpu::add_product(-1, view_of_dense(v), view_of_dense(shares.transpose()), view_of_dense(to), Part::all, threads);
+}
+
 Matrix qr_triangle(const Matrix& tall, int threads) {
   const Index cols = tall.cols();
   Indices starts(tall.rows(), cols);
@@ -99,7 +96,11 @@ Matrix qr_triangle(const Matrix& tall, int threads) {
   for (Index j = 0; j < cols; j += kLeaf) {
     const Index width = std::min(kLeaf, cols - j);
     while (end < a.rows() && (end < j + width || starts[order[end]] < j + width)) ++end;
-    reflect(a.block(j, j, end - j, width), a.block(j, j + width, end - j, cols - j - width), threads);
+    Block left = a.block(j, j, end - j, width);
+    const Eigen::HouseholderQR<Block> in_place(left);
+    if (j + width == cols) break;
+    apply_reflections(left.triangularView<Eigen::UnitLower>(), in_place.hCoeffs(),
+                      a.block(j, j + width, end - j, cols - j - width), threads);
   }
   return a.topRows(cols).triangularView<Eigen::Upper>();
 }

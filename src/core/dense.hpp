@@ -39,6 +39,9 @@ void solve_normal(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Matrix> b, int t
 /// As Backend::cholesky.
 bool cholesky_on_host(Index order, std::span<double> h, std::span<double> b, int threads);
 
+/// Multiplies `to` by I - coefficient v v^T for each column of V in turn.
+void apply_reflections(Matrix v, const Eigen::ArrayXd& coefficients, Eigen::Ref<Matrix> to, int threads);
+
 /// R of the QR factorisation of `tall`. Zeros at the starts of its rows save work, so stacked triangles cost little.
 Matrix qr_triangle(const Matrix& tall, int threads);
 

@@ -56,12 +56,10 @@ class Search {
  public:
   /// `rows` are as in `fit_ridge`.
   Search(Passes& all, RowPasses* rows, const Options& options, const RidgeOptions& ridge)
-      : spectrum_(all, options, ridge.standardize),
-        rows_(rows),
-        options_(options),
-        ridge_(ridge),
-        k_(all.rows().y.cols) {
-    out_.penalties = ridge.penalties.empty() ? usual_penalties(spectrum_.squares) : ridge.penalties;
+      : form_(all, options), rows_(rows), options_(options), ridge_(ridge), k_(all.rows().y.cols) {
+    if (ridge.validation != Validation::k_fold || ridge.penalties.empty() || ridge.keep_path)
+      spectrum_.emplace(form_, ridge.standardize);
+    out_.penalties = ridge.penalties.empty() ? usual_penalties(spectrum_->squares) : ridge.penalties;
     const auto each = static_cast<double>(ridge.keep_path ? all.rows().x.cols + 2 : 2);
     check_memory(each * static_cast<double>(out_.penalties.size() * k_), all.rows());
     scores_ = Matrix::Zero(k_, std::ssize(out_.penalties));
@@ -70,7 +68,14 @@ class Search {
   /// What a fold's rows say of the fits to `training`. `test` holds those rows of [1 X Y], each times the root of its
   /// weight, or any factor of them.
   [[nodiscard]] Fold score_fold(Passes& training, const Matrix& test) const {
-    const Spectrum spectrum(training, options_, ridge_.standardize);
+    ClosedForm form(training, options_);
+    std::optional<Spectrum> spectrum;
+    // It costs as much as this many separate fits.
+    const Index break_even = form.basis.links.empty() && !is_wide(training.rows()) ? 4 + form.moments.features / 24 : 1;
+    if (scores_.cols() > break_even) spectrum.emplace(form, ridge_.standardize);
+    const auto model_at = [&](double penalty) {
+      return spectrum ? spectrum->model(penalty) : form.solve({penalty, ridge_.standardize}, first_indices(k_));
+    };
     const Index p = test.cols() - k_;
     const Index batch = std::max(Index{1}, 256 / k_);
     Fold fold{Matrix(k_, scores_.cols()), Vector(k_), test.col(0).squaredNorm()};
@@ -78,7 +83,7 @@ class Search {
       const Index count = std::min(batch, scores_.cols() - first);
       Matrix models(p, count * k_);
       for (Index l = 0; l < count; ++l)
-        models.middleCols(l * k_, k_) = to_coefficients(spectrum.model(out_.penalties[first + l]), p - 1);
+        models.middleCols(l * k_, k_) = to_coefficients(model_at(out_.penalties[first + l]), p - 1);
       const Matrix residuals =
           test.rightCols(k_).replicate(1, count) - product(test.leftCols(p), models, training.threads());
       fold.squares.middleCols(first, count) = residuals.colwise().squaredNorm().reshaped(k_, count);
@@ -103,7 +108,7 @@ class Search {
     if (ridge_.validation == Validation::leave_one_out) score_leaving_one_out();
     out_.scores = to_vector(scores_);
     for (std::size_t l = 0; l < out_.penalties.size() && ridge_.keep_path; ++l) {
-      const Model model = spectrum_.model(out_.penalties[l]);
+      const Model model = spectrum_->model(out_.penalties[l]);
       out_.path.coefficients.insert(out_.path.coefficients.end(), model.coefficients.begin(), model.coefficients.end());
       out_.path.intercepts.insert(out_.path.intercepts.end(), model.intercepts.begin(), model.intercepts.end());
     }
@@ -113,25 +118,25 @@ class Search {
 
  private:
   void score_generalized() {
-    const auto n = static_cast<double>(spectrum_.form.passes.weight_totals().rows);
-    const double spare = n - static_cast<double>(spectrum_.squares.size()) - (options_.intercept ? 1 : 0);
+    const auto n = static_cast<double>(form_.passes.weight_totals().rows);
+    const double spare = n - static_cast<double>(spectrum_->squares.size()) - (options_.intercept ? 1 : 0);
     for (Index l = 0; l < scores_.cols(); ++l) {
       const double penalty = out_.penalties[l];
-      const double free = (spare + (penalty / (spectrum_.squares.array() + penalty)).sum()) / n;
-      const Vector squares = spectrum_.residual_squares(penalty);
+      const double free = (spare + (penalty / (spectrum_->squares.array() + penalty)).sum()) / n;
+      const Vector squares = spectrum_->residual_squares(penalty);
       for (Index t = 0; t < k_; ++t)
-        scores_(t, l) = free > 0 ? spectrum_.to_mean(squares[t], t) / free / free : kUnknown;
+        scores_(t, l) = free > 0 ? spectrum_->to_mean(squares[t], t) / free / free : kUnknown;
     }
   }
 
   void score_leaving_one_out() {
     if (rows_ == nullptr) fail(kCode, "leave-one-out needs the rows, and an accumulator has only their sums");
-    if (spectrum_.form.passes.weight_totals().rows < 2)
+    if (form_.passes.weight_totals().rows < 2)
       fail(ErrorCode::invalid_data, "leave-one-out needs two rows of positive weight");
     Indices order = first_indices(scores_.cols());
     std::ranges::stable_sort(order, {}, [&](Index l) { return out_.penalties[l]; });
     scores_(Eigen::all, order) =
-        leave_one_out_scores(spectrum_, *rows_, to_vector(Vector::Map(out_.penalties.data(), scores_.cols())(order)));
+        leave_one_out_scores(*spectrum_, *rows_, to_vector(Vector::Map(out_.penalties.data(), scores_.cols())(order)));
   }
 
   /// The path's own models are as accurate as QR's. The chosen ones take the whole ladder.
@@ -146,18 +151,19 @@ class Search {
       const double chosen = out_.chosen.emplace_back(out_.penalties[best]);
       out_.at_edge = out_.at_edge || (least < most && chosen > 0 && (chosen == least || chosen == most));
     }
-    const Index d = spectrum_.form.moments.features;
+    const Index d = form_.moments.features;
     Model model{std::vector<double>(d * k_), std::vector<double>(k_)};
     for (const auto& [penalty, targets] : places_of(out_.chosen)) {
-      const Model part = spectrum_.form.solve({penalty, ridge_.standardize}, targets);
+      const Model part = form_.solve({penalty, ridge_.standardize}, targets);
       Matrix::Map(model.coefficients.data(), d, k_)(Eigen::all, targets) =
           Matrix::Map(part.coefficients.data(), d, std::ssize(targets));
       Vector::Map(model.intercepts.data(), k_)(targets) = Vector::Map(part.intercepts.data(), std::ssize(targets));
     }
-    static_cast<Result&>(out_) = spectrum_.form.result(std::move(model));
+    static_cast<Result&>(out_) = form_.result(std::move(model));
   }
 
-  Spectrum spectrum_;
+  ClosedForm form_;
+  std::optional<Spectrum> spectrum_;  // Unless only the folds need one.
   RowPasses* rows_;
   const Options& options_;
   const RidgeOptions& ridge_;

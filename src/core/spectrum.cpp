@@ -1,9 +1,9 @@
 #include "core/spectrum.hpp"
 
-#include <Eigen/Eigenvalues>
 #include <Eigen/Jacobi>
 
 #include "core/dense.hpp"
+#include "core/eigenvectors.hpp"
 #include "core/message.hpp"
 
 namespace linreg {
@@ -18,9 +18,8 @@ Orthogonalised::Orthogonalised(Matrix a, int threads)
     fail(ErrorCode::overflow, "the squares of a column are too large for f64: rescale it, or standardize");
   if (count == 0) return;
   if (squares.minCoeff() > 1e-10 * squares.maxCoeff()) {
-    const Eigen::SelfAdjointEigenSolver<Matrix> eigen(gram_of(columns, threads));
-    if (eigen.eigenvalues()[0] > 1e-10 * eigen.eigenvalues()[count - 1]) {  // Then it is at least a good start.
-      v = eigen.eigenvectors();
+    if (std::optional<Matrix> start = rough_eigenvectors(gram_of(columns, threads), 1e-10, threads)) {
+      v = std::move(*start);
       columns = product(columns, v, threads);
     }
   }
@@ -47,15 +46,18 @@ Orthogonalised::Orthogonalised(Matrix a, int threads)
   }
 }
 
-Spectrum::Spectrum(Passes& passes, const Options& options, bool standardize)
-    : form(passes, options), reduction_(form.moments, form.basis.kept.columns(), form.basis.links, {1, standardize}) {
+Spectrum::Spectrum(ClosedForm& of, bool standardize)
+    : form(of), reduction_(form.moments, form.basis.kept.columns(), form.basis.links, {1, standardize}) {
   (void)form.solve({}, first_indices(form.moments.targets()));
   least_squares_ = form.residual_squares();
   const Triangle& kept = form.basis.kept;
   const Matrix factor = kept.u() * kept.norm().asDiagonal();
+  const int threads = form.passes.threads();
   const Matrix unit_penalty = reduction_.inverse_penalty_root();
-  const Orthogonalised parts(product(factor, unit_penalty, passes.threads()), passes.threads());
-  directions = product(unit_penalty, parts.v, passes.threads());
+  const auto diagonal = unit_penalty.diagonal().asDiagonal();  // It has no more, without links.
+  const bool linked = reduction_.is_linked();
+  const Orthogonalised parts(linked ? product(factor, unit_penalty, threads) : Matrix(factor * diagonal), threads);
+  directions = linked ? product(unit_penalty, parts.v, threads) : Matrix(diagonal * parts.v);
   squares = parts.squares;
   if (!(squares.array() > 1e-290).all())
     fail(ErrorCode::overflow, "the squares of a column are too small for f64: rescale it, or standardize");

@@ -17,7 +17,8 @@ struct Orthogonalised {
 /// length. So each direction's coefficient is reach / (squares + penalty). All is in the units of the frame.
 class Spectrum {
  public:
-  Spectrum(Passes& passes, const Options& options, bool standardize);
+  /// It leaves the least-squares fit as the last of `of`, which must outlive it.
+  Spectrum(ClosedForm& of, bool standardize);
 
   /// The coefficients of the kept columns, one column for each target.
   [[nodiscard]] Matrix slopes(double penalty) const;
@@ -28,7 +29,7 @@ class Spectrum {
   /// From a weighted sum of a target's squares to their mean in the caller's units.
   [[nodiscard]] double to_mean(double sum, Index target) const;
 
-  ClosedForm form;
+  ClosedForm& form;
   Matrix directions;
   Vector squares;
 

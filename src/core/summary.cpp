@@ -15,12 +15,6 @@ double test_df(const Summary& summary) {
   return summary.covariance == Covariance::classical || !(summary.df_residual > 0) ? summary.df_residual : INFINITY;
 }
 
-Vector row_squares(const Matrix& matrix) {
-  Vector squares = Vector::Zero(matrix.rows());
-  for (const auto& column : matrix.colwise()) squares += column.cwiseAbs2();
-  return squares;
-}
-
 /// All in the frame's units, until a value goes into the Summary.
 class Statistics {
  public:
