@@ -154,6 +154,19 @@ TEST_P(Agreement, OneTargetInAnyLayout) {
   }
 }
 
+TEST_P(Agreement, ALargeInterceptCostsTheGradientNoDigits) {
+  for (const Index d : {3, 20}) {
+    Problem problem = random_problem(1601, d);
+    Model model = random_model(d, 1);
+    model.intercepts[0] = 2;
+    problem.y = (problem.y * 1024).array().round() / 1024;  // So that the offset rounds nothing.
+    const Gradient wanted = oracle_gradient(problem, model);
+    problem.y.array() += 0x1p36;
+    model.intercepts[0] += 0x1p36;
+    for (const Storage storage : kStorages) expect_gradient(slope(problem, model, storage, Storage{}), wanted);
+  }
+}
+
 // The CPU takes such columns in another order.
 TEST_P(Agreement, GradientOfColumnsMegabytesApart) {
   if (GetParam().kind != DeviceKind::cpu) GTEST_SKIP() << "only the CPU's code differs at this stride";

@@ -55,6 +55,13 @@ TEST_P(Wide, TheFitIsTheShortestOrTheRidgeFit) {
   }
 }
 
+TEST_P(Wide, TheConditionIgnoresUnitsAndTargetsCostOnlyTheirOwnRoom) {
+  Problem problem = random_problem(10, 20, 70'000);
+  const double condition = solve(problem).condition;
+  problem.x.col(3) *= 1024;
+  EXPECT_NEAR(solve(problem).condition, condition, 1e-9);
+}
+
 TEST_P(Wide, ConstantColumnsAndSeparateBlocksAreNamed) {
   Problem problem = random_problem(40, 1000);
   problem.x.col(7).setConstant(1e9);

@@ -45,7 +45,8 @@ class LINREG_API Accumulator {
   [[nodiscard]] Index rows() const;
   [[nodiscard]] double weight() const;
 
-  /// A checkpoint, which any machine and any later version can load, and go on from to the same bits.
+  /// A checkpoint, which any machine and any later version can load with no bit lost. The same version and device go on
+  /// from it as if they had never stopped.
   [[nodiscard]] std::vector<std::byte> save() const;
   /// Throws Error if the checkpoint is cut short, damaged, or from a later version.
   [[nodiscard]] static Accumulator load(std::span<const std::byte> checkpoint);

@@ -34,6 +34,7 @@ struct Dependency {
 struct Result : Model {
   Index rank = 0;  ///< Of the centred X (X itself without an intercept). Below d, w is the solution of least norm.
   /// An estimate of the condition number of the independent columns, centred likewise and scaled to unit length.
+  /// With no more rows than columns, it may be of any columns that span the rest.
   double condition = 1.0;
   std::vector<Dependency> dependencies;
   Index passes = 0;  ///< How often X was read.

@@ -96,6 +96,7 @@ class RidgeCV(LinearModel):
 
         # Listing the splits takes longer than the search, and plain folds are runs of rows that need no list.
         plain = type(splitter) is KFold and not splitter.shuffle and splitter.n_splits <= min(_MOST_FOLDS, n // 2)
+        plain = plain and groups is None  # KFold warns that it ignores them.
         runs = splitter.n_splits if plain else 0
         folds = None if plain or self.scoring is not None else _as_folds(splits(), n)
         result = None

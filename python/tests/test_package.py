@@ -1,6 +1,7 @@
 import _thread
 import copy
 import importlib
+import multiprocessing
 import os
 import pickle
 import threading
@@ -148,6 +149,15 @@ def test_another_thread_runs_during_a_descent_and_can_interrupt_it():
     threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         linreg.DescentRegressor(learning_rate=1e-9, max_iter=10**6, batch_size=100).fit(x, y)
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_forked_child_can_fit_after_its_parent_has_used_threads():
+    x, y, _ = data(50_000)
+    model = linreg.LinearRegression(n_jobs=2)
+    wanted = model.fit(x, y).coef_
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert np.array_equal(pool.apply_async(model.fit, (x, y)).get(timeout=60).coef_, wanted)
 
 
 def test_an_array_on_a_gpu_is_asked_for_its_capsule_on_our_stream():

@@ -112,7 +112,7 @@ void append_groups(const Relations& relations, Members members, Index features, 
 Indices varying_columns(const Rows& rows, const Moments& moments, double rank_tolerance) {
   const double tolerance = std::max(rounding_of(rows.x), rank_tolerance);
   Indices columns = first_indices(moments.features);
-  std::erase_if(columns, [&](Index j) { return moments.norm[j] <= tolerance * moments.size[j]; });
+  std::erase_if(columns, [&](Index j) { return is_constant(moments.norm[j], moments.size[j], tolerance); });
   return columns;
 }
 

@@ -111,13 +111,16 @@ void check_model(const Model& model, Index features, Index targets) {
   check_finite(model.intercepts, "intercept ");
 }
 
-void check_memory(double values, const Rows& rows) {
+bool fits_memory(double values) {
   const double bytes = values * sizeof(double);
-  if (bytes < 64e6) return;  // Not worth asking the system.
-  if (const double have = host_memory(); bytes > have) {
-    fail(ErrorCode::out_of_memory, "a problem of ", rows.count(), " rows, ", rows.x.cols, " columns and ", rows.y.cols,
-         " targets needs about ", size_in_words(bytes), " of host memory, and there are ", size_in_words(have));
-  }
+  return bytes < 64e6 || bytes <= host_memory();  // A little is not worth asking the system.
+}
+
+void check_memory(double values, const Rows& rows) {
+  if (fits_memory(values)) return;
+  fail(ErrorCode::out_of_memory, "a problem of ", rows.count(), " rows, ", rows.x.cols, " columns and ", rows.y.cols,
+       " targets needs about ", size_in_words(values * sizeof(double)), " of host memory, and there are ",
+       size_in_words(host_memory()));
 }
 
 }  // namespace linreg

@@ -28,6 +28,7 @@ void check_model(const Model& model, Index features, Index targets);
 
 /// Refuses a job whose `values` doubles of workspace cannot fit this machine's memory.
 void check_memory(double values, const Rows& rows);
+bool fits_memory(double values);
 
 /// Runs a public call, so that running out of memory is an Error like any other, and no floating-point trap fires.
 template <class F>

@@ -39,10 +39,7 @@ Solved solve_penalised(Passes& passes, const Moments& moments, const Triangle& k
 
 Moments measure_if_it_fits(Passes& passes, bool intercept) {
   const Rows& rows = passes.rows();
-  const auto n = static_cast<double>(rows.count());
-  const auto d = static_cast<double>(rows.x.cols);
-  const auto k = static_cast<double>(rows.y.cols);
-  check_memory((is_wide(rows) ? 8 * n * (d + k) : 5 * d * d) + 8 * d * k, rows);
+  check_memory(workspace_of_fit(rows), rows);
   return measure(passes, intercept, is_wide(rows) ? Detail::columns : Detail::gram);
 }
 

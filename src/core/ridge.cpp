@@ -14,8 +14,11 @@ namespace {
 
 constexpr auto kCode = ErrorCode::invalid_argument;
 constexpr int kUsualPenalties = 50;
-/// Each fold in the works takes the room of a dozen Gram matrices.
-constexpr Index kMostSideBySide = 10;
+
+/// About how many doubles the folds' tallies need, with so many of them being scored at once.
+double workspace_of_folds(Index folds, Index side_by_side, Index columns) {
+  return static_cast<double>(3 * folds + 12 * side_by_side) * std::pow(columns, 2);
+}
 
 void check_ridge(const Options& options, const RidgeOptions& ridge) {
   if (options.ridge != 0) fail(kCode, "Options::ridge must be 0 where the penalty is to be chosen");
@@ -265,7 +268,9 @@ RidgeResult fit_ridge(const std::vector<Tally>& folds, Index features, RowPasses
   check_folds(std::ranges::count(folds, false, &Tally::empty));
   // Each fold's decomposition is mostly serial, so folds go side by side.
   const double work = std::pow(m, 3) + static_cast<double>(m * m * std::ssize(ridge.penalties));
-  const Index side_by_side = work < 3e4 ? 1 : std::min<Index>(threads, kMostSideBySide);
+  Index side_by_side = work < 3e4 ? 1 : std::min<Index>(threads, std::ssize(folds));
+  while (side_by_side > 1 && !fits_memory(4 * workspace_of_folds(std::ssize(folds), side_by_side, m)))
+    side_by_side /= 2;
   Tally before(m);
   for (Index first = 0; first < std::ssize(folds); first += side_by_side) {
     const Index count = std::min(side_by_side, std::ssize(folds) - first);
@@ -308,11 +313,7 @@ RidgeResult fit_ridge(const MatrixView& x, const MatrixView& y, const Options& o
     const bool consecutive = ridge.validation == Validation::k_fold && !labelled;
     const std::vector<Range> ranges =
         consecutive ? consecutive_folds(rows.count(), ridge.folds) : std::vector<Range>{{0, rows.count()}};
-    check_memory(static_cast<double>(3 * ranges.size() +
-                                     12 * std::min<std::size_t>({ranges.size(), kMostSideBySide,
-                                                                 static_cast<std::size_t>(passes.threads())})) *
-                     std::pow(rows.columns(), 2),
-                 rows);
+    check_memory(workspace_of_folds(std::ssize(ranges), 1, rows.columns()), rows);
     return fit_ridge(labelled ? passes.tally_labels() : passes.tally_ranges(ranges, true), rows.x.cols, &passes,
                      options, ridge);
   });

@@ -11,6 +11,8 @@ namespace {
 
 /// Up to this condition of B, a step of refinement gains six digits or more.
 constexpr double kMostCondition = 3e4;
+/// Beyond this, with columns of unit length, there may be near dependencies to name.
+constexpr double kMostUnitCondition = 1e3;
 constexpr double kMostWeightRatio = 1e6;
 constexpr int kMostSteps = 4;
 
@@ -26,9 +28,9 @@ RowSpace::RowSpace(Passes& passes, const Options& options)
       rank_(n_ - (options.intercept ? 1 : 0)) {
   const Rows& rows = passes.rows();
   if (!is_wide(rows) || is_small(rows) || rank_ < 2 || options.rank_tolerance > 0) return;
-  check_memory(8 * static_cast<double>(n_ + k_) * static_cast<double>(d_ + k_), rows);
+  check_memory(workspace_of_fit(rows), rows);
   values_ = passes.sample(first_indices(n_));
-  regular_ = centre(rounding_of(rows.x)) && factor(rounding_of(rows.x)) && is_connected();
+  regular_ = centre(rounding_of(rows.x)) && factor(rounding_of(rows.x)) && is_connected() && judge_unit_columns();
 }
 
 void RowSpace::reflect(Eigen::Ref<Vector> column) const {  // NOLINT(performance-unnecessary-value-param): written.
@@ -59,19 +61,41 @@ bool RowSpace::centre(double rounding) {
     norms_[j] = column.norm();
     typical_[j] = std::sqrt(norms_[j] * norms_[j] / weight + means_[j] * means_[j]);
     if (!in_range(typical_[j]) && !(means_[j] == 0 && column.isZero(0))) return false;
-    if (j >= d_ || norms_[j] > rounding * typical_[j] * std::sqrt(weight)) continue;
-    column.setZero();  // It is constant, by the rank rule.
+    if (j >= d_ || !is_constant(norms_[j], typical_[j] * std::sqrt(weight), rounding)) continue;
+    column.setZero();
     norms_[j] = 0;
   }
   return true;
 }
 
+Matrix RowSpace::row_products(Index step, const Vector& weights) const {
+  Rows turned{
+      view_of_dense(columns(0, d_).transpose()), {}, weights.size() > 0 ? view_of_dense(weights) : MatrixView()};
+  for (MatrixView* view : {&turned.x, &turned.weights}) {
+    view->rows /= step;
+    view->row_stride *= step;
+  }
+  const std::vector<double> sums = cpu::make_backend(passes_.threads())->gram(turned, {Frame(1 + rank_), 1 + rank_});
+  return centred_gram(RowMatrix::Map(sums.data(), 2 + rank_, 1 + rank_), false);
+}
+
+// Some of the columns usually span the rest well enough.
+bool RowSpace::judge_unit_columns() {
+  const Vector weights = (norms_.head(d_).array() > 0).select(norms_.head(d_).array().square().inverse(), 0.0);
+  for (const Index step : {std::max(Index{1}, d_ / (4 * rank_)), Index{1}}) {
+    Matrix u = row_products(step, weights);
+    if (cholesky_on_host(rank_, span_of(u), {}, passes_.threads())) {
+      unit_condition_ = std::max(1.0, estimate_norm(u) * estimate_inverse_norm(u, probes(rank_, 1)));
+      if (unit_condition_ < kMostUnitCondition) return true;
+    }
+    if (step == 1) break;
+  }
+  return false;
+}
+
 bool RowSpace::factor(double rounding) {
-  const int threads = passes_.threads();
-  const Rows turned{view_of_dense(columns(0, d_).transpose()), {}, {}};
-  const std::vector<double> sums = cpu::make_backend(threads)->gram(turned, {Frame(1 + rank_), 1 + rank_});
-  u_ = gram_ = centred_gram(RowMatrix::Map(sums.data(), 2 + rank_, 1 + rank_), false);
-  if (!cholesky_on_host(rank_, span_of(u_), {}, threads)) return false;
+  u_ = gram_ = row_products(1, {});
+  if (!cholesky_on_host(rank_, span_of(u_), {}, passes_.threads())) return false;
   u_.triangularView<Eigen::StrictlyLower>().setZero();
   const double inverse_norm = estimate_inverse_norm(u_, probes(rank_, 1));
   condition_ = std::max(1.0, estimate_norm(u_) * inverse_norm);
@@ -143,7 +167,8 @@ bool RowSpace::solve_targets(double penalty, const Indices& targets, Model& mode
 }
 
 std::optional<Result> RowSpace::solve(std::span<const double> penalties) const {
-  Result result{{std::vector<double>(d_ * k_), std::vector<double>(k_)}, rank_, condition_, {}, 1, passes_.device()};
+  Result result{
+      {std::vector<double>(d_ * k_), std::vector<double>(k_)}, rank_, unit_condition_, {}, 1, passes_.device()};
   for (const auto& [penalty, targets] : places_of(penalties)) {
     if (!solve_targets(penalty, targets, result)) return std::nullopt;
   }

@@ -31,6 +31,9 @@ class RowSpace {
   bool centre(double rounding);
   bool factor(double rounding);
   [[nodiscard]] bool is_connected() const;
+  bool judge_unit_columns();
+  /// B S B^T over every so many columns, for a weight on each column, or none.
+  [[nodiscard]] Matrix row_products(Index step, const Vector& weights) const;
   bool solve_targets(double penalty, const Indices& targets, Model& model) const;
 
   /// From this column on, the copy holds B and then y. With an intercept, a reflection has cleared their first row.
@@ -48,6 +51,7 @@ class RowSpace {
   Vector means_, norms_, typical_;  // Of the columns of [X Y], as in Moments.
   Matrix gram_, u_;                 // B B^T = U^T U.
   double condition_ = 1;
+  double unit_condition_ = 1;  // For Result.
   bool regular_ = false;
 };
 

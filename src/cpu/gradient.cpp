@@ -33,7 +33,7 @@ class Residuals {
         lone_start_(tiled_ / kTile * tiles_ * kTileSize),
         squares_start_(lone_start_ + (k_ - tiled_) * lones_ * kLoneWidth),
         frame_(rows.columns()),
-        panel_(panel_height(in_turn, p_ + k_, 8192, runs_along_rows(rows.x) ? 32 : 128), p_ + k_),
+        panel_(panel_height(in_turn, p_ + k_, 8192, runs_along_rows(rows.x) ? 32 : 64), p_ + k_),
         prefetcher_(rows, std::min(in_turn, panel_.height()), steps(with_gradient)),
         sums_(with_gradient ? squares_start_ + (k_ + 1) * kLanes : 0) {}
 

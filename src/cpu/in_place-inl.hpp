@@ -81,6 +81,7 @@ class InPlace {
 
   /// What happens to a block's rows between the two products.
   struct Block {
+    double b;
     double* predictions;
     const double* y;
     const double* weights;  // Or null.
@@ -89,15 +90,15 @@ class InPlace {
     Vec squares = r;
     Vec weight = r;
 
-    /// From X w + b to S r, for the rows from `i` on.
-    HWY_INLINE Vec weigh(Vec prediction, Index i) {
+    /// From X w to S r, for the rows from `i` on.
+    HWY_INLINE Vec weigh(Vec product, Index i) {
       if constexpr (!WithGradient) {
-        hn::Store(prediction, kTag, predictions + i);
-        return prediction;
+        hn::Store(product + hn::Set(kTag, b), kTag, predictions + i);
+        return product;
       }
       fetches.step();
       const Vec target = hn::Load(kTag, y + i);
-      Vec residual = prediction - target;
+      Vec residual = product + (hn::Set(kTag, b) - target);  // A large offset cancels before it can cost digits.
       Vec s = hn::Set(kTag, 1);
       if (weights != nullptr) {
         s = hn::Load(kTag, weights + i);
@@ -113,7 +114,8 @@ class InPlace {
   };
 
   HWY_INLINE Block start_block(Index top) const {
-    return {panel_.column(0), panel_.column(1), rest_.weighted() ? panel_.weights() : nullptr, prefetcher_.beyond(top)};
+    return {b_, panel_.column(0), panel_.column(1), rest_.weighted() ? panel_.weights() : nullptr,
+            prefetcher_.beyond(top)};
   }
 
   HWY_INLINE void end_block(const Block& block) {
@@ -163,7 +165,7 @@ class InPlace {
         }
       }
       HWY_ALIGN double weighted[kLanes];
-      hn::Store(block.weigh(sum_each<kLanes>(dots) + hn::Set(kTag, b_), i), kTag, weighted);
+      hn::Store(block.weigh(sum_each<kLanes>(dots), i), kTag, weighted);
       if (!dense) later = address_of(rows + first_lines * stride) + ahead;
       for (Index j = 0; WithGradient && j < width; j += kLanes, later += second_pace) {
         const T* const x = rows + std::min(j, last);
@@ -183,7 +185,7 @@ class InPlace {
     constexpr Index kLines = lines_in(kBlockVectors);
     constexpr Index kFirstLines = first_of(kLines);
     Vec r[kBlockVectors];
-    LINREG_UNROLL for (Vec& part : r) part = hn::Set(kTag, b_);
+    LINREG_UNROLL for (Vec& part : r) part = hn::Zero(kTag);
     for (Index j = 0; j < width_; ++j) {
       const T* const x = starts_[j] + top;
       const Vec coefficient = hn::Set(kTag, w_[j]);
@@ -202,7 +204,7 @@ class InPlace {
       Vec sum[2] = {hn::Zero(kTag), hn::Zero(kTag)};
       LINREG_UNROLL for (Index v = 0; v < kBlockVectors; ++v) {
         sum[v % 2] = hn::MulAdd(load_as_double(kTag, x + v * kLanes), r[v], sum[v % 2]);
-        if (v >= kFirstLines && v < kLines) prefetch(address_of(x) + kAhead + v * kLineBytes);
+        if (kFirstLines + v < kLines) prefetch(address_of(x) + kAhead + (kFirstLines + v) * kLineBytes);
       }
       add(sum[0] + sum[1], std::exchange(sums, sums + kLanes));
     }

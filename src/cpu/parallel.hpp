@@ -1,6 +1,8 @@
 // Splitting a pass over threads. Parts are fixed by the sizes alone, so the sums do not depend on scheduling.
 #pragma once
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <exception>
 #include <vector>
@@ -11,13 +13,20 @@
 
 namespace linreg::cpu {
 
+/// GNU's OpenMP hangs in the child of a fork, if the parent had started threads. Such a child works on one.
+inline bool may_start_threads() {
+  static bool forked = false;
+  static const int watching = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  return watching != 0 || !forked;
+}
+
 /// Calls `work(part)` for each part, each on a thread of its own. Rethrows the first part's exception, if any.
 template <class F>
 void for_each_part(int parts, F work) {
   if (parts == 1) return work(0);
   std::vector<std::exception_ptr> failures(parts);
   const FloatEnvironment inherited = FloatEnvironment::of_caller();
-#pragma omp parallel for num_threads(parts) schedule(static, 1)
+#pragma omp parallel for num_threads(parts) schedule(static, 1) if (may_start_threads())
   for (int part = 0; part < parts; ++part) {
     try {
       const FloatEnvironment plain;

@@ -229,6 +229,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
     const bool up = kind == cudaMemcpyHostToDevice;
     const bool pageable = find(up ? from : to) == nullptr;
     require_device(up ? to : from);
+    if (kind == cudaMemcpyDeviceToDevice) require_device(to);
     counters().uploaded += up ? bytes : 0;
     if (up && pageable) {
       enqueue(stream, [to, held = std::string(static_cast<const char*>(from), bytes)] {
