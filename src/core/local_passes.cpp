@@ -1,5 +1,7 @@
 #include "core/local_passes.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cmath>
 #include <type_traits>
@@ -23,6 +25,14 @@ constexpr int kOutputSlot = 3;
   const bool in_x = column < rows.predictors();
   fail(kCode, in_x ? "X" : "y", " is ", what, " at row ", row, ", column ", column - (in_x ? 1 : rows.predictors()),
        " (counting from 0)");
+}
+
+/// For the room that a vector has reserved. Faults on small pages take longer than copying a wide X does.
+void ask_for_huge_pages(std::vector<double>& values) {
+  constexpr std::size_t kPage = 2 << 20;
+  void* start = values.data();
+  std::size_t bytes = values.capacity() * sizeof(double);
+  if (std::align(kPage, kPage, start, bytes) != nullptr) madvise(start, bytes / kPage * kPage, MADV_HUGEPAGE);
 }
 
 double flops_of(const Rows& rows, Work work) {
@@ -122,8 +132,10 @@ auto LocalPasses::sum_blocks(Range range, Pass pass) {
 }
 
 std::vector<double> LocalPasses::sample_here(std::span<const Index> chosen) {
-  std::vector<double> values(rows_.weighted() ? 0 : chosen.size(), 1.0);
+  std::vector<double> values;
   values.reserve(chosen.size() * rows_.columns());
+  ask_for_huge_pages(values);
+  values.resize(rows_.weighted() ? 0 : chosen.size(), 1.0);
   for (const MatrixView& view : {rows_.weights, rows_.x, rows_.y}) {
     if (view.memory == Memory::device) {
       const std::vector<double> part = lease_->gpu().sample(view, chosen);
