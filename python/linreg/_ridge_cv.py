@@ -33,8 +33,8 @@ def _as_folds(splits: list[Any], n: int) -> NDArray[np.int64] | None:
 class RidgeCV(LinearModel):
     """Without `cv`, exact leave-one-out. With it, the mean R^2 over the splits, as in scikit-learn.
 
-    Splits that test each row once take one pass over X in all. Other splits, and any `scoring`, take a fit for each
-    split and penalty. `gcv_mode` has no effect. `scores_` has the score of each penalty; higher is better.
+    Splits that test each row once take one or two passes over X in all. Other splits, and any `scoring`, take a fit for
+    each split and penalty. `gcv_mode` has no effect. `scores_` has the score of each penalty; higher is better.
     """
 
     def __init__(
@@ -117,5 +117,7 @@ class RidgeCV(LinearModel):
         best = int(np.argmax(self.scores_))
         self.alpha_, self.best_score_ = float(alphas[best]), float(self.scores_[best])
         if result is None or result["chosen"][0] != self.alpha_:
+            passes = 0 if result is None else result["passes"]
             result = _core.fit(self._problem(x, y, weights, self.alpha_))
+            result["passes"] += passes
         self._keep(result, y)

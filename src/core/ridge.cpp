@@ -230,7 +230,7 @@ std::optional<RidgeResult> search_rotated(RowPasses& passes, const Options& opti
   constexpr double kMostCondition = 300;  // Scores err by its square times the roundoff.
   if (ridge.standardize || ridge.keep_path) return std::nullopt;
   const RowSpace space(passes, options);
-  if (!space.is_regular() || space.condition() > kMostCondition) return std::nullopt;
+  if (!space.is_regular() || !space.has_every_row() || space.condition() > kMostCondition) return std::nullopt;
   const Matrix table = space.rotated();
   LocalPasses local(Device::cpu(passes.threads()), rows_of(table, passes.rows().y.cols), Work::reading);
   RowPasses rotated(local);

@@ -30,7 +30,21 @@ RowSpace::RowSpace(Passes& passes, const Options& options)
   if (!is_wide(rows) || is_small(rows) || rank_ < 2 || options.rank_tolerance > 0) return;
   check_memory(workspace_of_fit(rows), rows);
   values_ = passes.sample(first_indices(n_));
+  if (!drop_weightless_rows()) return;
   regular_ = centre(rounding_of(rows.x)) && factor(rounding_of(rows.x)) && is_connected() && judge_unit_columns();
+}
+
+/// Returns false if too few are left, or if one holds a value that must be reported.
+bool RowSpace::drop_weightless_rows() {
+  const auto all = Matrix::Map(values_.data(), n_, 1 + d_ + k_);
+  Indices kept = first_indices(n_);
+  std::erase_if(kept, [&](Index i) { return all(i, 0) == 0; });
+  if (std::ssize(kept) == n_) return true;
+  if (!all.allFinite()) return false;
+  values_ = to_vector(all(kept, Eigen::all));
+  rank_ -= n_ - std::ssize(kept);
+  n_ = std::ssize(kept);
+  return rank_ >= 2;
 }
 
 void RowSpace::reflect(Eigen::Ref<Vector> column) const {  // NOLINT(performance-unnecessary-value-param): written.

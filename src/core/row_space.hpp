@@ -22,12 +22,15 @@ class RowSpace {
   /// With a penalty for each target. Nothing if the error might be too large.
   [[nodiscard]] std::optional<Result> solve(std::span<const double> penalties) const;
 
-  /// [s X Y], with X in an orthonormal basis of the rows. Any subset of these rows has the same ridge predictions.
+  /// The rows of [s X Y] that have weight, with X in an orthonormal basis of them. Any subset of these rows has the
+  /// same ridge predictions.
   [[nodiscard]] Matrix rotated() const;
+  [[nodiscard]] bool has_every_row() const { return n_ == passes_.rows().count(); }
   /// An estimate of the condition of B.
   [[nodiscard]] double condition() const { return condition_; }
 
  private:
+  bool drop_weightless_rows();
   bool centre(double rounding);
   bool factor(double rounding);
   [[nodiscard]] bool is_connected() const;
