@@ -15,6 +15,12 @@ from ._estimators import Ridge
 _MOST_FOLDS = 100
 
 
+def _as_runs(splitter: Any, n: int) -> int:
+    """The number of folds, if they are runs of rows; else 0. Listing such splits takes longer than the search."""
+    plain = type(splitter) is KFold and not splitter.shuffle and splitter.n_splits <= min(_MOST_FOLDS, n // 2)
+    return int(splitter.n_splits) if plain else 0
+
+
 def _as_folds(splits: list[Any], n: int) -> NDArray[np.int64] | None:
     """Each row's fold, if every row is tested once, against all the other folds."""
     folds = np.full(n, -1, np.int64)
@@ -94,14 +100,12 @@ class RidgeCV(LinearModel):
         def splits() -> list[Any]:
             return list(splitter.split(np.empty((n, 0)), to_host(y), groups))
 
-        # Listing the splits takes longer than the search, and plain folds are runs of rows that need no list.
-        plain = type(splitter) is KFold and not splitter.shuffle and splitter.n_splits <= min(_MOST_FOLDS, n // 2)
-        plain = plain and groups is None  # KFold warns that it ignores them.
-        runs = splitter.n_splits if plain else 0
-        folds = None if plain or self.scoring is not None else _as_folds(splits(), n)
         result = None
-        if self.scoring is None and (plain or folds is not None):
-            result = _core.fit_ridge(self._problem(x, y, weights), alphas, runs, folds, False)
+        if self.scoring is None:
+            runs = _as_runs(splitter, n) if groups is None else 0  # KFold must get to warn that it ignores groups.
+            folds = None if runs else _as_folds(splits(), n)
+            if runs or folds is not None:
+                result = _core.fit_ridge(self._problem(x, y, weights), alphas, runs, folds, False)
         if result is not None and np.all(result["fold_variances"] > 0):
             variances = result["fold_variances"].reshape(-1, 1, len(result["intercepts"]))
             self.scores_ = 1 - np.mean(

@@ -72,8 +72,8 @@ void solve_normal(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Matrix> b, int t
   b.colwise().reverseInPlace();
 }
 
-// Together they are I - V T^T V^T, where T^-1 has the inverses of their coefficients on its diagonal, and V^T V above
-// it. NOLINTNEXTLINE(performance-unnecessary-value-param): a Ref is written through.
+// Together they are I - V T^T V^T, where T^-1 has their coefficients' inverses on its diagonal, and V^T V above it.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a Ref is written through.
 void apply_reflections(Matrix v, const Eigen::ArrayXd& coefficients, Eigen::Ref<Matrix> to, int threads) {
   v = v * (coefficients != 0).cast<double>().matrix().asDiagonal();
   Matrix inverse_t = gram_of(v, 1);

@@ -162,9 +162,12 @@ void take_steps(const Rows& rows, const Batches& batches, std::span<double> coef
     reused.emplace(rows, std::ssize(coefficients) / p, batches.size, true);
   for (std::size_t i = 0; i < batches.order.size(); ++i) {
     const auto [range, step] = batches.at(batches.order[i], rows.count());
-    const Index next = batches.order[std::min(i + 1, batches.order.size() - 1)] * batches.size;
-    if (reused) step.apply_all(coefficients, reused->gradient(coefficients, range, next), p);
-    if (!reused) step.apply_all(coefficients, gradient(rows.slice(range.first, range.count), coefficients, threads), p);
+    if (reused) {
+      const Index next = batches.order[std::min(i + 1, batches.order.size() - 1)] * batches.size;
+      step.apply_all(coefficients, reused->gradient(coefficients, range, next), p);
+    } else {
+      step.apply_all(coefficients, gradient(rows.slice(range.first, range.count), coefficients, threads), p);
+    }
   }
 }
 

@@ -1,4 +1,6 @@
 // The Gram pass: reads each row once, for m^2 flops. Bound by memory up to about 32 columns, and by arithmetic beyond.
+#include <optional>
+
 #include "cpu/long_sums.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/passes.hpp"
@@ -25,40 +27,42 @@ void load(Panel& panel, const Rows& rows, Index first, const GramRequest& reques
 }
 
 /// A low panel overlaps best with memory. A high one spreads the cost of adding up each tile's lanes.
-Panel make_panel(const Rows& rows, std::span<const Tile> tiles) {
-  const Index m = rows.columns();
-  return {panel_height(rows.count(), m, 12288,
-                       m < kFewestOverlapped                   ? 128
-                       : std::ssize(tiles) > kMostPrivateTiles ? 256
-                                                               : 192),
-          m};
+Panel make_panel(const Rows& rows, Index least_height) {
+  return {panel_height(rows.count(), rows.columns(), 12288, least_height), rows.columns()};
+}
+
+/// Multiplies the tiles of `panel`, and between them loads `next` with a full panel of the rows from `first` on.
+void multiply_and_load(const Panel& panel, std::span<const Tile> tiles, LongSums& sums, const Fetches& fetches,
+                       Panel& next, const Rows& rows, Index first, const GramRequest& request) {
+  const Index parts = next.parts(rows.x);
+  Index part = 0;
+  // A part is due after its share of the tiles, and once the lines fetched for it have had time to arrive.
+  Index credit = -std::ssize(tiles) * divide_up(kLeastBytesAhead / 2 * parts, next.height() * bytes_per_row(rows.x));
+  multiply(panel.columns(), 0, tiles, sums, fetches, [&] {
+    for (credit += parts; credit >= std::ssize(tiles); credit -= std::ssize(tiles))
+      next.load_part(rows.x, first, request.frame, part++);
+  });
+  while (part < parts) next.load_part(rows.x, first, request.frame, part++);
+  load(next, rows, first, request, true);
 }
 
 std::vector<double> sum_all_tiles(const Rows& rows, const GramRequest& request, std::span<const Tile> tiles) {
-  Panel panel = make_panel(rows, tiles);
-  const Prefetcher prefetcher(rows, panel.height(), std::ssize(tiles) * panel.height() / kLanes);
-  LongSums sums(std::ssize(tiles) * kTileSize);
+  Panel panel = make_panel(rows, rows.columns() < kFewestOverlapped ? 128 : 192);
   const Index height = panel.height();
-  Index first = 0;
-  load(panel, rows, first, request);
-  if (request.leading >= kFewestOverlapped && rows.count() >= 4 * height) {
-    for (Panel next = make_panel(rows, tiles); first + 2 * height <= rows.count(); std::swap(panel, next)) {
-      first += height;
-      const Index parts = next.parts(rows.x);
-      Index part = 0;
-      // A part is due after its share of the tiles, and once the lines fetched for it have had time to arrive.
-      Index credit = -std::ssize(tiles) * divide_up(kLeastBytesAhead / 2 * parts, height * bytes_per_row(rows.x));
-      multiply(panel.columns(), 0, tiles, sums, prefetcher.at(first), [&] {
-        for (credit += parts; credit >= std::ssize(tiles); credit -= std::ssize(tiles))
-          next.load_part(rows.x, first, request.frame, part++);
-      });
-      while (part < parts) next.load_part(rows.x, first, request.frame, part++);
-      load(next, rows, first, request, true);
+  const Prefetcher prefetcher(rows, height, std::ssize(tiles) * height / kLanes);
+  LongSums sums(std::ssize(tiles) * kTileSize);
+  std::optional<Panel> spare;
+  if (request.leading >= kFewestOverlapped && rows.count() >= 4 * height) spare.emplace(height, rows.columns());
+  load(panel, rows, 0, request);
+  for (Index first = 0; first < rows.count(); first += height) {
+    const Index next = first + height;
+    if (spare && next + height <= rows.count()) {
+      multiply_and_load(panel, tiles, sums, prefetcher.at(next), *spare, rows, next, request);
+      std::swap(panel, *spare);
+    } else {
+      multiply(panel.columns(), 0, tiles, sums, prefetcher.beyond(first));
+      if (next < rows.count()) load(panel, rows, next, request);
     }
-  }
-  for (;; load(panel, rows, first, request)) {
-    multiply(panel.columns(), 0, tiles, sums, prefetcher.beyond(first));
-    if ((first += height) >= rows.count()) break;
   }
   return sums.finish();
 }
@@ -72,7 +76,7 @@ void share_tiles(const Rows& rows, const GramRequest& request, std::span<const T
   };
   std::vector<Panel> panels;
   while (panels.empty() || (std::ssize(panels) < threads && std::ssize(panels) * panels[0].height() < rows.count()))
-    panels.push_back(make_panel(rows, tiles));
+    panels.push_back(make_panel(rows, 256));
   std::vector<LongSums> sums(threads, LongSums(0));
   // Memory lands near the thread that first writes it.
   for_each_part(threads, [&](int part) { sums[part] = LongSums(std::ssize(tiles_of(part)) * kTileSize); });

@@ -16,8 +16,8 @@ namespace linreg::cpu {
 /// GNU's OpenMP hangs in the child of a fork, if the parent had started threads. Such a child works on one.
 inline bool may_start_threads() {
   static bool forked = false;
-  static const int watching = pthread_atfork(nullptr, nullptr, [] { forked = true; });
-  return watching != 0 || !forked;
+  [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  return !forked;
 }
 
 /// Calls `work(part)` for each part, each on a thread of its own. Rethrows the first part's exception, if any.

@@ -9,8 +9,6 @@
 namespace linreg::cuda {
 namespace {
 
-constexpr int kWalk = 16;
-
 __global__ void stage_kernel(Rows rows, const double* scales, double weight_scale, bool checked, double* to,
                              Index height, Index width) {
   const Index groups = divide_up(width, kWalk);

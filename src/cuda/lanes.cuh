@@ -9,6 +9,8 @@
 namespace linreg::cuda {
 
 inline constexpr unsigned kAllLanes = ~0U;
+/// In the kernels that give each thread a row, it takes this many columns.
+inline constexpr int kWalk = 16;
 
 __device__ inline int thread_index() { return static_cast<int>(threadIdx.x); }
 __device__ inline int lane_index() { return thread_index() % 32; }

@@ -5,8 +5,6 @@
 namespace linreg::cuda {
 namespace {
 
-constexpr int kWalk = 16;
-
 /// As `stage`, but unweighted. With `masked`, rows of weight zero become zero.
 __global__ void stage_plain_kernel(Rows rows, const double* scales, double weight_scale, bool masked, Staged to) {
   const Index p = rows.predictors();
