@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "core/views.hpp"
+#include "base/views.hpp"
 #include "data.hpp"
 
 namespace linreg::bench {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/views.hpp"
+#include "base/views.hpp"
 
 namespace linreg::bench {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <chrono>
 
-#include "core/fields.hpp"
+#include "base/fields.hpp"
 
 namespace linreg {
 namespace {

@@ -22,7 +22,7 @@ endif()
 target_compile_definitions(linreg_numerics INTERFACE EIGEN_DONT_PARALLELIZE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.cpp cpu/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS base/*.cpp backend/*.cpp cpu/*.cpp data/*.cpp solve/*.cpp models/*/*.cpp api/*.cpp)
 add_library(linreg_objects OBJECT ${sources})
 target_link_libraries(linreg_objects PUBLIC linreg_internal linreg_numerics OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 

@@ -1,5 +1,5 @@
 // What a caller of a GPU relies on beyond the numbers: its stream, its memory and the labels on its views.
-#include "core/views.hpp"
+#include "base/views.hpp"
 #include "support/place.hpp"
 
 namespace linreg::test {

@@ -1,12 +1,12 @@
 // The host's cubic algebra against Eigen's own, on each instruction set, at the sizes where a block changes.
-#include "core/dense.hpp"
+#include "cpu/factorizations.hpp"
 
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
 #include <Eigen/QR>
 
-#include "core/eigenvectors.hpp"
+#include "cpu/eigenvectors.hpp"
 #include "support/problem.hpp"
 
 namespace linreg::test {

@@ -1,7 +1,7 @@
 // Each group's answer is what `fit` gives on its rows.
 #include <map>
 
-#include "core/views.hpp"
+#include "base/views.hpp"
 #include "support/place.hpp"
 
 namespace linreg::test {

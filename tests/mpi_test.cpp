@@ -4,7 +4,7 @@
 #include <deque>
 #include <nlohmann/json.hpp>
 
-#include "core/archive.hpp"
+#include "base/archive.hpp"
 #include "support/place.hpp"
 
 namespace linreg::test {

@@ -6,10 +6,10 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/views.hpp"
 #include "cli/cells.hpp"
 #include "cli/failure.hpp"
 #include "cli/names.hpp"
-#include "core/views.hpp"
 
 namespace linreg::cli {
 namespace {

@@ -1,9 +1,8 @@
 #include <nlohmann/json.hpp>
 
+#include "base/views.hpp"
 #include "cli/failure.hpp"
 #include "cli/report.hpp"
-#include "core/projection.hpp"
-#include "core/views.hpp"
 
 namespace linreg::cli {
 namespace {

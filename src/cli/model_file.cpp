@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/fields.hpp"
 #include "cli/failure.hpp"
 #include "cli/report.hpp"
-#include "core/fields.hpp"
 
 namespace linreg::cli {
 namespace {

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <map>
 
+#include "base/views.hpp"
 #include "cli/failure.hpp"
 #include "cli/table.hpp"
-#include "core/views.hpp"
 
 namespace linreg::cli {
 namespace {

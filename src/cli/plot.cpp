@@ -5,8 +5,8 @@
 #include <numbers>
 #include <numeric>
 
+#include "base/views.hpp"
 #include "cli/failure.hpp"
-#include "core/views.hpp"
 
 namespace linreg::cli {
 namespace {

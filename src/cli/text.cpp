@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/parallel.hpp"
 #include "cli/decoder.hpp"
 #include "cli/failure.hpp"
 #include "cli/layout.hpp"
 #include "cli/progress.hpp"
-#include "cpu/parallel.hpp"
 
 namespace linreg::cli {
 namespace {
@@ -86,7 +86,7 @@ class Text final : public Source {
       const std::size_t length = ready_length();
       if (length == 0 && text_.size() > kLongestLine) refuse_long_line();
       std::vector<Piece> pieces = cut(std::string_view(text_).substr(0, length));
-      cpu::for_each_part(static_cast<int>(pieces.size()), [&](int i) { parse(pieces[i]); });
+      for_each_part(static_cast<int>(pieces.size()), [&](int i) { parse(pieces[i]); });
       for (Piece& piece : pieces) merge(piece);
       text_.erase(0, more_ ? length : text_.size());
       progress.show("MB read", decoder_.bytes_read() / 1'000'000, size_ / 1'000'000);

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/views.hpp"
 #include "cli/failure.hpp"
 #include "cli/report.hpp"
-#include "core/views.hpp"
 
 namespace linreg::cli {
 namespace {

@@ -1,8 +1,8 @@
 #include "cpu/backend.hpp"
 
-#include "core/dense.hpp"
-#include "core/message.hpp"
-#include "cpu/parallel.hpp"
+#include "base/errors.hpp"
+#include "base/parallel.hpp"
+#include "cpu/factorizations.hpp"
 #include "cpu/passes.hpp"
 #include "cpu/prefetch.hpp"
 
@@ -69,7 +69,8 @@ class Cpu final : public Backend {
     return cpu::gradient(rows, coefficients, threads_);
   }
 
-  std::vector<Pair> exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals) override {
+  std::vector<DoubleDouble> exact_gradient(const Rows& rows, const Frame& frame,
+                                           const Combinations& residuals) override {
     return cpu::exact_gradient(rows, frame, residuals, threads_);
   }
 

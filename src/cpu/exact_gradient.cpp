@@ -1,5 +1,5 @@
 // The compensated gradient: reads each row once, for about 22 operations for each term.
-#include "cpu/parallel.hpp"
+#include "base/parallel.hpp"
 #include "cpu/passes.hpp"
 #include "cpu/prefetch.hpp"
 
@@ -13,21 +13,21 @@ HWY_BEFORE_NAMESPACE();
 namespace linreg::cpu::HWY_NAMESPACE {
 namespace {
 
-/// A Pair in each lane.
-struct Pairs {
+/// A DoubleDouble in each lane.
+struct DoubleDoubles {
   Vec high, low;
 };
 
 /// The same bits as a - b, from the multipliers, which would otherwise wait while the adders do most of the work.
 HWY_INLINE Vec minus(Vec a, Vec b) { return HWY_NATIVE_FMA ? hn::NegMulAdd(b, hn::Set(kTag, 1), a) : a - b; }
 
-HWY_INLINE Pairs exact_sum(Vec a, Vec b) {
+HWY_INLINE DoubleDoubles two_sum(Vec a, Vec b) {
   const Vec sum = a + b;
   const Vec from_b = sum - a;
   return {sum, minus(a, sum - from_b) + minus(b, from_b)};
 }
 
-HWY_INLINE Pairs times(Vec a, Pairs b) {
+HWY_INLINE DoubleDoubles times(Vec a, DoubleDoubles b) {
   const Vec product = a * b.high;
 #if HWY_NATIVE_FMA
   const Vec error = hn::MulSub(a, b.high, product);
@@ -42,20 +42,22 @@ HWY_INLINE Pairs times(Vec a, Pairs b) {
 }
 
 /// Leaves the halves to overlap, which is harmless over one panel.
-HWY_INLINE Pairs plus(Pairs a, Pairs b) {
-  const Pairs sum = exact_sum(a.high, b.high);
+HWY_INLINE DoubleDoubles plus(DoubleDoubles a, DoubleDoubles b) {
+  const DoubleDoubles sum = two_sum(a.high, b.high);
   return {sum.high, a.low + (sum.low + b.low)};
 }
 
-HWY_INLINE Pairs load(const double* high, const double* low) { return {hn::LoadU(kTag, high), hn::LoadU(kTag, low)}; }
+HWY_INLINE DoubleDoubles load(const double* high, const double* low) {
+  return {hn::LoadU(kTag, high), hn::LoadU(kTag, low)};
+}
 
-HWY_INLINE void store(Pairs value, double* high, double* low) {
-  const Pairs tidy = exact_sum(value.high, value.low);
+HWY_INLINE void store(DoubleDoubles value, double* high, double* low) {
+  const DoubleDoubles tidy = two_sum(value.high, value.low);
   hn::StoreU(tidy.high, kTag, high);
   hn::StoreU(tidy.low, kTag, low);
 }
 
-std::vector<Pair> sum_rows(const Rows& rows, const Frame& frame, const Combinations& residuals) {
+std::vector<DoubleDouble> sum_rows(const Rows& rows, const Frame& frame, const Combinations& residuals) {
   const Index m = rows.columns();
   const Index terms = std::ssize(residuals.columns);
   Panel panel(panel_height(rows.count(), m, 16384, 128), m + 2);
@@ -63,7 +65,7 @@ std::vector<Pair> sum_rows(const Rows& rows, const Frame& frame, const Combinati
   double* const low = panel.column(m + 1);
   const Prefetcher prefetcher(rows, panel.height(), terms * panel.height() / kLanes * 3 / 2);
   std::vector<double> lanes(terms * 2 * kLanes, 0.0);
-  const Pairs zero{hn::Zero(kTag), hn::Zero(kTag)};
+  const DoubleDoubles zero{hn::Zero(kTag), hn::Zero(kTag)};
 
   for (Index first = 0; first < rows.count(); first += panel.height()) {
     panel.load(rows, first, frame);
@@ -72,10 +74,10 @@ std::vector<Pair> sum_rows(const Rows& rows, const Frame& frame, const Combinati
     const Index end = panel.padded();
     for (Index c = 0; c < residuals.count(); ++c) {
       for (Index i = 0; i < end; i += Index{2} * kLanes) {
-        Pairs r[2] = {zero, zero};
+        DoubleDoubles r[2] = {zero, zero};
         for (Index term = residuals.starts[c]; term < residuals.starts[c + 1]; ++term) {
           fetches.step();
-          const Pair coefficient = residuals.coefficients[term];
+          const DoubleDouble coefficient = residuals.coefficients[term];
           const double* const z = panel.column(residuals.columns[term]) + i;
           LINREG_UNROLL for (Index v = 0; v < 2; ++v) {
             r[v] = plus(r[v], times(hn::Load(kTag, z + v * kLanes),
@@ -84,13 +86,13 @@ std::vector<Pair> sum_rows(const Rows& rows, const Frame& frame, const Combinati
         }
         LINREG_UNROLL for (Index v = 0; v < 2; ++v) {
           const Index at = i + v * kLanes;
-          if (rows.weighted()) r[v] = times(hn::Load(kTag, panel.weights() + at), exact_sum(r[v].high, r[v].low));
+          if (rows.weighted()) r[v] = times(hn::Load(kTag, panel.weights() + at), two_sum(r[v].high, r[v].low));
           store(r[v], high + at, low + at);
         }
       }
       for (Index term = residuals.starts[c]; term < residuals.starts[c + 1]; ++term) {
         const double* const z = panel.column(residuals.columns[term]);
-        Pairs sum = zero;
+        DoubleDoubles sum = zero;
         for (Index i = 0; i < end; i += kLanes) {
           fetches.step();
           sum = plus(sum, times(hn::Load(kTag, z + i), load(high + i, low + i)));
@@ -101,17 +103,18 @@ std::vector<Pair> sum_rows(const Rows& rows, const Frame& frame, const Combinati
     }
   }
 
-  std::vector<Pair> sums(terms);
+  std::vector<DoubleDouble> sums(terms);
   for (Index term = 0; term < terms; ++term) {
     const double* const total = &lanes[term * 2 * kLanes];
-    for (int lane = 0; lane < kLanes; ++lane) sums[term] += Pair{total[lane], total[kLanes + lane]};
+    for (int lane = 0; lane < kLanes; ++lane) sums[term] += DoubleDouble{total[lane], total[kLanes + lane]};
   }
   return sums;
 }
 
 }  // namespace
 
-std::vector<Pair> exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals, int threads) {
+std::vector<DoubleDouble> exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals,
+                                         int threads) {
   const double passes = 1 + 3 * static_cast<double>(residuals.columns.size()) / static_cast<double>(rows.columns());
   return sum_shares(rows, useful_threads(rows, passes, threads),
                     [&](const Rows& share) { return sum_rows(share, frame, residuals); });
@@ -125,7 +128,8 @@ namespace linreg::cpu {
 
 HWY_EXPORT(exact_gradient);
 
-std::vector<Pair> exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals, int threads) {
+std::vector<DoubleDouble> exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals,
+                                         int threads) {
   return HWY_DYNAMIC_DISPATCH(exact_gradient)(rows, frame, residuals, threads);
 }
 

@@ -1,8 +1,8 @@
 // The passes that apply coefficients. Each reads a row once, for at most 4 d flops for each target. Bound by memory.
 #include <optional>
 
+#include "base/parallel.hpp"
 #include "cpu/long_sums.hpp"
-#include "cpu/parallel.hpp"
 #include "cpu/passes.hpp"
 
 #undef HWY_TARGET_INCLUDE

@@ -1,8 +1,8 @@
 // The Gram pass: reads each row once, for m^2 flops. Bound by memory up to about 32 columns, and by arithmetic beyond.
 #include <optional>
 
+#include "base/parallel.hpp"
 #include "cpu/long_sums.hpp"
-#include "cpu/parallel.hpp"
 #include "cpu/passes.hpp"
 
 #undef HWY_TARGET_INCLUDE

@@ -1,7 +1,7 @@
 // Easy groups, each summed and solved by one thread, in buffers that the thread allocates once.
 #include <atomic>
 
-#include "cpu/parallel.hpp"
+#include "base/parallel.hpp"
 #include "cpu/passes.hpp"
 
 #undef HWY_TARGET_INCLUDE

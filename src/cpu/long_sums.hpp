@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/backend.hpp"
+#include "backend/backend.hpp"
 
 namespace linreg::cpu {
 
@@ -19,7 +19,7 @@ class alignas(64) LongSums {  // Threads that have one each share no cache line.
     if (++panels_ % kPanelsPerCarry != 0) return;
     totals_.resize(recent_.size());
     for (std::size_t i = 0; i < recent_.size(); ++i) {
-      const Pair sum = exact_sum(totals_[i], recent_[i]);
+      const DoubleDouble sum = two_sum(totals_[i], recent_[i]);
       totals_[i] = sum.high;
       recent_[i] = sum.low;
     }

@@ -12,8 +12,8 @@
 #include <algorithm>
 #include <new>
 
-#include "core/backend.hpp"
-#include "core/views.hpp"
+#include "backend/backend.hpp"
+#include "base/views.hpp"
 #include "cpu/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/backend.hpp"
-#include "core/views.hpp"
+#include "backend/backend.hpp"
+#include "base/views.hpp"
 
 namespace linreg::cpu {
 

@@ -1,8 +1,8 @@
-// The pass of core/projection.hpp. Reads each row once, for up to 2 p (width + models) flops. Bound by arithmetic.
+// The pass of backend/projection.hpp. Reads each row once, for up to 2 p (width + models) flops. Bound by arithmetic.
 #include <numeric>
 
+#include "base/parallel.hpp"
 #include "cpu/long_sums.hpp"
-#include "cpu/parallel.hpp"
 #include "cpu/passes.hpp"
 
 #undef HWY_TARGET_INCLUDE

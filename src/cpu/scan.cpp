@@ -1,7 +1,7 @@
 // The largest value of each column, and the first bad one. Reads each row once.
 #include <cfloat>
 
-#include "cpu/parallel.hpp"
+#include "base/parallel.hpp"
 #include "cpu/passes.hpp"
 
 #undef HWY_TARGET_INCLUDE

@@ -1,7 +1,7 @@
 // Sends each pass to a fused kernel if one takes it, and else through staged rows.
 #include "cuda/backend.hpp"
 
-#include "core/views.hpp"
+#include "base/views.hpp"
 #include "cuda/staged.hpp"
 #include "cuda/transfer.hpp"
 
@@ -86,7 +86,8 @@ class Cuda final : public Gpu {
     return workspace().download(sums, targets * (rows.predictors() + 2));
   }
 
-  std::vector<Pair> exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals) override {
+  std::vector<DoubleDouble> exact_gradient(const Rows& rows, const Frame& frame,
+                                           const Combinations& residuals) override {
     const Entered entered(index_);
     return cuda::exact_gradient(workspace(), rows, frame, residuals);
   }
@@ -173,9 +174,9 @@ class Cuda final : public Gpu {
     return own_->libraries.cholesky(order, h, b);
   }
 
-  Index room(Index wanted) override {
+  Index available_bytes(Index wanted) override {
     const Entered entered(index_);
-    return workspace().room(wanted);
+    return workspace().available_bytes(wanted);
   }
 
   void* arena(Index bytes) override {
@@ -183,12 +184,12 @@ class Cuda final : public Gpu {
     return workspace().reserve<char>(Use::rows, bytes);
   }
 
-  void rest() noexcept override {
+  void finish_and_trim() noexcept override {
     const CurrentDevice current(index_);
-    workspace().rest();
+    workspace().finish_and_trim();
   }
 
-  void meanwhile(std::function<void()> uploads) override { workspace().meanwhile(std::move(uploads)); }
+  void overlap_upload(std::function<void()> uploads) override { workspace().overlap_upload(std::move(uploads)); }
 
   void copy(const MatrixView& from, const OutputView& to, int threads) override {
     const Entered entered(index_);

@@ -2,7 +2,7 @@
 
 #include <cuda_runtime.h>
 
-#include "core/backend.hpp"
+#include "backend/backend.hpp"
 
 namespace linreg::cuda {
 

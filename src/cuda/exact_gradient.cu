@@ -13,9 +13,9 @@ constexpr int kLanes = 8;
 /// The blocks split the rows `shares` ways, and the combinations among what is left. Each share has two partial
 /// results: the high parts and the low ones.
 __global__ void exact_gradient_kernel(Rows rows, const double* scales, double weight_scale, const Index* starts,
-                                      Index combinations, const Index* columns, const Pair* coefficients, Index shares,
-                                      double* partials) {
-  Pair* const residuals = reinterpret_cast<Pair*>(shared_memory());
+                                      Index combinations, const Index* columns, const DoubleDouble* coefficients,
+                                      Index shares, double* partials) {
+  DoubleDouble* const residuals = reinterpret_cast<DoubleDouble*>(shared_memory());
   double* const weights = shared_memory() + Index{2} * kThreads;
   const Index share = block_index() % shares;
   const Index terms = starts[combinations];
@@ -29,7 +29,7 @@ __global__ void exact_gradient_kernel(Rows rows, const double* scales, double we
     weights[thread_index()] = weight;
     for (Index c = block_index() / shares; c < combinations; c += block_count() / shares) {
       const Index end = starts[c + 1];
-      Pair r;
+      DoubleDouble r;
       if (weight > 0) {
         for (Index term = starts[c]; term < end; ++term) r += coefficients[term] * z(row, columns[term]);
       }
@@ -37,13 +37,13 @@ __global__ void exact_gradient_kernel(Rows rows, const double* scales, double we
       __syncthreads();
       for (Index first = starts[c] + warp_index() * 32 / kLanes; first < end; first += kThreads / kLanes) {
         const Index term = first + lane_index() / kLanes;
-        Pair sum;
+        DoubleDouble sum;
         for (int i = thread_index() % kLanes; term < end && i < kThreads; i += kLanes) {
           if (weights[i] > 0) sum += residuals[i] * z(top + i, columns[term]);
         }
         sum = sum_lanes(sum, 1, kLanes);
         if (term >= end || thread_index() % kLanes != 0) continue;
-        sum += Pair{high[term], low[term]};
+        sum += DoubleDouble{high[term], low[term]};
         high[term] = sum.high;
         low[term] = sum.low;
       }
@@ -54,8 +54,8 @@ __global__ void exact_gradient_kernel(Rows rows, const double* scales, double we
 
 }  // namespace
 
-std::vector<Pair> exact_gradient(Workspace& workspace, const Rows& rows, const Frame& frame,
-                                 const Combinations& residuals) {
+std::vector<DoubleDouble> exact_gradient(Workspace& workspace, const Rows& rows, const Frame& frame,
+                                         const Combinations& residuals) {
   constexpr int kShared = sizeof(double) * 3 * kThreads;
   const Index terms = std::ssize(residuals.columns);
   const Index panels = divide_up(rows.count(), kThreads);
@@ -65,10 +65,10 @@ std::vector<Pair> exact_gradient(Workspace& workspace, const Rows& rows, const F
   workspace.launch(exact_gradient_kernel, shares * std::min(blocks / shares, residuals.count()), kShared, rows,
                    workspace.upload(frame), frame.weight_scale, workspace.upload<Index>(Use::starts, residuals.starts),
                    residuals.count(), workspace.upload<Index>(Use::terms, residuals.columns),
-                   workspace.upload<Pair>(Use::coefficients, residuals.coefficients), shares, partials);
+                   workspace.upload<DoubleDouble>(Use::coefficients, residuals.coefficients), shares, partials);
   const std::vector<double> totals =
       workspace.download(add_partials(workspace, {partials, 2 * shares, terms}), 2 * terms);
-  std::vector<Pair> sums(terms);
+  std::vector<DoubleDouble> sums(terms);
   for (Index i = 0; i < terms; ++i) sums[i] = {totals[i], totals[terms + i]};
   return sums;
 }

@@ -62,7 +62,7 @@ void column_squares(Workspace& workspace, const MatrixView& view, Index split, d
 void convert(Workspace& workspace, const MatrixView& from, const MatrixView& to, int* bad = nullptr,
              const Index* chosen = nullptr);
 
-/// A chunk of rows in the pass of core/projection.hpp, as column-major matrices. `r` follows `z`, and is negated.
+/// A chunk of rows in the pass of backend/projection.hpp, as column-major matrices. `r` follows `z`, and is negated.
 struct Staged {
   Index height, width, models;
   double *z, *r, *q, *scratch, *g, *s;
@@ -80,8 +80,8 @@ void sum_left_out(Workspace& workspace, const Staged& at, Index targets, Index s
                   Index most, double* to);
 
 std::vector<double> sample(Workspace& workspace, const MatrixView& view, std::span<const Index> rows);
-std::vector<Pair> exact_gradient(Workspace& workspace, const Rows& rows, const Frame& frame,
-                                 const Combinations& residuals);
+std::vector<DoubleDouble> exact_gradient(Workspace& workspace, const Rows& rows, const Frame& frame,
+                                         const Combinations& residuals);
 std::vector<Index> fit_groups(Workspace& workspace, const Rows& rows, std::span<const Index> cuts, const SmallFit& fit,
                               double* records);
 void scatter(Workspace& workspace, std::span<const double> rows, std::span<const Index> chosen, const OutputView& to);

@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "core/views.hpp"
+#include "base/views.hpp"
 #include "cuda/workspace.hpp"
 
 namespace linreg::cuda {
@@ -37,13 +37,13 @@ __device__ inline double cell(const Rows& rows, Index row, Index j) {
 
 /// Moves a running sum into its total in memory, and returns the rounding error, from which to go on summing.
 __device__ inline double carry(double& total, double running) {
-  const Pair sum = exact_sum(total, running);
+  const DoubleDouble sum = two_sum(total, running);
   total = sum.high;
   return sum.low;
 }
 
 __device__ inline double from_lane_across(double value, int step) { return __shfl_xor_sync(kAllLanes, value, step); }
-__device__ inline Pair from_lane_across(Pair value, int step) {
+__device__ inline DoubleDouble from_lane_across(DoubleDouble value, int step) {
   return {from_lane_across(value.high, step), from_lane_across(value.low, step)};
 }
 

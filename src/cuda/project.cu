@@ -1,4 +1,4 @@
-// What becomes of the rows in the pass of core/projection.hpp, once cuBLAS has made their q, g and r.
+// What becomes of the rows in the pass of backend/projection.hpp, once cuBLAS has made their q, g and r.
 #include "cuda/kernels.hpp"
 #include "cuda/lanes.cuh"
 

@@ -6,8 +6,8 @@
 #include <memory>
 #include <type_traits>
 
-#include "core/backend.hpp"
-#include "core/message.hpp"
+#include "backend/backend.hpp"
+#include "base/errors.hpp"
 
 namespace linreg::cuda {
 

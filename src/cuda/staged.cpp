@@ -1,6 +1,6 @@
 #include "cuda/staged.hpp"
 
-#include "core/views.hpp"
+#include "base/views.hpp"
 
 namespace linreg::cuda {
 namespace {

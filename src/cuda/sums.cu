@@ -9,14 +9,15 @@ namespace {
 __global__ void add_partials_kernel(const double* partials, Index count, Index size, int lanes, bool first,
                                     double* totals) {
   const Index i = grid_index() / lanes;
-  Pair sum;
+  DoubleDouble sum;
   if (i < size) {
 #pragma unroll 4
-    for (Index part = thread_index() % lanes; part < count; part += lanes) sum += Pair{partials[part * size + i]};
+    for (Index part = thread_index() % lanes; part < count; part += lanes)
+      sum += DoubleDouble{partials[part * size + i]};
   }
   sum = sum_lanes(sum, 1, lanes);
   if (i >= size || thread_index() % lanes != 0) return;
-  if (!first) sum += Pair{totals[i], totals[size + i]};
+  if (!first) sum += DoubleDouble{totals[i], totals[size + i]};
   totals[i] = sum.high;
   totals[size + i] = sum.low;
 }

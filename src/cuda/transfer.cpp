@@ -3,7 +3,7 @@
 #include <optional>
 #include <utility>
 
-#include "core/views.hpp"
+#include "base/views.hpp"
 #include "cuda/kernels.hpp"
 
 namespace linreg::cuda {

@@ -44,7 +44,7 @@ void* Workspace::reserve_bytes(Use use, Index bytes) {
   return buffer.reserve<char>(bytes);
 }
 
-Index Workspace::room(Index wanted) {
+Index Workspace::available_bytes(Index wanted) {
   if (wanted <= buffers_[static_cast<int>(Use::rows)].bytes()) return wanted;
   const Index available = measure();
   const Index most = available - std::min(kHeadroom, available / 2);
@@ -52,8 +52,8 @@ Index Workspace::room(Index wanted) {
   return wanted <= most ? wanted : std::min(most, kLargestKept - (Index{1} << 20));
 }
 
-void Workspace::rest() noexcept {
-  meanwhile_ = nullptr;
+void Workspace::finish_and_trim() noexcept {
+  overlapped_upload_ = nullptr;
   // A failure here was, or will be, reported by a call that can throw.
   cudaStreamSynchronize(stream_);
   if (second_stream_) cudaStreamSynchronize(second_stream_.get());
@@ -64,8 +64,8 @@ void Workspace::rest() noexcept {
   }
 }
 
-void Workspace::run_meanwhile() {
-  if (!meanwhile_) return;
+void Workspace::run_overlapped_upload() {
+  if (!overlapped_upload_) return;
   if (!second_stream_) {
     cudaStream_t stream = nullptr;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
@@ -74,12 +74,12 @@ void Workspace::run_meanwhile() {
   const auto restore = [this](cudaStream_t* first) { stream_ = *first; };
   cudaStream_t first = std::exchange(stream_, second_stream_.get());
   const std::unique_ptr<cudaStream_t, decltype(restore)> on_exit(&first, restore);
-  std::exchange(meanwhile_, nullptr)();
+  std::exchange(overlapped_upload_, nullptr)();
   wait();
 }
 
 void Workspace::wait() {
-  run_meanwhile();
+  run_overlapped_upload();
   check(cudaStreamSynchronize(stream_), "running the queued work");
 }
 

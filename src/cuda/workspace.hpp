@@ -35,9 +35,9 @@ class Workspace {
   }
 
   /// As in Gpu.
-  Index room(Index wanted);
-  void rest() noexcept;
-  void meanwhile(std::function<void()> uploads) { meanwhile_ = std::move(uploads); }
+  Index available_bytes(Index wanted);
+  void finish_and_trim() noexcept;
+  void overlap_upload(std::function<void()> uploads) { overlapped_upload_ = std::move(uploads); }
   void wait();
 
   /// `values` lie in pageable memory, which CUDA has read by the time the call returns.
@@ -57,7 +57,7 @@ class Workspace {
 
   template <class T>
   void download(const T* from, std::span<T> to) {
-    run_meanwhile();  // A copy to pageable memory blocks.
+    run_overlapped_upload();  // A copy to pageable memory blocks.
     check(cudaMemcpyAsync(to.data(), from, to.size_bytes(), cudaMemcpyDeviceToHost, stream_), "downloading");
     wait();
   }
@@ -107,11 +107,11 @@ class Workspace {
   [[nodiscard]] Index held() const;
   /// Sizes the scratch buffers by what is free now. Returns the bytes that all buffers may hold.
   Index measure();
-  void run_meanwhile();
+  void run_overlapped_upload();
 
   cudaStream_t stream_;
   Owner<cudaStream_t, cudaStreamDestroy> second_stream_;
-  std::function<void()> meanwhile_;
+  std::function<void()> overlapped_upload_;
   Index memory_limit_;
   Index scratch_values_ = 0;
   int processors_ = 0;

@@ -2,8 +2,8 @@
 
 #include <linreg/mpi.hpp>
 
-#include "core/c_api.hpp"
-#include "core/message.hpp"
+#include "api/c_api.hpp"
+#include "base/errors.hpp"
 
 namespace linreg::mpi {
 namespace {

@@ -2,10 +2,10 @@
 #include <cstdint>
 #include <cstdio>
 
+#include "base/archive.hpp"
+#include "base/checksum.hpp"
 #include "cli/failure.hpp"
 #include "cli/model_file.hpp"
-#include "core/archive.hpp"
-#include "core/checksum.hpp"
 
 namespace linreg::cli {
 namespace {

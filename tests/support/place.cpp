@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "core/views.hpp"
+#include "base/views.hpp"
 
 namespace linreg::test {
 namespace {

@@ -1,0 +1,382 @@
+#include "api/c_api.hpp"
+
+#include <cstring>
+#include <map>
+#include <variant>
+
+#include "base/errors.hpp"
+#include "base/fields.hpp"
+
+using namespace linreg;  // NOLINT(google-build-using-namespace): the functions below are outside it.
+
+// NOLINTBEGIN(readability-identifier-naming)
+struct linreg_device {
+  Device value;
+};
+
+struct linreg_accumulator {
+  Accumulator value;
+};
+
+struct linreg_result {
+  template <class T>
+  explicit linreg_result(T result) : value(std::move(result)) {
+    auto& held = std::get<T>(value);
+    if constexpr (std::is_same_v<T, GroupFits>) {
+      describe(held, [&](const char* name, const MatrixView& view) { views[name] = view; });
+    } else {
+      describe(held, [&](const char* name, auto& member) { list(name, member); });
+    }
+  }
+
+  template <class T>
+  void list(const std::string& name, T& member) {
+    if constexpr (std::is_same_v<T, std::vector<double>>) {
+      views[name] = column(member);
+    } else if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
+      list(name, converted[name] = {static_cast<double>(member)});
+    } else if constexpr (std::is_same_v<T, std::optional<Index>>) {
+      list(name, converted[name] = std::vector<double>(member ? 1 : 0, static_cast<double>(member.value_or(0))));
+    } else if constexpr (std::is_same_v<T, std::vector<Dependency>>) {
+      for (const Dependency& dependency : member) {
+        std::ranges::copy(dependency.columns, std::back_inserter(converted[name + ".columns"]));
+        converted[name + ".sizes"].push_back(static_cast<double>(dependency.columns.size()));
+        converted[name + ".exact"].push_back(dependency.exact ? 1 : 0);
+      }
+      for (const char* part : {".columns", ".sizes", ".exact"}) list(name + part, converted[name + part]);
+    } else {
+      describe(member, [&](const char* inner, auto& part) { list(name + "." + inner, part); });
+    }
+  }
+
+  std::variant<Result, Gradient, DescentResult, Summary, RidgeResult, GroupFits> value;
+  std::map<std::string, std::vector<double>> converted;
+  std::map<std::string, MatrixView> views;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace {
+
+thread_local char last_error[1024] = "";
+
+constexpr auto kCode = ErrorCode::invalid_argument;
+static_assert(static_cast<int>(ErrorCode::team_failure) == LINREG_TEAM_FAILURE &&
+              static_cast<int>(ElementType::f64) == LINREG_F64 && static_cast<int>(Memory::device) == LINREG_DEVICE &&
+              static_cast<int>(Covariance::cluster) == LINREG_CLUSTER &&
+              static_cast<int>(Validation::leave_one_out) == LINREG_LEAVE_ONE_OUT &&
+              static_cast<int>(Interval::prediction) == LINREG_PREDICTION);
+
+/// A caller's struct may be shorter than ours, or longer if it leaves what we do not know at zero.
+template <class T>
+T complete(const T* given) {
+  T ours{};
+  if (given == nullptr) return ours;
+  if (given->size < 2 * sizeof(size_t) || given->size > 4096)
+    fail(kCode, "set the `size` of an options struct to its sizeof, not ", given->size);
+  const auto* const bytes = reinterpret_cast<const char*>(given);
+  const std::size_t known = std::min(given->size, sizeof ours);
+  if (std::any_of(bytes + known, bytes + given->size, [](char byte) { return byte != 0; })) {
+    fail(kCode, "an option is set that linreg ", version(), " does not have");
+  }
+  std::memcpy(&ours, given, known);
+  return ours;
+}
+
+OutputView to_view(const linreg_view& view) {
+  return {const_cast<void*>(view.data),
+          static_cast<ElementType>(view.type),
+          static_cast<Memory>(view.memory),
+          view.rows,
+          view.cols,
+          view.row_stride,
+          view.col_stride};
+}
+
+Labels to_labels(const linreg_labels& labels) {
+  return {labels.data, labels.count, static_cast<Memory>(labels.memory)};
+}
+Device to_device(const linreg_device* device) { return device != nullptr ? device->value : Device(); }
+
+std::vector<double> to_values(const double* data, Index count) {
+  if (count < 0 || count > Index{1} << 40) fail(kCode, "an array cannot have ", count, " values");
+  return count == 0 ? std::vector<double>() : std::vector<double>(&required(data), data + count);
+}
+
+Model to_model(const linreg_model& model) {
+  if (model.features < 1 || model.targets < 1 || model.features > (Index{1} << 40) / model.targets) {
+    fail(kCode, "a model cannot have ", model.features, " features and ", model.targets, " targets");
+  }
+  return {to_values(model.coefficients, model.features * model.targets), to_values(model.intercepts, model.targets)};
+}
+
+linreg_model from_model(const Model& model) {
+  const Index k = std::ssize(model.intercepts);
+  return {model.coefficients.data(), model.intercepts.data(), std::ssize(model.coefficients) / k, k};
+}
+
+Options to_options(const linreg_options* given) {
+  const linreg_options options = complete(given);
+  const bool weighted = options.weights.cols != 0 || options.weights.data != nullptr;
+  return {options.ridge,
+          options.no_intercept == 0,
+          weighted ? std::optional<MatrixView>(to_view(options.weights)) : std::nullopt,
+          options.rank_tolerance,
+          to_device(options.device),
+          options.team != nullptr ? options.team->value.get() : nullptr};
+}
+
+DescentOptions to_options(const linreg_descent_options* given) {
+  const linreg_descent_options options = complete(given);
+  DescentOptions descent{{}, {}, options.batch_size, options.seed, options.force_gradient_kernel != 0};
+  if (options.learning_rate != 0) descent.learning_rate = options.learning_rate;
+  if (options.epochs != 0) descent.epochs = options.epochs;
+  if (options.on_epoch == nullptr) return descent;
+  descent.on_epoch = [options](const Epoch& epoch) {
+    const linreg_model model = from_model(epoch.model);
+    return options.on_epoch(epoch.number, epoch.loss, &model, options.context) == 0;
+  };
+  return descent;
+}
+
+SummaryOptions to_options(const linreg_summary_options* given) {
+  const linreg_summary_options options = complete(given);
+  return {static_cast<Covariance>(options.covariance), to_labels(options.clusters),
+          options.confidence != 0 ? options.confidence : SummaryOptions().confidence};
+}
+
+RidgeOptions to_options(const linreg_ridge_options* given) {
+  const linreg_ridge_options options = complete(given);
+  return {to_values(options.penalties, options.penalty_count),
+          static_cast<Validation>(options.validation),
+          options.folds != 0 ? options.folds : RidgeOptions().folds,
+          to_labels(options.fold_labels),
+          options.per_target != 0,
+          options.standardize != 0,
+          options.keep_path != 0};
+}
+
+GroupOptions to_options(const linreg_group_options* given) {
+  const linreg_group_options options = complete(given);
+  return {to_labels(options.labels), to_labels(options.offsets), options.statistics != 0,
+          static_cast<Memory>(options.memory)};
+}
+
+template <class T>
+const T& held(const linreg_result* result, const char* maker) {
+  const T* const found = std::get_if<T>(&required(result).value);
+  if (found == nullptr) fail(kCode, "the result must come from ", maker);
+  return *found;
+}
+
+template <class Handle, class F>
+linreg_status make(Handle** out, F maker) {
+  return call_from_c([&] { hand_over(out, maker); });
+}
+
+}  // namespace
+
+linreg_status linreg::call_from_c(const std::function<void()>& call) noexcept {
+  const auto keep = [](const char* message, ErrorCode code) {
+    (void)std::snprintf(last_error, sizeof last_error, "%s", message);
+    return static_cast<linreg_status>(code);
+  };
+  try {
+    call();
+    return LINREG_OK;
+  } catch (const Error& error) {
+    return keep(error.what(), error.code());
+  } catch (const std::bad_alloc&) {
+    return keep("the host ran out of memory", ErrorCode::out_of_memory);
+  } catch (const std::exception& error) {
+    return keep(error.what(), kCode);
+  } catch (...) {
+    return keep("a callback threw an exception", kCode);
+  }
+}
+
+const char* linreg_version() { return version(); }
+const char* linreg_last_error() { return last_error; }
+
+linreg_status linreg_device_automatic(linreg_device** device) { return make(device, Device::automatic); }
+
+linreg_status linreg_device_cpu(int threads, linreg_device** device) {
+  return make(device, [&] { return Device::cpu(threads); });
+}
+
+linreg_status linreg_device_cuda(int index, void* stream, size_t memory_limit, linreg_device** device) {
+  return make(device, [&] { return Device::cuda(index, stream, memory_limit); });
+}
+
+linreg_status linreg_device_description(const linreg_device* device, char* text, size_t size) {
+  return call_from_c(
+      [&] { (void)std::snprintf(&required(text), size, "%s", to_device(device).description().c_str()); });
+}
+
+linreg_status linreg_fit(linreg_view x, linreg_view y, const linreg_options* options, linreg_result** result) {
+  return make(result, [&] { return fit(to_view(x), to_view(y), to_options(options)); });
+}
+
+linreg_status linreg_gradient(linreg_view x, linreg_view y, linreg_model model, const linreg_options* options,
+                              linreg_result** result) {
+  return make(result, [&] { return gradient(to_view(x), to_view(y), to_model(model), to_options(options)); });
+}
+
+linreg_status linreg_descend(linreg_view x, linreg_view y, const linreg_options* options,
+                             const linreg_descent_options* descent, linreg_result** result) {
+  return make(result, [&] { return descend(to_view(x), to_view(y), to_options(options), to_options(descent)); });
+}
+
+linreg_status linreg_summarize(linreg_view x, linreg_view y, const linreg_options* options,
+                               const linreg_summary_options* summary, linreg_result** result) {
+  return make(result, [&] { return summarize(to_view(x), to_view(y), to_options(options), to_options(summary)); });
+}
+
+linreg_status linreg_fit_ridge(linreg_view x, linreg_view y, const linreg_options* options,
+                               const linreg_ridge_options* ridge, linreg_result** result) {
+  return make(result, [&] { return fit_ridge(to_view(x), to_view(y), to_options(options), to_options(ridge)); });
+}
+
+linreg_status linreg_fit_groups(linreg_view x, linreg_view y, const linreg_options* options,
+                                const linreg_group_options* groups, linreg_result** result) {
+  return make(result, [&] { return fit_groups(to_view(x), to_view(y), to_options(groups), to_options(options)); });
+}
+
+linreg_status linreg_predict(linreg_view x, linreg_model model, linreg_view out, const linreg_device* device) {
+  return call_from_c([&] { predict(to_view(x), to_model(model), to_view(out), to_device(device)); });
+}
+
+linreg_status linreg_intervals(linreg_view x, const linreg_result* summary, int kind, double confidence,
+                               linreg_view out, const linreg_device* device) {
+  return call_from_c([&] {
+    intervals(to_view(x), held<Summary>(summary, "a summary"), static_cast<Interval>(kind), confidence, to_view(out),
+              to_device(device));
+  });
+}
+
+linreg_status linreg_diagnose(linreg_view x, linreg_view y, const linreg_result* summary, linreg_view out,
+                              const linreg_options* options) {
+  return call_from_c([&] {
+    diagnose(to_view(x), to_view(y), held<Summary>(summary, "a summary"), to_view(out), to_options(options));
+  });
+}
+
+linreg_status linreg_covariance(const linreg_result* summary, int64_t target, double* out, int64_t count) {
+  return call_from_c([&] {
+    const std::vector<double> values = covariance(held<Summary>(summary, "a summary"), target);
+    if (count != std::ssize(values)) fail(kCode, "the covariance has ", values.size(), " values, not ", count);
+    std::ranges::copy(values, &required(out));
+  });
+}
+
+linreg_status linreg_get(const linreg_result* result, const char* name, linreg_view* values) {
+  return call_from_c([&] {
+    const auto& views = required(result).views;
+    const auto found = views.find(&required(name));
+    if (found == views.end()) {
+      std::string names;
+      for (const auto& [known, view] : views) names += " " + known;
+      fail(kCode, "the result has no ", name, "; it has", names);
+    }
+    const MatrixView& view = found->second;
+    required(values) = {view.data,       LINREG_F64,     static_cast<int32_t>(view.memory), view.rows, view.cols,
+                        view.row_stride, view.col_stride};
+  });
+}
+
+linreg_status linreg_get_model(const linreg_result* result, linreg_model* model) {
+  const auto take = [&]<class T>(const T& value) {
+    if constexpr (std::is_base_of_v<Model, T>) {
+      required(model) = from_model(value);
+    } else {
+      fail(kCode, "a gradient or the fits of groups are not one model");
+    }
+  };
+  return call_from_c([&] { std::visit(take, required(result).value); });
+}
+
+linreg_status linreg_get_labels(const linreg_result* groups, linreg_labels* labels) {
+  return call_from_c([&] {
+    const std::vector<Index>& found = held<GroupFits>(groups, "linreg_fit_groups").labels;
+    required(labels) = {found.data(), std::ssize(found), LINREG_HOST};
+  });
+}
+
+linreg_status linreg_accumulator_create(int64_t features, int64_t targets, linreg_accumulator** accumulator) {
+  return make(accumulator, [&] { return Accumulator(features, targets); });
+}
+
+linreg_status linreg_accumulator_add(linreg_accumulator* accumulator, linreg_view x, linreg_view y,
+                                     const linreg_options* options) {
+  return call_from_c([&] {
+    const Options given = to_options(options);
+    required(accumulator).value.add(to_view(x), to_view(y), given.weights, given.device);
+  });
+}
+
+linreg_status linreg_accumulator_merge(linreg_accumulator* accumulator, const linreg_accumulator* other) {
+  return call_from_c([&] { required(accumulator).value.merge(required(other).value); });
+}
+
+linreg_status linreg_accumulator_merge_across(linreg_accumulator* accumulator, linreg_team* team) {
+  return call_from_c([&] { required(accumulator).value.merge_across(*required(team).value); });
+}
+
+linreg_status linreg_accumulator_decay(linreg_accumulator* accumulator, double factor) {
+  return call_from_c([&] { required(accumulator).value.decay(factor); });
+}
+
+linreg_status linreg_accumulator_reset(linreg_accumulator* accumulator) {
+  return call_from_c([&] { required(accumulator).value.reset(); });
+}
+
+linreg_status linreg_accumulator_size(const linreg_accumulator* accumulator, int64_t* features, int64_t* targets,
+                                      int64_t* rows, double* weight) {
+  return call_from_c([&] {
+    const Accumulator& value = required(accumulator).value;
+    if (features != nullptr) *features = value.features();
+    if (targets != nullptr) *targets = value.targets();
+    if (rows != nullptr) *rows = value.rows();
+    if (weight != nullptr) *weight = value.weight();
+  });
+}
+
+linreg_status linreg_accumulator_solve(const linreg_accumulator* accumulator, const linreg_options* options,
+                                       linreg_result** result) {
+  return make(result, [&] { return required(accumulator).value.solve(to_options(options)); });
+}
+
+linreg_status linreg_accumulator_summarize(const linreg_accumulator* accumulator, const linreg_options* options,
+                                           const linreg_summary_options* summary, linreg_result** result) {
+  return make(result, [&] { return required(accumulator).value.summarize(to_options(options), to_options(summary)); });
+}
+
+linreg_status linreg_accumulator_fit_ridge(const linreg_accumulator* const* folds, int64_t count,
+                                           const linreg_options* options, const linreg_ridge_options* ridge,
+                                           linreg_result** result) {
+  return make(result, [&] {
+    std::vector<Accumulator> copies;
+    for (Index i = 0; i < count; ++i) copies.push_back(required((&required(folds))[i]).value);
+    return Accumulator::fit_ridge(copies, to_options(options), to_options(ridge));
+  });
+}
+
+linreg_status linreg_accumulator_save(const linreg_accumulator* accumulator, void* bytes, size_t* size) {
+  return call_from_c([&] {
+    const std::vector<std::byte> saved = required(accumulator).value.save();
+    if (bytes != nullptr && required(size) < saved.size())
+      fail(kCode, "the checkpoint needs ", saved.size(), " bytes, not ", *size);
+    required(size) = saved.size();
+    if (bytes != nullptr) std::memcpy(bytes, saved.data(), saved.size());
+  });
+}
+
+linreg_status linreg_accumulator_load(const void* bytes, size_t size, linreg_accumulator** accumulator) {
+  return make(accumulator, [&] {
+    return Accumulator::load({static_cast<const std::byte*>(bytes), bytes != nullptr ? size : 0});
+  });
+}
+
+void linreg_device_free(linreg_device* device) { delete device; }
+void linreg_team_free(linreg_team* team) { delete team; }
+void linreg_result_free(linreg_result* result) { delete result; }
+void linreg_accumulator_free(linreg_accumulator* accumulator) { delete accumulator; }

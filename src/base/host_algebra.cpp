@@ -1,0 +1,87 @@
+#include "base/host_algebra.hpp"
+
+#include <Eigen/Householder>
+#include <numeric>
+#include <random>
+
+namespace linreg {
+
+DoubleDoubles to_double_doubles(const Vector& values) {
+  DoubleDoubles pairs(values.size());
+  for (Index i = 0; i < values.size(); ++i) pairs[i].high = values[i];
+  return pairs;
+}
+
+Vector rounded(const DoubleDoubles& values) {
+  return Vector::NullaryExpr(std::ssize(values), [&](Index i) { return rounded(values[i]); });
+}
+
+Indices first_indices(Index count) {
+  Indices indices(count);
+  std::iota(indices.begin(), indices.end(), Index{0});
+  return indices;
+}
+
+// NOLINTBEGIN(performance-unnecessary-value-param): a Ref is written through.
+void solve_upper(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b) {
+  if (b.size() > 0) u.triangularView<Eigen::Upper>().solveInPlace(b);
+}
+
+void solve_normal(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b) {
+  if (b.size() > 0) u.transpose().triangularView<Eigen::Lower>().solveInPlace(b);
+  solve_upper(u, b);
+}
+// NOLINTEND(performance-unnecessary-value-param)
+
+Vector row_squares(const Eigen::Ref<const Matrix>& matrix) {
+  Vector squares = Vector::Zero(matrix.rows());
+  for (const auto& column : matrix.colwise()) squares += column.cwiseAbs2();
+  return squares;
+}
+
+Matrix probes(Index rows, Index count) {
+  std::minstd_rand random(20270102);
+  const double half_width = std::sqrt(3.0);
+  Matrix z(rows, count);
+  for (double& value : span_of(z)) value = half_width * (static_cast<double>(random()) * 0x1p-30 - 1);
+  return z;
+}
+
+double estimate_norm(const Matrix& u) {
+  Vector v = probes(u.cols(), 1);
+  for (int step = 0; step < 4; ++step) {
+    const Vector image = u.triangularView<Eigen::Upper>() * v.normalized();
+    v = u.transpose().triangularView<Eigen::Lower>() * image;
+  }
+  return std::sqrt(v.norm());
+}
+
+double estimate_inverse_norm(const Matrix& u, Vector start) {
+  for (int step = 0; step < 2; ++step) solve_normal(u, start /= start.norm());
+  return std::sqrt(start.norm());
+}
+
+std::map<double, Indices> places_of(std::span<const double> values) {
+  std::map<double, Indices> places;
+  for (Index i = 0; i < std::ssize(values); ++i) places[values[i]].push_back(i);
+  return places;
+}
+
+Matrix column_triangle(const Eigen::Ref<const Matrix>& u, const Indices& columns) {
+  const Index count = std::ssize(columns);
+  Matrix a = u(Eigen::all, columns);
+  Vector workspace(count);
+  for (Index j = 0; j < count; ++j) {
+    const Index height = columns[j] - j + 1;  // Column j is zero below row columns[j].
+    if (height == 1) continue;
+    auto below = a.col(j).segment(j, height);
+    double tau = 0;
+    double beta = 0;
+    below.makeHouseholderInPlace(tau, beta);
+    a.block(j, j + 1, height, count - j - 1).applyHouseholderOnTheLeft(below.tail(height - 1), tau, workspace.data());
+    a(j, j) = beta;
+  }
+  return a.topRows(count).triangularView<Eigen::Upper>();
+}
+
+}  // namespace linreg

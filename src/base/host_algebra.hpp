@@ -1,0 +1,62 @@
+// The small host algebra, which is Eigen's.
+#pragma once
+
+#include <linreg/matrix_view.hpp>
+
+#include <Eigen/Core>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "base/double_double.hpp"
+
+namespace linreg {
+
+using Matrix = Eigen::MatrixXd;
+using Vector = Eigen::VectorXd;
+using RowMatrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+using Indices = std::vector<Index>;
+using DoubleDoubles = std::vector<DoubleDouble>;
+
+/// The relative error of one f64 operation.
+inline constexpr double kRoundoff = 0x1p-53;
+
+template <class Dense>
+auto span_of(Dense& values) {
+  return std::span(values.data(), static_cast<std::size_t>(values.size()));
+}
+
+/// Column after column.
+template <class Dense>
+std::vector<double> to_vector(const Dense& values) {
+  std::vector<double> flat(values.size());
+  Matrix::Map(flat.data(), values.rows(), values.cols()) = values;
+  return flat;
+}
+
+DoubleDoubles to_double_doubles(const Vector& values);
+Vector rounded(const DoubleDoubles& values);
+/// 0, 1, ..., count - 1.
+Indices first_indices(Index count);
+
+/// Overwrites b with U^-1 b, or with (U^T U)^-1 b, for an upper triangular U.
+void solve_upper(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b);
+void solve_normal(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b);
+
+/// The squared length of each row, read in the order of memory.
+Vector row_squares(const Eigen::Ref<const Matrix>& matrix);
+
+/// Fixed pseudo-random entries of variance 1.
+Matrix probes(Index rows, Index count);
+/// Low estimates of ||U|| and ||U^-1||, by a few steps of power iteration.
+double estimate_norm(const Matrix& u);
+double estimate_inverse_norm(const Matrix& u, Vector start);
+
+/// The places at which each value stands.
+std::map<double, Indices> places_of(std::span<const double> values);
+
+/// R of the QR factorisation of some columns of an upper triangular U, given in ascending order. It costs little
+/// when few columns are chosen, and also when few are left out.
+Matrix column_triangle(const Eigen::Ref<const Matrix>& u, const Indices& columns);
+
+}  // namespace linreg

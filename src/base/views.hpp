@@ -1,0 +1,76 @@
+// Small helpers on views, for the solvers and both backends.
+#pragma once
+
+#include <linreg/labels.hpp>
+
+#include <cfloat>
+#include <cstdlib>
+#include <limits>
+
+#include "base/rows.hpp"
+
+namespace linreg {
+
+/// Stands for what cannot be estimated.
+inline constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
+
+constexpr Index divide_up(Index a, Index b) { return (a + b - 1) / b; }
+constexpr Index round_up(Index a, Index multiple) { return divide_up(a, multiple) * multiple; }
+
+/// Calls `f` with a float or a double, to name the type.
+template <class F>
+decltype(auto) with_element_type(ElementType type, F&& f) {
+  return type == ElementType::f32 ? f(float{}) : f(double{});
+}
+
+/// Whether a row's elements are closer together than a column's.
+inline bool runs_along_rows(const MatrixView& view) {
+  return view.cols > 1 && std::abs(view.col_stride) < std::abs(view.row_stride);
+}
+
+inline Index bytes_per_row(const MatrixView& view) { return view.cols * size_of(view.type); }
+
+/// A view of `data` without gaps, with the shape, type and orientation of `like`.
+inline OutputView compact_like(const MatrixView& like, void* data, Memory memory) {
+  const bool by_row = runs_along_rows(like);
+  return {data, like.type, memory, like.rows, like.cols, by_row ? like.cols : 1, by_row ? 1 : like.rows};
+}
+
+/// One element of a view in the memory of whoever asks.
+LINREG_HOST_DEVICE inline double element(const MatrixView& view, Index row, Index col) {
+  const Index at = row * view.row_stride + col * view.col_stride;
+  return view.type == ElementType::f32 ? static_cast<const float*>(view.data)[at]
+                                       : static_cast<const double*>(view.data)[at];
+}
+
+/// Writes one element of a view. Returns whether it is finite in the view's type.
+LINREG_HOST_DEVICE inline bool store(const MatrixView& out, Index row, Index col, double value) {
+  void* const data = const_cast<void*>(out.data);
+  const Index at = row * out.row_stride + col * out.col_stride;
+  if (out.type == ElementType::f32)
+    return ::fabsf(static_cast<float*>(data)[at] = static_cast<float>(value)) <= FLT_MAX;
+  return ::fabs(static_cast<double*>(data)[at] = value) <= DBL_MAX;
+}
+
+/// Labels as a column of 8-byte elements, for checks and copies.
+inline MatrixView view_of(const Labels& labels) {
+  return {labels.data, ElementType::f64, labels.memory, labels.count, labels.count == 0 ? 0 : 1, 1, 1};
+}
+
+/// Room for copies of the rows' three views, `count` rows each, one after another in `memory`.
+template <class Allocate>
+Rows compact_rows(const Rows& like, Index count, Memory memory, Allocate allocate) {
+  const auto bytes = [&](const MatrixView& view) { return round_up(bytes_per_row(view) * count, 256); };
+  void* const start = allocate(bytes(like.x) + bytes(like.y) + bytes(like.weights));
+  auto* next = static_cast<char*>(start);
+  Rows rows = like;
+  for (MatrixView* view : {&rows.x, &rows.y, &rows.weights}) {
+    view->rows = count;
+    if (view->cols == 0) continue;
+    *view = static_cast<MatrixView>(compact_like(*view, next, memory));
+    next += bytes(*view);
+  }
+  return rows;
+}
+
+}  // namespace linreg

@@ -1,0 +1,126 @@
+#include "data/checks.hpp"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <fstream>
+#include <numeric>
+
+#include "base/views.hpp"
+
+namespace linreg {
+namespace {
+
+/// The most bytes that a view may hold or span, so that no sum of a few offsets overflows.
+constexpr double kLargestView = 0x1p60;
+
+void check_rows_match(const MatrixView& view, const char* name, Index rows) {
+  check_view(view, name);
+  if (view.rows != rows) fail(ErrorCode::invalid_argument, "X has ", rows, " rows, but ", name, " has ", view.rows);
+}
+
+/// Physical memory, or less under a limit on the process or its container.
+double host_memory() {
+  double bytes = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0) bytes = std::min(bytes, static_cast<double>(limit.rlim_cur));
+  if (double limit = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> limit) bytes = std::min(bytes, limit);
+  return bytes;
+}
+
+}  // namespace
+
+void check_view(const MatrixView& view, const char* name) {
+  constexpr auto kCode = ErrorCode::invalid_argument;
+  if (view.type != ElementType::f32 && view.type != ElementType::f64) fail(kCode, name, " has an unknown type");
+  if (view.memory != Memory::host && view.memory != Memory::device) fail(kCode, name, " has an unknown memory kind");
+  if (view.rows < 0 || view.cols < 0) fail(kCode, name, " has a negative shape, ", view.rows, " x ", view.cols);
+  if (view.rows == 0) fail(kCode, name, " has no rows");
+  if (view.cols == 0) fail(kCode, name, " has no columns");
+  if (view.data == nullptr) fail(kCode, name, " is a null pointer");
+  const Index size = size_of(view.type);
+  if (reinterpret_cast<std::uintptr_t>(view.data) % size != 0) {
+    fail(kCode, name, " is not aligned to its elements of ", size, " bytes");
+  }
+  const auto rows = static_cast<double>(view.rows);
+  const auto cols = static_cast<double>(view.cols);
+  const double span =
+      rows * std::abs(static_cast<double>(view.row_stride)) + cols * std::abs(static_cast<double>(view.col_stride));
+  if (std::max(rows * cols, span) * static_cast<double>(size) > kLargestView) {
+    fail(kCode, "the size of ", name, " overflows: it is ", view.rows, " x ", view.cols, " with strides ",
+         view.row_stride, " and ", view.col_stride);
+  }
+}
+
+void check_output(const OutputView& out, Index rows) {
+  check_rows_match(out, "the output", rows);
+  // Two elements meet if some number of rows down equals some number of columns across.
+  const Index down = std::abs(out.row_stride);
+  const Index across = std::abs(out.col_stride);
+  const Index common = std::gcd(down, across);
+  if (common == 0 ? out.rows * out.cols > 1 : across / common < out.rows && down / common < out.cols) {
+    fail(ErrorCode::invalid_argument, "the output's strides make its elements overlap");
+  }
+}
+
+void check_labels(const Labels& labels, Index rows) {
+  if (labels.count != rows)
+    fail(ErrorCode::invalid_argument, "X has ", rows, " rows, but there are ", labels.count, " labels");
+  if (rows > 0) check_view(view_of(labels), "the array of labels");
+}
+
+void check_options(const Options& options) {
+  constexpr auto kCode = ErrorCode::invalid_argument;
+  if (!std::isfinite(options.ridge) || options.ridge < 0) {
+    fail(kCode, "ridge must be finite and not negative, but it is ", options.ridge);
+  }
+  if (!(options.rank_tolerance >= 0 && options.rank_tolerance < 1)) {
+    fail(kCode, "rank_tolerance must be at least 0 and below 1, but it is ", options.rank_tolerance);
+  }
+}
+
+Rows checked_problem(const MatrixView& x, const MatrixView& y, const Options& options, bool may_be_empty) {
+  constexpr auto kCode = ErrorCode::invalid_argument;
+  check_options(options);
+  if (may_be_empty && x.rows == 0 && y.rows == 0 && (!options.weights || options.weights->rows == 0)) return {};
+  check_view(x, "X");
+  check_rows_match(y, "y", x.rows);
+  if (options.weights) {
+    check_rows_match(*options.weights, "the view of the weights", x.rows);
+    if (options.weights->cols != 1) fail(kCode, "the weights must be one column, not ", options.weights->cols);
+  }
+  return {x, y, options.weights.value_or(MatrixView{})};
+}
+
+void check_model(const Model& model, Index features, Index targets) {
+  constexpr auto kCode = ErrorCode::invalid_argument;
+  if (std::ssize(model.intercepts) != targets) {
+    fail(kCode, "the model has ", model.intercepts.size(), " intercepts, but there are ", targets, " targets");
+  }
+  if (std::ssize(model.coefficients) % targets != 0 || std::ssize(model.coefficients) / targets != features) {
+    fail(kCode, "the model has ", model.coefficients.size(), " coefficients for ", targets, " targets, but X has ",
+         features, " columns");
+  }
+  const auto check_finite = [](const std::vector<double>& values, const char* name) {
+    const auto bad = std::ranges::find_if(values, [](double value) { return !std::isfinite(value); });
+    if (bad != values.end()) fail(ErrorCode::invalid_data, name, bad - values.begin(), " of the model is not finite");
+  };
+  check_finite(model.coefficients, "coefficient ");
+  check_finite(model.intercepts, "intercept ");
+}
+
+bool fits_memory(double values) {
+  const double bytes = values * sizeof(double);
+  return bytes < 64e6 || bytes <= host_memory();  // A little is not worth asking the system.
+}
+
+void check_memory(double values, const Rows& rows) {
+  if (fits_memory(values)) return;
+  fail(ErrorCode::out_of_memory, "a problem of ", rows.count(), " rows, ", rows.x.cols, " columns and ", rows.y.cols,
+       " targets needs about ", size_in_words(values * sizeof(double)), " of host memory, and there are ",
+       size_in_words(host_memory()));
+}
+
+}  // namespace linreg

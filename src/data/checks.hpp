@@ -1,0 +1,44 @@
+// Checks on input that need no pass over the data.
+#pragma once
+
+#include <linreg/fit.hpp>
+#include <linreg/labels.hpp>
+
+#include <new>
+#include <string>
+
+#include "backend/backend.hpp"
+#include "base/errors.hpp"
+#include "base/float_environment.hpp"
+
+namespace linreg {
+
+void check_view(const MatrixView& view, const char* name);
+
+/// A view that has this many rows, and a place of its own for each element.
+void check_output(const OutputView& out, Index rows);
+
+void check_labels(const Labels& labels, Index rows);
+void check_options(const Options& options);
+
+/// The rows of a problem whose shapes and options make sense. No rows, where that is allowed, have no columns either.
+Rows checked_problem(const MatrixView& x, const MatrixView& y, const Options& options, bool may_be_empty = false);
+
+void check_model(const Model& model, Index features, Index targets);
+
+/// Refuses a job whose `values` doubles of workspace cannot fit this machine's memory.
+void check_memory(double values, const Rows& rows);
+bool fits_memory(double values);
+
+/// Runs a public call, so that running out of memory is an Error like any other, and no floating-point trap fires.
+template <class F>
+auto guarded(F&& call) {
+  const FloatEnvironment plain;
+  try {
+    return call();
+  } catch (const std::bad_alloc&) {
+    fail(ErrorCode::out_of_memory, "the host ran out of memory");
+  }
+}
+
+}  // namespace linreg

@@ -1,0 +1,154 @@
+// Chooses the hardware for a call, and keeps GPU workspaces between calls.
+#include <omp.h>
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+#include <optional>
+
+#include "base/errors.hpp"
+#include "base/views.hpp"
+#include "cpu/backend.hpp"
+#include "data/cuda_module.hpp"
+#include "data/lease.hpp"
+
+namespace linreg {
+
+struct Device::State {
+  std::optional<DeviceKind> kind;  // None: automatic.
+  int threads = 0;
+  int index = 0;
+  void* stream = nullptr;
+  Index memory_limit = std::numeric_limits<Index>::max();
+
+  std::mutex mutex;
+  std::list<std::unique_ptr<Gpu>> places;  // One for each Gpu ever opened, empty while it is lent.
+
+  [[nodiscard]] int thread_count() const {
+    // Inside the caller's parallel region, only an explicit number, with nesting allowed, starts more threads.
+    if (omp_get_active_level() >= omp_get_max_active_levels()) return 1;
+    return threads > 0 ? threads : omp_in_parallel() != 0 ? 1 : omp_get_max_threads();
+  }
+
+  std::unique_ptr<Gpu> borrow(int gpu) {
+    const std::lock_guard lock(mutex);
+    for (auto& place : places) {
+      if (place && place->index() == gpu) return std::move(place);
+    }
+    auto opened = cuda_module().open(gpu, stream, memory_limit);
+    places.emplace_back();
+    return opened;
+  }
+
+  void give_back(std::unique_ptr<Gpu> gpu) noexcept {
+    gpu->finish_and_trim();
+    const std::lock_guard lock(mutex);
+    *std::find(places.begin(), places.end(), nullptr) = std::move(gpu);
+  }
+};
+
+namespace {
+
+constexpr int kMostThreads = 4096;
+
+/// The GPU that holds the views labelled as device memory, or -1 if there are none.
+int gpu_holding(std::span<const MatrixView> views) {
+  int gpu = -1;
+  for (const MatrixView& view : views) {
+    if (view.cols == 0 || view.memory == Memory::host) continue;
+    int here = -1;
+    try {
+      here = cuda_module().access(view.data).gpu;
+    } catch (const Error& error) {
+      fail(error.code(), "a view is labelled as device memory, but ", error.what());
+    }
+    if (here < 0) fail(ErrorCode::invalid_argument, "a view labelled as device memory holds a host pointer");
+    if (gpu >= 0 && here != gpu) fail(ErrorCode::invalid_argument, "the data lies on GPUs ", gpu, " and ", here);
+    gpu = here;
+  }
+  return gpu;
+}
+
+void check_host_labels(std::span<const MatrixView> views) {
+  for (const MatrixView& view : views) {
+    if (view.cols > 0 && view.memory == Memory::host && !cuda_module().access(view.data).host) {
+      fail(ErrorCode::invalid_argument, "a view labelled as host memory holds a device pointer");
+    }
+  }
+}
+
+/// A cautious model, not a measured crossover: the CPU at its best must take twice as long as starting CUDA,
+/// uploading at a pageable copy's rate, and multiplying on a modest card.
+bool repays_the_trip(const MatrixView& x, double flops, int threads) {
+  const double cpu_seconds = flops / (threads * 80e9);
+  const double gpu_seconds = 0.5 + static_cast<double>(x.rows * bytes_per_row(x)) / 9e9 + flops / 5e12;
+  return cpu_seconds > 2 * gpu_seconds;
+}
+
+}  // namespace
+
+Device Device::automatic() { return Device(std::make_shared<State>()); }
+
+Device Device::cpu(int threads) {
+  if (threads < 0 || threads > kMostThreads) {
+    fail(ErrorCode::invalid_argument, "the number of threads must be from 0 to ", kMostThreads, ", not ", threads);
+  }
+  Device device = automatic();
+  device.state_->kind = DeviceKind::cpu;
+  device.state_->threads = threads;
+  return device;
+}
+
+Device Device::cuda(int index, void* stream, std::size_t memory_limit) {
+  Device device = automatic();
+  State& state = *device.state_;
+  state.kind = DeviceKind::cuda;
+  state.index = index;
+  state.stream = stream;
+  if (memory_limit > 0)
+    state.memory_limit = static_cast<Index>(std::min<std::size_t>(memory_limit, state.memory_limit));
+  state.give_back(state.borrow(index));
+  return device;
+}
+
+Device::State& Device::state() const {
+  // Never destroyed: CUDA may have shut down before static destructors run.
+  static auto* const shared = new State;
+  return state_ ? *state_ : *shared;
+}
+
+std::string Device::description() const {
+  return state().kind ? Lease(*this, {}, 0).backend().description() : "automatic";
+}
+
+Lease::Lease(const Device& device, std::span<const MatrixView> views, double flops)
+    : state_(device.state()), threads_(state_.thread_count()) {
+  int gpu = gpu_holding(views);
+  bool on_gpu = state_.kind ? state_.kind == DeviceKind::cuda : views[0].memory == Memory::device;
+  if (state_.kind == DeviceKind::cuda) {
+    if (gpu >= 0 && gpu != state_.index) {
+      fail(ErrorCode::invalid_argument, "the data lies on GPU ", gpu, ", but the Device is GPU ", state_.index);
+    }
+    gpu = state_.index;
+  }
+  if (gpu >= 0) check_host_labels(views);
+
+  if (!state_.kind && !on_gpu && repays_the_trip(views[0], flops, threads_)) {
+    try {
+      gpu_ = state_.borrow(std::max(gpu, 0));
+      on_gpu = true;
+    } catch (const Error&) {
+      on_gpu = false;  // No usable GPU: `automatic` then means the CPU.
+    }
+  }
+  if (!on_gpu) cpu_ = cpu::make_backend(threads_);
+  if (gpu >= 0 && !gpu_) gpu_ = state_.borrow(gpu);
+}
+
+int Lease::threads_of(const Device& device) { return device.state().thread_count(); }
+
+Lease::~Lease() {
+  if (gpu_) state_.give_back(std::move(gpu_));
+}
+
+}  // namespace linreg

@@ -1,0 +1,186 @@
+// Descent that needs no learning rate: conjugate gradients on centred, scaled columns. On a quadratic loss they are
+// descent with the best step and the best momentum in every epoch.
+//
+// A small gradient does not prove that the coefficients are right. So each run restarts from the compensated
+// gradient, and descent has converged only when a whole run no longer moves any term.
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "models/descent/descent.hpp"
+#include "solve/basis.hpp"
+
+namespace linreg {
+namespace {
+
+/// Up to this width the rank is found first, as for a fit, so that descent too ends at the solution of least norm.
+constexpr Index kWidestAnalysed = 2048;
+/// A run ends when it has cut the scaled gradient by this factor.
+constexpr double kRunReduction = 1e-12;
+constexpr int kMostRuns = 8;
+
+class Accelerated {
+ public:
+  Accelerated(RowPasses& passes, const Moments& moments, const MinimumNormMap& reduction, const DescentOptions& descent,
+              Vector scaling)
+      : passes_(passes),
+        moments_(moments),
+        reduction_(reduction),
+        descent_(descent),
+        scaling_(std::move(scaling)),
+        on_gram_(moments.gram.size() > 0 && !descent.force_gradient_kernel),
+        objective_(moments.targets()) {
+    if (on_gram_) gram_ = moments.gram(kept(), kept());
+    for (Index t = 0; t < moments.targets(); ++t) {
+      fits_.emplace_back(moments, moments.features + t, kept(), Vector::Zero(scaling_.size()));
+    }
+  }
+
+  DescentResult descend() {
+    for (int run = 0; run < kMostRuns; ++run) {
+      const std::vector<Regression> before = fits_;
+      if (!run_from(restart())) break;
+      if (std::ranges::equal(before, fits_, [&](const auto& a, const auto& b) { return barely_moved(a, b); })) {
+        result_.stop_reason = StopReason::converged;
+        break;
+      }
+    }
+    static_cast<Model&>(result_) = reduction_.expand(fits_);
+    return result_;
+  }
+
+ private:
+  [[nodiscard]] const Indices& kept() const { return reduction_.kept(); }
+
+  /// Each term is settled to nine digits of its own, or else to thirteen of the largest.
+  [[nodiscard]] bool barely_moved(const Regression& from, const Regression& to) const {
+    const double floor = 1e-13 * to.largest_term(moments_);
+    const auto is_settled = [&](DoubleDouble before, DoubleDouble after, double size) {
+      return std::abs(rounded(after - before)) * size <= std::max(1e-9 * std::abs(after.high) * size, floor);
+    };
+    for (std::size_t i = 0; i < to.w.size(); ++i) {
+      if (!is_settled(from.w[i], to.w[i], moments_.typical(kept()[i]))) return false;
+    }
+    return is_settled(from.b, to.b, 1);
+  }
+
+  /// Half the true gradient, in scaled units.
+  Matrix restart() {
+    std::vector<Regression*> all(fits_.size());
+    std::ranges::transform(fits_, all.begin(), [](Regression& fit) { return &fit; });
+    std::vector<Slope> slopes = exact_slopes(passes_, moments_, all);
+    Matrix gradient(scaling_.size(), moments_.targets());
+    for (Index t = 0; t < moments_.targets(); ++t) {
+      objective_[t] = slopes[t].squares + reduction_.add_penalty_slope(fits_[t].w, slopes[t].centred);
+      gradient.col(t) = rounded(slopes[t].centred).cwiseProduct(scaling_);
+      fits_[t].advance(moments_, {}, slopes[t].mean_residual);
+    }
+    return gradient;
+  }
+
+  /// The centred Gram matrix times `w`, by the gradient kernel, which works in the caller's units.
+  Matrix read_curvature(const Matrix& w) {
+    const Index p = moments_.features + 1;
+    Matrix c = Matrix::Zero(p, w.cols());
+    for (Index i = 0; i < w.rows(); ++i) {
+      c.row(kept()[i] + 1) = w.row(i) * moments_.scale(kept()[i]);
+      c.row(0) -= w.row(i) * rounded(moments_.centre(kept()[i]));
+    }
+    const std::vector<double> values = passes_.gradient(span_of(c), false);
+    const Eigen::Map<const Matrix> sums(values.data(), p + 2, w.cols());
+    Matrix product(w.rows(), w.cols());
+    for (Index i = 0; i < w.rows(); ++i) {
+      const Index j = kept()[i];
+      product.row(i) = sums.row(j + 1) * moments_.scale(j) - sums.row(0) * rounded(moments_.centre(j));
+    }
+    return product * moments_.frame.weight_scale;
+  }
+
+  /// Half the Hessian times `direction`, in scaled units.
+  Matrix curvature(const Matrix& direction) {
+    const Matrix w = scaling_.asDiagonal() * direction;
+    Matrix product = on_gram_ ? Matrix(gram_ * w) : read_curvature(w);
+    for (Index t = 0; t < w.cols() && reduction_.is_penalised(); ++t) {
+      DoubleDoubles slope = to_double_doubles(product.col(t));
+      reduction_.add_penalty_slope(to_double_doubles(w.col(t)), slope);
+      product.col(t) = rounded(slope);
+    }
+    return scaling_.asDiagonal() * product;
+  }
+
+  [[nodiscard]] double loss() const {
+    double sum = 0;
+    for (const Regression& fit : fits_) {
+      const double scale = moments_.scale(fit.target);
+      sum += std::max(0.0, objective_[fit.target - moments_.features]) / moments_.weight / scale / scale;
+    }
+    return sum;
+  }
+
+  /// One run of conjugate gradients, for all targets at once. Returns false if it was cut short.
+  bool run_from(Matrix gradient) {
+    const Index epochs = descent_.epochs.value_or(std::min(kMostEpochs, 1000 + 200 * scaling_.size()));
+    Matrix direction = -gradient;
+    Eigen::ArrayXd squares = gradient.colwise().squaredNorm().transpose();
+    const Eigen::ArrayXd enough = kRunReduction * kRunReduction * squares;
+    while ((squares > enough).any()) {
+      if (std::ssize(result_.losses) == epochs) return false;
+      const Matrix change = curvature(direction);
+      for (Index t = 0; t < gradient.cols(); ++t) {
+        if (squares[t] <= enough[t]) continue;
+        const double step = squares[t] / direction.col(t).dot(change.col(t));
+        if (!(step > 0 && std::isfinite(step))) return false;  // Rounding has hidden the curvature.
+        fits_[t].advance(moments_, step * direction.col(t).cwiseProduct(scaling_));
+        objective_[t] -= step * squares[t];
+        gradient.col(t) += step * change.col(t);
+        const double before = std::exchange(squares[t], gradient.col(t).squaredNorm());
+        direction.col(t) = squares[t] / before * direction.col(t) - gradient.col(t);
+      }
+      if (!finish_epoch(result_, descent_, loss(), [&] { return reduction_.expand(fits_); })) return false;
+    }
+    return true;
+  }
+
+  RowPasses& passes_;
+  const Moments& moments_;
+  const MinimumNormMap& reduction_;
+  const DescentOptions& descent_;
+  Vector scaling_;  // Coefficients in the frame are this times the scaled ones.
+  bool on_gram_;
+  Matrix gram_;
+  std::vector<Regression> fits_;
+  Vector objective_;  // For each target, in the frame's units.
+  DescentResult result_;
+};
+
+/// Gives the Hessian a unit diagonal.
+Vector unit_scaling(const Moments& moments, const MinimumNormMap& reduction) {
+  return moments.norm(reduction.kept()).binaryExpr(reduction.penalty_diagonal(), [](double norm, double penalty) {
+    return 1 / std::hypot(norm, penalty);
+  });
+}
+
+}  // namespace
+
+DescentResult descend_accelerated(RowPasses& passes, const Options& options, const DescentOptions& descent) {
+  const Rows& rows = passes.rows();
+  const bool analysed = rows.x.cols <= kWidestAnalysed;
+  Moments moments = measure(passes, options.intercept, analysed && !is_wide(rows) ? Detail::gram : Detail::columns);
+  if (analysed) {
+    Basis basis = find_basis(passes, moments, options.rank_tolerance);
+    const MinimumNormMap reduction(moments, basis.kept.columns(), std::move(basis.links), {options.ridge});
+    DescentResult result = Accelerated(passes, moments, reduction, descent, unit_scaling(moments, reduction)).descend();
+    result.rank = std::ssize(reduction.kept());
+    return result;
+  }
+  const MinimumNormMap reduction(moments, varying_columns(rows, moments, options.rank_tolerance), {}, {options.ridge});
+  Vector scaling = unit_scaling(moments, reduction);
+  if (is_wide(rows) && scaling.size() > 0) {
+    // Many models fit equally. Steps in the caller's units stay in the span of the rows, and so end at the shortest.
+    const Vector units = Eigen::Map<const Vector>(&moments.frame.scale[1], rows.x.cols)(reduction.kept());
+    scaling = scaling.cwiseProduct(units).minCoeff() * units.cwiseInverse();
+  }
+  return Accelerated(passes, moments, reduction, descent, std::move(scaling)).descend();
+}
+
+}  // namespace linreg

@@ -1,0 +1,30 @@
+#include "models/inference/distributions.hpp"
+
+#include <boost/math/distributions/fisher_f.hpp>
+#include <boost/math/distributions/students_t.hpp>
+
+namespace linreg {
+namespace {
+
+namespace math = boost::math;
+// By default Boost works in long double, which takes ten times as long.
+using Quiet = math::policies::policy<math::policies::promote_double<false>,
+                                     math::policies::domain_error<math::policies::ignore_error>,
+                                     math::policies::overflow_error<math::policies::ignore_error>>;
+using StudentsT = math::students_t_distribution<double, Quiet>;
+
+}  // namespace
+
+double two_sided_p(double t, double df) {
+  if (std::isnan(t) || !(df > 0)) return NAN;
+  return std::abs(t) > 1e150 ? 0 : 2 * math::cdf(StudentsT(df), -std::abs(t));
+}
+
+double two_sided_t(double chance, double df) { return df > 0 ? -math::quantile(StudentsT(df), chance / 2) : NAN; }
+
+double f_tail(double f, double df_above, double df_below) {
+  if (std::isnan(f) || !(df_above > 0 && df_below > 0)) return NAN;
+  return f > 1e290 ? 0 : math::cdf(math::complement(math::fisher_f_distribution<double, Quiet>(df_above, df_below), f));
+}
+
+}  // namespace linreg

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <linreg/summary.hpp>
+
+#include "data/row_passes.hpp"
+
+namespace linreg {
+
+void check_confidence(double confidence);
+
+/// How many standard errors an interval reaches to each side.
+double reach(const Summary& summary, double confidence);
+
+/// `rows` are the same passes again, or null if only their sums are left.
+Summary summarize(Passes& passes, RowPasses* rows, const Options& options, const SummaryOptions& wanted);
+
+}  // namespace linreg

@@ -1,0 +1,143 @@
+// What can be had from a Summary afterwards.
+#include <Eigen/Cholesky>
+
+#include "base/host_algebra.hpp"
+#include "models/inference/summary.hpp"
+
+namespace linreg {
+namespace {
+
+/// A Summary's parts as matrices. It may have been stored and read back, so their sizes are checked.
+struct Parts {
+  explicit Parts(const Summary& of)
+      : summary(of), uncertainty(of.uncertainty), d(std::ssize(uncertainty.centre)), k(std::ssize(of.intercepts)) {
+    const Index size = std::ssize(uncertainty.basis);
+    width = size / (1 + d);
+    const auto has = [](const std::vector<double>& values, Index count) { return std::ssize(values) == count; };
+    if (d == 0 || k == 0 || width == 0 || size != width * (1 + d) || !has(uncertainty.units, k) ||
+        !has(summary.residual_std, k) ||
+        !(uncertainty.middles.empty() || has(uncertainty.middles, k * width * width)) ||
+        !(uncertainty.outside.empty() || has(uncertainty.outside, 1 + d))) {
+      fail(ErrorCode::invalid_argument, "the summary is incomplete: it must come from `summarize`");
+    }
+    check_model(summary, d, k);
+  }
+
+  [[nodiscard]] Eigen::Map<const Matrix> basis() const { return {uncertainty.basis.data(), 1 + d, width}; }
+
+  /// A basis in which the target's fit has the covariance unit^2 I.
+  [[nodiscard]] Matrix basis_for(Index target) const {
+    if (uncertainty.middles.empty()) return basis();
+    const auto middle = Matrix::Map(&uncertainty.middles[target * width * width], width, width);
+    if (!middle.allFinite()) return Matrix::Constant(1 + d, width, kUnknown);
+    const Eigen::LDLT<Matrix> parts(middle);
+    const Matrix root = parts.transpositionsP().transpose() * Matrix(parts.matrixL());
+    return basis() * root * parts.vectorD().cwiseMax(0).cwiseSqrt().asDiagonal();
+  }
+
+  /// For some targets' residuals. `columns` counts those of Z.
+  [[nodiscard]] Projection projection(Sink sink, Range targets, Index columns) const {
+    Projection made{Frame(columns), sink, targets.count};
+    std::ranges::copy(uncertainty.centre, made.frame.shift.begin() + 1);
+    for (Index t = targets.first; t < targets.first + targets.count; ++t) {
+      const std::span w = std::span(summary.coefficients).subspan(t * d, d);
+      DoubleDouble at_centre{summary.intercepts[t]};
+      for (Index j = 0; j < d; ++j) at_centre += two_product(w[j], uncertainty.centre[j]);
+      made.coefficients.push_back(rounded(at_centre));
+      made.coefficients.insert(made.coefficients.end(), w.begin(), w.end());
+    }
+    return made;
+  }
+
+  const Summary& summary;
+  const Uncertainty& uncertainty;
+  Index d, k, width;
+};
+
+void write_rows(const Device& device, const Rows& rows, const Projection& projection, const OutputView& out) {
+  LocalPasses passes(device, rows, Work::multiplying, out);
+  if (passes.write_projection(projection, out)) return;
+  passes.scan();
+  fail(ErrorCode::overflow, "a prediction is too large for the output's type");
+}
+
+void check_width(const OutputView& out, Index rows, Index wanted) {
+  check_output(out, rows);
+  if (out.cols != wanted)
+    fail(ErrorCode::invalid_argument, "the output must have ", wanted, " columns, not ", out.cols);
+}
+
+}  // namespace
+
+std::vector<double> covariance(const Summary& summary, Index target) {
+  return guarded([&] {
+    const Parts parts(summary);
+    const Index d = parts.d;
+    if (target < 0 || target >= parts.k) fail(ErrorCode::invalid_argument, "there is no target ", target);
+    if (summary.std_errors.coefficients.size() != summary.coefficients.size() ||
+        std::ssize(summary.std_errors.intercepts) != parts.k) {
+      fail(ErrorCode::invalid_argument, "the summary has no standard errors");
+    }
+    check_memory(2 * static_cast<double>(d) * static_cast<double>(d), Rows::of_shape(summary.rows, d, parts.k));
+    const Matrix basis = parts.basis_for(target) * parts.uncertainty.units[target];
+    Matrix rows(d + 1, parts.width);
+    rows << basis.bottomRows(d),
+        basis.row(0) - Vector::Map(parts.uncertainty.centre.data(), d).transpose() * basis.bottomRows(d);
+    for (Index j = 0; j <= d; ++j) {
+      const double error =
+          j < d ? summary.std_errors.coefficients[target * d + j] : summary.std_errors.intercepts[target];
+      if (std::isnan(error)) rows.row(j).setConstant(kUnknown);
+    }
+    return to_vector(rows * rows.transpose());
+  });
+}
+
+void intervals(const MatrixView& x, const Summary& summary, Interval kind, double confidence, const OutputView& out,
+               const Device& device) {
+  guarded([&] {
+    const Parts parts(summary);
+    check_view(x, "X");
+    check_model(summary, x.cols, parts.k);
+    check_width(out, x.rows, 2 * parts.k);
+    check_confidence(confidence);
+    if (kind != Interval::confidence && kind != Interval::prediction)
+      fail(ErrorCode::invalid_argument, "the kind of interval is unknown");
+    // Robust errors have a basis for each target, and so take a pass for each.
+    const Index together = parts.uncertainty.middles.empty() ? parts.k : 1;
+    for (Index first = 0; first < parts.k; first += together) {
+      Projection projection = parts.projection(Sink::intervals, {first, together}, 1 + x.cols);
+      projection.basis = to_vector(parts.basis_for(first));
+      projection.basis.insert(projection.basis.end(), parts.uncertainty.outside.begin(),
+                              parts.uncertainty.outside.end());
+      const Index width = projection.width(1 + x.cols);
+      Matrix gains = Matrix::Zero(width, 2);
+      gains.col(0).head(parts.width).setOnes();
+      gains.col(1).tail(width - parts.width).setOnes();
+      projection.gains = to_vector(gains);
+      projection.spreads.resize(2 * together);
+      for (Index t = 0; t < together; ++t) {
+        const double unit = parts.uncertainty.units[first + t];
+        const double noise = kind == Interval::prediction && unit > 0 ? summary.residual_std[first + t] / unit : 0;
+        projection.spreads[t] = reach(summary, confidence) * unit;
+        projection.spreads[together + t] = noise * noise;
+      }
+      write_rows(device, {x, {}, {}}, projection, out.slice_cols(2 * first, 2 * together));
+    }
+  });
+}
+
+void diagnose(const MatrixView& x, const MatrixView& y, const Summary& summary, const OutputView& out,
+              const Options& options) {
+  guarded([&] {
+    const Parts parts(summary);
+    const Rows rows = checked_problem(x, y, options);
+    check_model(summary, x.cols, y.cols);
+    check_width(out, x.rows, parts.k + 1);
+    Projection projection = parts.projection(Sink::diagnostics, {0, parts.k}, rows.columns());
+    projection.basis = parts.uncertainty.basis;
+    projection.gains.assign(parts.width, 1.0);
+    write_rows(options.device, rows, projection, out);
+  });
+}
+
+}  // namespace linreg

@@ -1,0 +1,43 @@
+// The closed-form fit: the ladder of docs/accuracy.md, climbed only as far as the data needs.
+#pragma once
+
+#include <linreg/fit.hpp>
+
+#include "solve/basis.hpp"
+
+namespace linreg {
+
+/// What a fit finds before it knows the ridge. Any number of fits and statistics can then be had from it.
+class ClosedForm {
+ public:
+  ClosedForm(Passes& of, const Options& options);
+  ClosedForm(const ClosedForm&) = delete;
+  ClosedForm& operator=(const ClosedForm&) = delete;
+
+  /// The fit of some targets.
+  Model solve(Penalty penalty, const Indices& targets);
+  /// A model with the rank and the rest: by default, the fit of all targets with the options' ridge.
+  [[nodiscard]] Result result(Model model) const;
+  Result result() { return result(solve({ridge_}, first_indices(moments.targets()))); }
+
+  /// Of the last fit: the weighted sum of squared residuals of each target, in the frame. It takes a pass if the
+  /// Gram matrix cannot give ten digits of it.
+  Vector residual_squares();
+  /// A factor of the kept columns, with the last fit's penalty.
+  [[nodiscard]] TriangularFactor with_penalty(const TriangularFactor& kept) const;
+  /// From a matrix that multiplies these `columns`, centred, to one that multiplies [1 X] as the frame shifts it.
+  /// It gains a first column, for the intercept, of unit length or else zero.
+  [[nodiscard]] Matrix on_rows(const Matrix& matrix, const Indices& columns) const;
+
+  Passes& passes;
+  Moments moments;
+  Basis basis;
+  /// Of the last fit, for each target. Valid as long as this is.
+  std::vector<Regression> fits;
+
+ private:
+  double ridge_;
+  std::optional<MinimumNormMap> reduction_;
+};
+
+}  // namespace linreg

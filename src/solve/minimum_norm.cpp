@@ -1,0 +1,128 @@
+#include "solve/minimum_norm.hpp"
+
+#include <cmath>
+
+#include "base/errors.hpp"
+#include "cpu/factorizations.hpp"
+
+namespace linreg {
+namespace {
+
+/// A penalty this heavy already makes its coefficient vanish, and the cap keeps it finite.
+constexpr double kHeaviestRoot = 0x1p1000;
+
+/// This link's entry of T^T w_kept.
+DoubleDouble share_of(const ColumnDependency& link, const DoubleDoubles& kept_share) {
+  DoubleDouble share;
+  for (std::size_t i = 0; i < link.t.size(); ++i) share += link.t[i] * kept_share[link.support[i]];
+  return share;
+}
+
+}  // namespace
+
+MinimumNormMap::MinimumNormMap(const Moments& moments, Indices kept, std::vector<ColumnDependency> links,
+                               Penalty penalty)
+    : moments_(moments),
+      kept_(std::move(kept)),
+      links_(std::move(links)),
+      ridge_(penalty.ridge),
+      standardized_(penalty.standardized) {
+  if (links_.empty()) return;
+  const Index rank = std::ssize(kept_);
+  Matrix stacked = Matrix::Identity(rank + std::ssize(links_), rank);
+  Index row = rank;
+  for (ColumnDependency& link : links_) {
+    for (std::size_t i = 0; i < link.t.size(); ++i) {
+      const Index j = kept_[link.support[i]];
+      link.t[i] = times_two_to(link.t[i] * (factor(j) / factor(link.column)), exponent(j) - exponent(link.column));
+      stacked(row, link.support[i]) = link.t[i].high;
+    }
+    ++row;
+  }
+  root_ = qr_triangle(stacked, 1);
+}
+
+// A small coefficient of a huge column can be the difference of large ones, so the solve is refined in pairs.
+DoubleDoubles MinimumNormMap::kept_share(const DoubleDoubles& v) const {
+  DoubleDoubles left(v.size());
+  for (std::size_t i = 0; i < v.size(); ++i) left[i] = times_two_to(v[i] * factor(kept_[i]), exponent(kept_[i]));
+  if (links_.empty()) return left;
+
+  DoubleDoubles share(v.size());
+  for (int round = 0;; ++round) {
+    Vector solution = rounded(left);
+    solve_normal(root_, solution);
+    const DoubleDoubles step = to_double_doubles(solution);
+    for (std::size_t i = 0; i < v.size(); ++i) share[i] += step[i];
+    if (round == 4 || (solution.array().abs() <= 1e-10 * rounded(share).array().abs()).all()) return share;
+    for (std::size_t i = 0; i < v.size(); ++i) left[i] -= step[i];
+    for (const ColumnDependency& link : links_) {
+      const DoubleDouble taken = share_of(link, step);
+      for (std::size_t i = 0; i < link.t.size(); ++i) left[link.support[i]] -= link.t[i] * taken;
+    }
+  }
+}
+
+double MinimumNormMap::add_penalty_slope(const DoubleDoubles& v, DoubleDoubles& slope) const {
+  if (!is_penalised()) return 0;
+  // The powers of two go on last and together, so that no partial product leaves the range of f64.
+  int power = 0;
+  const double fraction = std::frexp(ridge_, &power);
+  power += std::ilogb(moments_.frame.weight_scale);
+  const DoubleDoubles share = kept_share(v);
+  double penalty = 0;
+  for (std::size_t i = 0; i < v.size(); ++i) {
+    const DoubleDouble part = times_two_to(share[i] * (fraction * factor(kept_[i])), power + exponent(kept_[i]));
+    slope[i] += part;
+    penalty += part.high * v[i].high;
+  }
+  return penalty;
+}
+
+Vector MinimumNormMap::penalty_diagonal() const {
+  const double root = std::sqrt(ridge_) * std::sqrt(moments_.frame.weight_scale);
+  return Vector::NullaryExpr(std::ssize(kept_), [&](Index i) {
+    return std::min(std::ldexp(root * factor(kept_[i]), exponent(kept_[i])), kHeaviestRoot);
+  });
+}
+
+Matrix MinimumNormMap::penalty_root() const {
+  Matrix root = penalty_diagonal().asDiagonal();
+  if (is_linked()) root_.transpose().triangularView<Eigen::Lower>().solveInPlace(root);
+  return root;
+}
+
+Matrix MinimumNormMap::inverse_penalty_root() const {
+  const Vector inverse = penalty_diagonal().cwiseInverse();
+  return is_linked() ? Matrix(inverse.asDiagonal() * root_.transpose()) : Matrix(inverse.asDiagonal());
+}
+
+Model MinimumNormMap::expand(std::span<const Regression> fits) const {
+  const Index d = moments_.features;
+  Model model{std::vector<double>(fits.size() * d, 0.0), {}};
+  for (const Regression& fit : fits) {
+    const auto in_callers_units = [&](DoubleDouble value) {
+      const double result = rounded(value) / moments_.scale(fit.target);
+      if (!std::isfinite(result)) {
+        fail(ErrorCode::overflow, "a coefficient for target ", fit.target - d, " is too large for f64: rescale X or y");
+      }
+      return result;
+    };
+    const auto coefficient_of = [&](Index j, DoubleDouble value) {
+      return in_callers_units(times_two_to(value * (1 / factor(j)), moments_.exponent(j) - exponent(j)));
+    };
+    double* w = &model.coefficients[model.intercepts.size() * d];
+    const DoubleDoubles share = kept_share(fit.w);
+    for (std::size_t i = 0; i < share.size(); ++i) w[kept_[i]] = coefficient_of(kept_[i], share[i]);
+    DoubleDouble b = fit.b;
+    for (const ColumnDependency& link : links_) {
+      const DoubleDouble coefficient = share_of(link, share);
+      w[link.column] = coefficient_of(link.column, coefficient);
+      b -= link.constant * times_two_to(coefficient * (1 / factor(link.column)), -exponent(link.column));
+    }
+    model.intercepts.push_back(in_callers_units(b));
+  }
+  return model;
+}
+
+}  // namespace linreg

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "base/host_algebra.hpp"
+#include "data/passes.hpp"
+
+namespace linreg {
+
+/// The weighted first and second moments of [X Y], whose columns are here numbered from 0.
+///
+/// Values are in the units of `frame`. "Centred" means about the mean with an intercept, and about zero without:
+/// a fit through the origin then needs no code of its own.
+struct Moments {
+  Frame frame;
+  Index features;
+  bool intercept;
+  double weight = 0;            ///< The sum of the weights.
+  double roundoff = kRoundoff;  ///< The usual relative error of these sums.
+  Vector offset{};              ///< Each column's centre less its shift.
+  Vector norm{};                ///< The length of each centred column.
+  Vector size{};                ///< The length of each column about zero.
+  Matrix gram{};                ///< X^T S X, centred, if it was asked for.
+  Matrix cross{};               ///< X^T S Y, likewise.
+
+  [[nodiscard]] Index targets() const { return norm.size() - features; }
+  [[nodiscard]] DoubleDouble centre(Index j) const { return two_sum(frame.shift[j + 1], offset[j]); }
+  [[nodiscard]] double scale(Index j) const { return frame.scale[j + 1]; }
+  [[nodiscard]] int exponent(Index j) const { return std::ilogb(scale(j)); }
+  /// The root mean square of a column: a lower bound on its largest magnitude.
+  [[nodiscard]] double typical(Index j) const { return size[j] / std::sqrt(weight); }
+};
+
+/// With `everything`, the targets count as features too.
+enum class Detail { columns, gram, everything };
+
+/// One pass for most data. More if the squares leave the range of f64, or if the sample misjudged a centre.
+/// Throws Error for a value that is not finite and for bad weights.
+Moments measure(Passes& passes, bool intercept, Detail detail);
+
+/// The symmetric, centred Gram matrix of the d features, from the answer to a GramRequest for all predictors.
+Matrix centred_gram(const Eigen::Map<const RowMatrix>& sums, bool intercept);
+
+}  // namespace linreg

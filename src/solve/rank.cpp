@@ -1,0 +1,137 @@
+#include "solve/rank.hpp"
+
+#include <Eigen/Householder>
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+namespace linreg {
+namespace {
+
+/// The kept columns so far, as the leading block of a triangle whose next column is the candidate.
+class Elimination {
+ public:
+  Elimination(Matrix a, const RankRule& rule)
+      : a_(std::move(a)),
+        rule_(rule),
+        residual_(a_.colwise().norm().transpose()),
+        r_(Matrix::Zero(a_.rows() + 1, a_.rows() + 1)),
+        inverse_rows_(Vector::Zero(a_.rows())),
+        kept_ratio_(a_.rows()) {}
+
+  [[nodiscard]] double residual(Index column) const { return residual_[column]; }
+
+  /// The relation of a dependent column; nothing for an independent one.
+  std::optional<Relation> examine(Index column) {
+    const Index k = depth();
+    const double residual = residual_[column];
+    r_.col(k).head(k) = t_ = a_.col(column).head(k);
+    r_(k, k) = residual;
+    solve_upper(r_.topLeftCorner(k, k), t_);
+    const double noise = rule_.noise * (1 + t_.lpNorm<1>());
+    const double rounding = rule_.rounding * (rule_.ratio[column] + t_.cwiseAbs().dot(kept_ratio_.head(k)));
+    const double tolerance =
+        std::max({noise, rounding, rule_.own * rule_.ratio[column], rule_.near * std::sqrt(1 + t_.squaredNorm())});
+    if (residual > tolerance) return std::nullopt;
+    // An exact relation keeps its smallest real terms, however coarse the input's type.
+    return sparse_relation(column, std::clamp(100 * residual, noise, tolerance));
+  }
+
+  /// Keeps the column last examined, and takes it out of the `others`.
+  void keep(Index column, std::span<const Index> others) {
+    const Index k = depth();
+    const Index below = a_.rows() - k - 1;
+    auto reflector = a_.col(column).tail(below + 1);
+    double tau = 0;
+    reflector.makeHouseholderInPlace(tau, r_(k, k));
+    reflector[0] = 1;
+    for (const Index other : others) {
+      auto rest = a_.col(other).tail(below + 1);
+      rest -= tau * reflector.dot(rest) * reflector;
+      residual_[other] = rest.tail(below).norm();
+    }
+    // R^-1 gains the column (-t, 1) / r_kk.
+    inverse_rows_.head(k) += (t_ / r_(k, k)).cwiseAbs2();
+    inverse_rows_[k] = 1 / (r_(k, k) * r_(k, k));
+    kept_ratio_[k] = rule_.ratio[column];
+    kept_.push_back(column);
+  }
+
+  [[nodiscard]] Pivoted result(std::vector<Relation> relations) const {
+    return {kept_, r_.topLeftCorner(depth(), depth()), std::move(relations)};
+  }
+
+ private:
+  [[nodiscard]] Index depth() const { return std::ssize(kept_); }
+
+  /// The candidate regressed on the kept columns at these positions.
+  [[nodiscard]] Relation regress(Index column, Indices support) const {
+    const Index count = std::ssize(support);
+    std::ranges::sort(support);
+    support.push_back(depth());
+    const Matrix r = column_triangle(r_.topLeftCorner(depth() + 1, depth() + 1), support);
+    support.pop_back();
+    Vector t = r.col(count).head(count);
+    solve_upper(r.topLeftCorner(count, count), t);
+    return {column, std::move(support), std::move(t), std::abs(r(count, count))};
+  }
+
+  /// Leaves out the terms that are only rounding noise. They are harmless here, but in the caller's units they can
+  /// tie a small column to a huge one, and wreck the solution of least norm.
+  [[nodiscard]] Relation sparse_relation(Index column, double budget) const {
+    Indices needed;
+    Indices spare;
+    for (Index i = 0; i < depth(); ++i) {
+      // Without term i alone, the residual gains |t_i| / ||row i of R^-1||.
+      (std::abs(t_[i]) > budget * std::sqrt(inverse_rows_[i]) ? needed : spare).push_back(i);
+    }
+    if (spare.empty()) return {column, std::move(needed), t_, residual_[column]};
+    // Terms that are spare one by one may not be so together: take back the largest until the relation holds.
+    std::ranges::stable_sort(spare, {}, [&](Index i) { return std::abs(t_[i]); });
+    for (std::size_t more = 1;; more *= 2) {
+      Relation relation = regress(column, needed);
+      if (relation.residual <= budget || spare.empty()) return relation;
+      for (std::size_t i = 0; i < more && !spare.empty(); ++i, spare.pop_back()) needed.push_back(spare.back());
+    }
+  }
+
+  Matrix a_;
+  const RankRule& rule_;
+  Vector residual_;
+  Matrix r_;
+  Vector inverse_rows_;  // The squared length of each row of R^-1.
+  Vector kept_ratio_;
+  Indices kept_;
+  Vector t_;  // The candidate's coefficients on all kept columns.
+};
+
+}  // namespace
+
+bool RankRule::rules_out_dependence(double inverse_norm) const {
+  // Any v has a residual of at least ||v||_2 / ||R^-1||. The factor of 4 allows for a low estimate.
+  const double per_length = std::max(rounding, own) * ratio.norm() + noise * std::sqrt(ratio.size()) + near;
+  return 4 * inverse_norm * per_length < 1;
+}
+
+Pivoted pivot(Matrix a, const RankRule& rule, const Vector& priority) {
+  Indices waiting = first_indices(a.cols());
+  std::ranges::reverse(waiting);
+  Elimination elimination(std::move(a), rule);
+  std::vector<Relation> relations;
+  bool sorted = false;
+  while (!waiting.empty()) {
+    if (!sorted) std::ranges::stable_sort(waiting, {}, [&](Index j) { return elimination.residual(j) * priority[j]; });
+    const Index column = waiting.back();
+    waiting.pop_back();
+    std::optional<Relation> relation = elimination.examine(column);
+    sorted = relation.has_value();
+    if (relation) {
+      relations.push_back(std::move(*relation));
+    } else {
+      elimination.keep(column, waiting);
+    }
+  }
+  return elimination.result(std::move(relations));
+}
+
+}  // namespace linreg

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+
+#include "solve/moments.hpp"
+
+namespace linreg {
+
+/// One column of [X Y] as a constant plus a combination of columns of X, in the units of the frame.
+/// The coefficients are pairs, so that corrections below their last digit are not lost.
+struct Regression {
+  /// Takes the intercept that is best for `slopes`. `on` must outlive it.
+  Regression(const Moments& moments, Index of, std::span<const Index> on, const Vector& slopes);
+
+  /// Adds `step` to w, and moves b so that the mean residual falls by `mean_residual`.
+  void advance(const Moments& moments, const Vector& step, double mean_residual = 0);
+
+  /// The largest term or target, which the accuracy contract measures errors against, and the smallest term.
+  [[nodiscard]] double largest_term(const Moments& moments) const;
+  [[nodiscard]] double smallest_term(const Moments& moments) const;
+  /// The weighted sum of the squares of all terms and targets, which sets the rounding of residuals in plain f64.
+  [[nodiscard]] double term_squares(const Moments& moments) const;
+
+  /// Appends the p coefficients that give its fitted values from [1 X] as the frame shifts it.
+  void append_dense(const Moments& moments, std::vector<double>& to) const;
+
+  Index target;
+  std::span<const Index> columns;
+  DoubleDoubles w;
+  DoubleDouble b;
+  /// The weighted sum of squared residuals, where refinement has found it.
+  std::optional<double> squares{};
+};
+
+/// Half the gradient of the weighted residual sum of squares.
+struct Slope {
+  DoubleDoubles centred;  ///< (X - centre)^T S r.
+  double mean_residual;   ///< Zero without an intercept.
+  double squares;         ///< r^T S r.
+
+  /// r^T S r after a Newton step, if the slope before any penalty was added to `centred` is `plain`.
+  [[nodiscard]] double squares_after(const Moments& moments, const Vector& step, const Vector& plain) const {
+    return std::max(0.0,
+                    squares + step.dot(2 * plain - rounded(centred)) - moments.weight * mean_residual * mean_residual);
+  }
+};
+
+/// The slopes of all `regressions`, with every digit, from one compensated pass.
+std::vector<Slope> exact_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions);
+/// Those of fits to targets, from a pass in plain f64, which runs at the speed of memory. None if the rows no longer
+/// exist, or need scaling.
+std::vector<Slope> plain_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions);
+
+}  // namespace linreg

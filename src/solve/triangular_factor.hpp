@@ -1,0 +1,54 @@
+#pragma once
+
+#include <limits>
+
+#include "solve/moments.hpp"
+
+namespace linreg {
+
+/// The solver for some independent columns of X, which also knows how far to trust itself.
+///
+/// It holds an upper triangular U with unit columns and a diagonal N, where N U^T U N is the columns' centred Gram
+/// matrix, with or without a penalty. H = U^T U is that matrix scaled to a unit diagonal.
+class TriangularFactor {
+ public:
+  /// For `gram_condition`: U is the Cholesky factor of the plain Gram matrix.
+  static constexpr double kFromGram = std::numeric_limits<double>::infinity();
+
+  /// `gram_condition` is the condition of the last Gram matrix that was factored to get U. It is 1 for a QR factor.
+  TriangularFactor(const Moments& moments, Indices columns, Matrix u, Vector norm, double gram_condition);
+
+  [[nodiscard]] const Indices& columns() const { return columns_; }
+  [[nodiscard]] const Matrix& u() const { return u_; }
+  [[nodiscard]] const Vector& norm() const { return norm_; }
+  [[nodiscard]] double gram_condition() const { return gram_condition_; }
+  /// Estimates of ||U^-1|| and of ||U|| ||U^-1||.
+  [[nodiscard]] double inverse_norm() const { return inverse_norm_; }
+  [[nodiscard]] double condition() const;
+
+  /// The solution of the normal equations with this right-hand side.
+  [[nodiscard]] Vector solve(const Vector& right) const;
+
+  /// An estimate of the largest error in a term w_j x_j or the intercept, after `solve` gave `solution` ...
+  /// ... for a right-hand side that is exact,
+  [[nodiscard]] double error_of_step(const Vector& solution) const;
+  /// ... for one summed in f64 against a target of this length,
+  [[nodiscard]] double error_of_fit(const Vector& solution, double target_norm) const;
+  /// ... or after `solution` was read off the factor that U came from, and leaves a residual of this length.
+  [[nodiscard]] double error_of_relation(const Vector& solution, double residual_norm) const;
+
+  /// The solver for the columns at these ascending positions.
+  [[nodiscard]] TriangularFactor subset(const Moments& moments, const Indices& positions) const;
+
+ private:
+  Indices columns_;
+  Matrix u_;
+  Vector norm_;
+  double gram_condition_;
+  double inverse_norm_ = 1;
+  /// The most that rounding in the scaled equations moves a term: the roundoff times
+  /// max_j max|x_j| ||row j of J N^-1 H^-1||, where J appends the intercept.
+  double sensitivity_ = 0;
+};
+
+}  // namespace linreg
