@@ -6,7 +6,7 @@
 
 #include "cpu/factorizations.hpp"
 
-namespace linreg {
+namespace linreg::cpu {
 namespace {
 
 constexpr Index kFewestIterated = 48;
@@ -45,17 +45,22 @@ bool orthonormalise(Matrix& z, int threads) {
 
 }  // namespace
 
-std::optional<Matrix> rough_eigenvectors(const Matrix& symmetric, double share, int threads) {
-  const Index n = symmetric.cols();
-  const Eigen::Tridiagonalization<Matrix> reduced(symmetric / symmetric.diagonal().maxCoeff());
+void syevd(const OutputView& a, std::span<double> values, int threads) {
+  const Index n = a.cols;
+  auto symmetric = map_of(a);
+  const double unit = symmetric.diagonal().maxCoeff();
+  const Eigen::Tridiagonalization<Matrix> reduced(symmetric / unit);
   const Vector diagonal = reduced.diagonal();
   const Vector beside = reduced.subDiagonal();
   Eigen::SelfAdjointEigenSolver<Matrix> solver;
   solver.computeFromTridiagonal(diagonal, beside,
                                 n < kFewestIterated ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
   const double largest = solver.eigenvalues()[n - 1];
-  if (!(solver.eigenvalues()[0] > share * largest)) return std::nullopt;
-  if (n < kFewestIterated) return reduced.matrixQ() * solver.eigenvectors();
+  Vector::Map(values.data(), n) = unit * solver.eigenvalues();
+  if (n < kFewestIterated) {
+    symmetric = reduced.matrixQ() * solver.eigenvectors();
+    return;
+  }
 
   Matrix z = iterate_inversely(diagonal / largest, beside / largest, solver.eigenvalues() / largest).transpose();
   if (!orthonormalise(z, threads)) z = solver.computeFromTridiagonal(diagonal, beside).eigenvectors();
@@ -69,7 +74,7 @@ std::optional<Matrix> rough_eigenvectors(const Matrix& symmetric, double share, 
     apply_reflections(v.rowwise().reverse(), coefficients.segment(first, end - first).reverse(), z.bottomRows(v.rows()),
                       threads);
   }
-  return z;
+  symmetric = z;
 }
 
-}  // namespace linreg
+}  // namespace linreg::cpu

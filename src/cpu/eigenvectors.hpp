@@ -1,13 +1,13 @@
 #pragma once
 
-#include <optional>
+#include <linreg/matrix_view.hpp>
 
-#include "base/host_algebra.hpp"
+#include <span>
 
-namespace linreg {
+namespace linreg::cpu {
 
-/// An orthogonal matrix whose columns are near the eigenvectors of a symmetric one. Nothing if the least eigenvalue is
-/// under this `share` of the largest.
-std::optional<Matrix> rough_eigenvectors(const Matrix& symmetric, double share, int threads);
+/// Overwrites a symmetric matrix, column-major and given in full, with its orthonormal eigenvectors. The eigenvalues go
+/// to `values`, in ascending order. As in LAPACK's routine, errors are relative to the largest eigenvalue.
+void syevd(const OutputView& a, std::span<double> values, int threads);
 
-}  // namespace linreg
+}  // namespace linreg::cpu

@@ -19,6 +19,12 @@ OutputView view_of_dense(const Dense& matrix) {
           matrix.colStride()};
 }
 
+/// The reverse, for a column-major f64 view.
+inline auto map_of(const OutputView& view) {
+  return Matrix::Map(static_cast<double*>(view.writable()), view.rows, view.cols,
+                     Eigen::OuterStride<>(view.col_stride));
+}
+
 /// A B, for what `view_of_dense` takes.
 template <class A, class B>
 Matrix product(const A& a, const B& b, int threads) {

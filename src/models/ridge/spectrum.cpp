@@ -1,10 +1,9 @@
 #include "models/ridge/spectrum.hpp"
 
-#include <Eigen/Jacobi>
-
 #include "base/errors.hpp"
 #include "cpu/eigenvectors.hpp"
 #include "cpu/factorizations.hpp"
+#include "cpu/jacobi.hpp"
 
 namespace linreg {
 
@@ -18,32 +17,15 @@ Orthogonalised::Orthogonalised(Matrix a, int threads)
     fail(ErrorCode::overflow, "the squares of a column are too large for f64: rescale it, or standardize");
   if (count == 0) return;
   if (squares.minCoeff() > 1e-10 * squares.maxCoeff()) {
-    if (std::optional<Matrix> start = rough_eigenvectors(gram_of(columns, threads), 1e-10, threads)) {
-      v = std::move(*start);
+    Matrix start = gram_of(columns, threads);
+    cpu::syevd(view_of_dense(start), span_of(squares), threads);
+    if (squares[0] > 1e-10 * squares[count - 1]) {
+      v = std::move(start);
       columns = product(columns, v, threads);
     }
   }
-  bool rotated = true;
-  for (int sweep = 0; sweep < 60 && std::exchange(rotated, false); ++sweep) {
-    const Matrix products = gram_of(columns, threads);  // As the sweep starts, to pass over most pairs quickly.
-    squares = products.diagonal();
-    const Vector bounds = std::sqrt(1e-13) * squares.cwiseSqrt();
-    for (Index i = 0; i < count; ++i) {
-      for (Index j = i + 1; j < count; ++j) {
-        if (std::abs(products(j, i)) <= bounds[i] * bounds[j]) continue;
-        const double product = columns.col(i).dot(columns.col(j));
-        if (!(std::abs(product) > 1e-13 * std::sqrt(squares[i]) * std::sqrt(squares[j]))) continue;
-        const double half_gap = (squares[j] - squares[i]) / 2;
-        const double tangent = product / (half_gap + std::copysign(std::hypot(half_gap, product), half_gap));
-        const double cosine = 1 / std::sqrt(1 + tangent * tangent);
-        const Eigen::JacobiRotation rotation(cosine, cosine * tangent);
-        columns.applyOnTheRight(i, j, rotation);
-        v.applyOnTheRight(i, j, rotation);
-        for (const Index changed : {i, j}) squares[changed] = columns.col(changed).squaredNorm();
-        rotated = true;
-      }
-    }
-  }
+  cpu::gesvj(view_of_dense(columns), view_of_dense(v), threads);
+  squares = columns.colwise().squaredNorm();
 }
 
 Spectrum::Spectrum(ClosedForm& of, bool standardize)
