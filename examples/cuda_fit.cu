@@ -29,5 +29,5 @@ int main() try {
 } catch (const linreg::Error& error) {
   const bool no_gpu = error.code() == linreg::ErrorCode::device_unavailable;
   std::printf("%s: %s\n", no_gpu ? "skipped" : "failed", error.what());
-  return no_gpu ? 0 : 1;
+  return no_gpu ? 77 : 1;  // CTest reports 77 as a skip.
 }
