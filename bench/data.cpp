@@ -16,6 +16,9 @@ double uniform(std::uint64_t key) {
   return static_cast<double>(static_cast<std::int64_t>(key ^ key >> 31)) * 0x1p-63;
 }
 
+/// As std::max, but NaN wins.
+long double worse(long double a, long double b) { return std::isnan(a) || a > b ? a : b; }
+
 double scale_of(Index j) { return std::pow(10.0, 2 * uniform(~j)); }
 double offset_of(Index j) { return 5 * uniform(~j - 1'000'000); }
 
@@ -118,7 +121,7 @@ double Data::fit_error(const Model& got) {
   for (Index j = 0; j < d; ++j) {
     const double peak = (1 + std::abs(offset_of(j))) * scale_of(j);
     largest = std::max(largest, std::abs(solution_[j]) * peak);
-    error = std::max(error, std::abs(got.coefficients[j] - solution_[j]) * peak);
+    error = worse(error, std::abs(got.coefficients[j] - solution_[j]) * peak);
   }
   return static_cast<double>(error / largest);
 }
@@ -129,7 +132,7 @@ double Data::gradient_error(std::span<const double> got) {
   long double error = 0;
   for (Index j = 0; j < shape.d; ++j) {
     largest = std::max(largest, std::abs(2 * slope_[j]));
-    error = std::max(error, std::abs(got[j] - 2 * slope_[j]));
+    error = worse(error, std::abs(got[j] - 2 * slope_[j]));
   }
   return static_cast<double>(error / largest);
 }

@@ -1,4 +1,4 @@
-// bench_linreg: times each operation beside its peer, and ends with one table.
+// bench_linreg: times each operation beside its peer, and ends with one table. It fails if an answer is wrong.
 #include <benchmark/benchmark.h>
 #include <fmt/format.h>
 
@@ -30,6 +30,7 @@ struct Choices {
   std::vector<Index> n, d;
   std::vector<std::string> types, layouts, operations;
   std::string device = "all";
+  double tolerance = 1e-11;  // The accuracy contract's.
 };
 
 double median(std::vector<double> values) {
@@ -140,6 +141,19 @@ void print_table(std::FILE* out, const std::deque<Contest>& contests) {
   }
 }
 
+/// Names each of linreg's answers that is wrong. The peers' errors are only shown.
+bool answers_are_right(const std::deque<Contest>& contests, double tolerance) {
+  bool right = true;
+  for (const Contest& contest : contests) {
+    const double error = contest.ours.error.value_or(0);
+    if (error <= tolerance) continue;
+    fmt::print(stderr, "bench_linreg: wrong answer: {}/{}/{} has an error of {:.1e}, above {:.1e}\n",
+               contest.operation->name, describe(contest.shape), contest.machine->name, error, tolerance);
+    right = false;
+  }
+  return right;
+}
+
 void add_choices(CLI::App& app, Choices& choices) {
   std::vector<std::string> names;
   for (const Operation& operation : operations()) names.push_back(operation.name);
@@ -151,6 +165,9 @@ void add_choices(CLI::App& app, Choices& choices) {
   app.add_option("--layout", choices.layouts, "Layouts of X")->delimiter(',')->check(CLI::IsMember({"row", "col"}));
   app.add_option("--operation", choices.operations, "What to time")->delimiter(',')->check(CLI::IsMember(names));
   app.add_option("--device", choices.device, "Where (default: all)")->check(CLI::IsMember({"all", "cpu", "cuda"}));
+  app.add_option("--tolerance", choices.tolerance, "Fail if one of linreg's errors is larger")
+      ->check(CLI::Range(0.0, 1.0))
+      ->capture_default_str();
   app.add_flag("--avx2")->description("Keep linreg and OpenBLAS from using AVX-512");
   app.footer("Google Benchmark's flags work too, such as --benchmark_filter=REGEX and --benchmark_out=FILE.");
 }
@@ -197,7 +214,7 @@ int run(int count, char** words) {
   benchmark::Shutdown();
   if (std::ranges::any_of(contests, [](const Contest& contest) { return contest.ours.seconds > 0; }))
     print_table(out, contests);
-  return std::ranges::any_of(contests, &Contest::failed) ? 1 : 0;
+  return answers_are_right(contests, choices.tolerance) && std::ranges::none_of(contests, &Contest::failed) ? 0 : 1;
 }
 
 }  // namespace

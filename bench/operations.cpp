@@ -40,11 +40,21 @@ Job through_c(Data& data) {
                        view.row_stride,
                        view.col_stride};
   };
-  return {[x = to_c(data.x), y = to_c(data.y)] {
+  return fitting(data, [x = to_c(data.x), y = to_c(data.y)] {
+    const auto check = [](linreg_status status) {
+      if (status != LINREG_OK) throw std::runtime_error(linreg_last_error());
+    };
     linreg_result* result = nullptr;
-    if (linreg_fit(x, y, nullptr, &result) != LINREG_OK) throw std::runtime_error(linreg_last_error());
-    linreg_result_free(result);
-  }};
+    check(linreg_fit(x, y, nullptr, &result));
+    const std::unique_ptr<linreg_result, void (*)(linreg_result*)> owner(result, linreg_result_free);
+    const auto get = [&](const char* name) {
+      linreg_view view{};
+      check(linreg_get(result, name, &view));
+      const auto* const values = static_cast<const double*>(view.data);
+      return std::vector<double>(values, values + view.rows * view.cols);
+    };
+    return Model{get("coefficients"), get("intercepts")};
+  });
 }
 
 /// The machine computes, on data that lies on the host.

@@ -1,4 +1,4 @@
-"""scripts/gpu-check, with stand-ins for the GPU's tools. They run the real programs on the CPU."""
+"""scripts/gpu-check and the benchmark's verdict. Stand-ins for the GPU's tools run the real programs on the CPU."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 
 SCRIPT = Path(__file__).resolve().parent.parent / "scripts/gpu-check"
 PROGRAMS = Path(sys.argv.pop(1))
+SMALL = "--device cpu --n 999 --d 3 --layout row --operation fit"
 
 
 class GpuCheck(unittest.TestCase):
@@ -37,8 +38,7 @@ class GpuCheck(unittest.TestCase):
         self.stand_in("nvidia-smi", "echo 'Some, card, 1.2'")
         self.stand_in("linreg_tests", f'exec {PROGRAMS}/linreg_tests "$@" --gtest_filter="${{CHOSEN:-Checkpoint.*}}"')
         self.stand_in("compute-sanitizer", '[[ $2 == memcheck ]] && CHOSEN=none exec "${@:5}"; exit 1')
-        small = "--device cpu --n 999 --d 3 --layout row --operation fit"
-        self.stand_in("bench_linreg", f'[[ $# == 3 ]] && exec {PROGRAMS}/bench_linreg {small} "$3"; exit 1')
+        self.stand_in("bench_linreg", f'[[ $# == 3 ]] && exec {PROGRAMS}/bench_linreg {SMALL} "$3"; exit 1')
         self.assertEqual(self.check().returncode, 1)
         record = json.loads((self.build / "gpu.json").read_text())
         self.assertEqual([record[key] for key in ("card", "driver", "commit")], ["Some, card", "1.2", "abc"])
@@ -49,6 +49,31 @@ class GpuCheck(unittest.TestCase):
         [case] = record["cases"]
         self.assertEqual((case["case"], case["peer"]), ("fit/999x3/f64/row/cpu", "recipe"))
         self.assertLess(case["error"], 1e-14)
+        self.assertEqual(record["steps"]["benchmarks, usual"]["outcome"], "passed")
+
+    def test_recorded_errors_are_judged_whatever_the_status_of_the_benchmark(self) -> None:
+        self.stand_in("nvidia-smi", "echo 'Some card, 1.2'")
+        self.stand_in("linreg_tests", "exit 0")
+        self.stand_in("compute-sanitizer", "exit 0")
+        rates = {"real_time": 1, "bytes_per_second": 1, "read_rate": 1}
+        runs = [
+            {"name": f"{case}/{who}/iterations:1", "error": 1e-3 if who == "recipe" else error, **rates}
+            for case, error in {"right": 9e-12, "unknown": None, "large": 2e-11, "nan": float("nan")}.items()
+            for who in ("recipe", "linreg")
+        ]
+        (self.build / "runs.json").write_text(json.dumps({"benchmarks": runs}))
+        self.stand_in("bench_linreg", f'[[ $# == 3 ]] && cp {self.build}/runs.json "${{3#*=}}"; exit 0')
+        self.check()
+        steps = json.loads((self.build / "gpu.json").read_text())["steps"]
+        self.assertEqual(steps["benchmarks, usual"]["outcome"], "gave a wrong answer")
+        self.assertEqual(steps["benchmarks, usual"]["wrong"], ["large", "nan"])
+        self.assertEqual(steps["benchmarks, f32"]["outcome"], "recorded no case")
+
+    def test_the_benchmark_fails_on_an_error_above_its_tolerance(self) -> None:
+        words = [str(PROGRAMS / "bench_linreg"), *SMALL.split(), "--tolerance", "1e-30"]
+        done = subprocess.run(words, capture_output=True, text=True)
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("wrong answer: fit/999x3/f64/row/cpu", done.stderr)
 
 
 unittest.main()
