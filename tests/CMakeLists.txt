@@ -5,14 +5,16 @@ find_package(Boost REQUIRED CONFIG COMPONENTS context)
 find_package(OpenBLAS REQUIRED)
 include(GoogleTest)
 
-add_library(support STATIC support/place.cpp support/problem.cpp)
+add_library(support STATIC support/place.cpp support/precise.cpp support/problem.cpp)
 target_include_directories(support PUBLIC .)
+target_link_libraries(support PRIVATE Boost::headers)
 target_compile_definitions(support PRIVATE LINREG_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(support PUBLIC linreg_internal linreg_numerics GTest::gtest nlohmann_json::nlohmann_json fmt::fmt)
 
 # The suites that every backend must pass. Two programs run them: one on the CPU and a real GPU, one on the emulator.
 add_library(suites OBJECT accumulator_test.cpp accuracy_test.cpp agreement_test.cpp bad_input_test.cpp card_test.cpp
-            descent_test.cpp groups_test.cpp property_test.cpp ridge_test.cpp summary_test.cpp wide_test.cpp)
+            descent_test.cpp groups_test.cpp nist_kinds_test.cpp property_test.cpp ridge_test.cpp summary_test.cpp
+            summation_test.cpp wide_test.cpp)
 target_link_libraries(suites PUBLIC support GTest::gtest_main)
 
 add_executable(linreg_tests support/device_memory.cpp host_program_test.cpp)
@@ -82,6 +84,5 @@ if(LINREG_BUILD_TOOLS)
   add_test(NAME command COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/command_test.py $<TARGET_FILE:linreg_command>)
   add_test(NAME gpu_check COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/gpu_check_test.py $<TARGET_FILE_DIR:bench_linreg>)
   add_test(NAME worked_example COMMAND worked_example ${CMAKE_CURRENT_SOURCE_DIR}/data/worked-example/data.csv)
-  add_test(NAME bench_linreg COMMAND bench_linreg --n 3001 --d 5 --layout row)
-  set_tests_properties(bench_linreg PROPERTIES PASS_REGULAR_EXPRESSION "fit +3001x5/f64/row +cpu .* recipe .*e-1[4-9] ")
+  add_test(NAME bench_linreg COMMAND bench_linreg --n 20001 --d 5 --layout row --type f64,f32)
 endif()

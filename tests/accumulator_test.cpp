@@ -1,3 +1,4 @@
+#include <Eigen/QR>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -32,7 +33,7 @@ TEST_P(Stream, ChunksOfAnySizeGiveTheFitForAnyRidge) {
   for (const auto& sizes : std::vector<std::vector<Index>>{{kEmulated ? 9 : 1}, {1500}, {3, 0, 200, 1, 47, 48}}) {
     const Accumulator rows = fed(problem, sizes);
     EXPECT_EQ(rows.rows(), (problem.weights.array() > 0).count());
-    EXPECT_DOUBLE_EQ(rows.weight(), problem.weights.sum());
+    EXPECT_DOUBLE_EQ(rows.weight(), static_cast<double>(problem.weights.cast<long double>().sum()));
     for (const double ridge : {0.0, 40.0}) {
       for (const bool intercept : {true, false}) {
         problem.ridge = ridge;
@@ -43,19 +44,40 @@ TEST_P(Stream, ChunksOfAnySizeGiveTheFitForAnyRidge) {
   }
 }
 
+/// By Householder QR in extended precision, which uneven weights harm far less than they do the normal equations of
+/// `oracle_fit`. The column `constant` gets the coefficient 0, as in the solution of least norm.
+Model fit_by_qr(const Problem& problem, Index constant) {
+  using Exact = Eigen::Matrix<long double, Eigen::Dynamic, Eigen::Dynamic>;
+  const Exact origin = problem.x.row(0).cast<long double>();
+  Exact z = problem.x.cast<long double>().rowwise() - origin.row(0);
+  z.col(constant).setOnes();  // It stands in for the intercept.
+  const Exact roots = problem.weights.cast<long double>().cwiseSqrt();
+  Exact w = Exact(roots.asDiagonal() * z).householderQr().solve(roots.cwiseProduct(problem.y.cast<long double>()));
+  const long double at_origin = std::exchange(w(constant), 0);
+  const Vector slopes = w.cast<double>();
+  return {{slopes.begin(), slopes.end()}, {static_cast<double>(at_origin - origin.row(0).dot(w.col(0)))}};
+}
+
 TEST_P(Stream, ShortChunksOfManyColumnsJoinByBlocks) {
   for (const Index d : {40, kEmulated ? 70 : 210}) {
     Problem problem = random_problem(5 * d, d);
     problem.x.col(2).setConstant(1.0 / 3);
     problem.x.col(3).array() += 1e9;
     problem.weights = problem.x.col(0).cwiseAbs().array() + 0.01;
-    for (const double heavy : {1.0, 1e12}) {
-      problem.weights.segment(10, 9) *= heavy;
+    const Vector light = problem.weights.segment(10, 9);
+    // An accumulator has the accuracy of QR, which is the contract's up to a condition of about 1e4. The weights of
+    // 1e12 make the condition 1e6.
+    for (const auto& [heavy, tolerance] : {std::pair{1.0, 1e-12}, {1e8, kContract}, {1e12, 1e-9}}) {
+      problem.weights.segment(10, 9) = heavy * light;
       Accumulator rows = fed(problem, {10, 9, d, 2 * d});
       rows.merge(fed(problem, {d / 2}));
       const Result got = rows.solve();
       EXPECT_EQ(got.rank, d - 1);
-      EXPECT_LT(contract_error(problem, got, solve(problem)), heavy > 1 ? 1e-8 : 1e-12) << d << " columns";
+      const Model wanted = fit_by_qr(problem, 2);
+      SCOPED_TRACE(testing::Message() << d << " columns, weights up to " << heavy);
+      EXPECT_LT(contract_error(problem, got, wanted), tolerance);
+      // The term of the column near 1e9 is so large that the contract alone would ask little of the others.
+      EXPECT_LT(relative_error(got.coefficients, wanted.coefficients), tolerance);
     }
   }
 }
@@ -63,7 +85,7 @@ TEST_P(Stream, ShortChunksOfManyColumnsJoinByBlocks) {
 // QR's own error here is the roundoff times the condition, 1e-8; the normal equations would keep no digit.
 TEST_P(Stream, IllConditionedRowsKeepTheAccuracyOfQr) {
   std::mt19937_64 random(1);
-  Matrix x = random_matrix(900, 5, random);
+  Matrix x = on_grid(random_matrix(900, 5, random), 20);
   x.col(4) = x.col(0) + 0x1p-26 * x.col(4);
   auto [problem, wanted] = problem_with_known_solution(x);
   problem.y = oracle_predict(problem.x, wanted);

@@ -147,7 +147,7 @@ TEST_P(Rank, RoundedSharesAreNearlyDependentUntilTheToleranceSaysOtherwise) {
 }
 
 TEST_P(Rank, DependenceIsJudgedByTheRoundingOfTheInputsType) {
-  Problem problem = random_problem(300, 3);
+  Problem problem = random_problem(300, 3).stored_as(ElementType::f32);
   problem.x.col(2) = (problem.x.col(0) / 3 + problem.x.col(1) / 7).cast<float>().cast<double>();
   EXPECT_EQ(solve(problem, {ElementType::f32}).rank, 2);
   EXPECT_EQ(solve(problem, {ElementType::f64}).rank, 3);

@@ -22,11 +22,12 @@ void expect_gradient(const Gradient& got, const Gradient& wanted) {
 TEST_P(Agreement, FitTakesOnePassAtEveryWidth) {
   for (const Index d : {1, 2, 3, 4, 5, 6, 7, 8, 14, 15, 22, 23, 38, 39, 54, 55, 70, 71, 102, 103, 134, 135}) {
     const Problem problem = random_problem(large_rows(d), d);
-    const Model wanted = oracle_fit(problem);
+    const Model in_f64 = oracle_fit(problem);
+    const Model in_f32 = oracle_fit(problem.stored_as(ElementType::f32));
     for (const Storage storage : kStorages) {
       SCOPED_TRACE(testing::Message() << d << " columns, " << storage);
       const Result got = solve(problem, storage);
-      EXPECT_LT(contract_error(problem, got, wanted), 1e-13);
+      EXPECT_LT(contract_error(problem, got, storage.type == ElementType::f32 ? in_f32 : in_f64), 1e-13);
       EXPECT_EQ(got.rank, d);
       EXPECT_EQ(got.passes, 1);
       EXPECT_EQ(got.device, GetParam().kind);
@@ -44,7 +45,7 @@ TEST_P(Agreement, FitWithWeightsTargetsAndRidge) {
       problem.intercept = turn % 5 != 0;
       const Storage storage = kStorages[turn++ % 4];
       SCOPED_TRACE(testing::Message() << d << " columns, " << k << " targets, " << storage);
-      EXPECT_LT(contract_error(problem, solve(problem, storage), oracle_fit(problem)), 1e-12);
+      EXPECT_LT(contract_error(problem, solve(problem, storage), oracle_fit(problem.stored_as(storage.type))), 1e-12);
     }
   }
 }
@@ -53,7 +54,7 @@ TEST_P(Agreement, FitWithWeightsTargetsAndRidge) {
 TEST_P(Agreement, FitOfManyRowsAndColumnsInAnyLayout) {
   if (kEmulated) GTEST_SKIP() << "it takes too long, and only the CPU's code differs at this size";
   std::mt19937_64 random(4);
-  auto [problem, wanted] = problem_with_known_solution(random_matrix(1403, 91, random));
+  auto [problem, wanted] = problem_with_known_solution(on_grid(random_matrix(1403, 91, random), 24));  // Exact in f32.
   int turn = 0;
   for (const Layout layout : kLayouts) {
     if (turn == 3) problem.weights = (random_matrix(1403, 1, random).array() + 1.25).replicate(2, 1);
@@ -66,7 +67,7 @@ TEST_P(Agreement, FitOfManyRowsAndColumnsInAnyLayout) {
 TEST_P(Agreement, FitWithFewRows) {
   for (const Index n : {1, 2, 5, 7, 8, 9, 31, 32, 33, 127, 128, 129, 255, 257, 1025}) {
     for (const Index d : {2, 11}) {
-      Problem problem = random_problem(n, d);
+      Problem problem = random_problem(n, d).stored_as(kStorages[n % 4].type);
       problem.ridge = 0.5;
       EXPECT_LT(contract_error(problem, solve(problem, kStorages[n % 4]), oracle_fit(problem)), 1e-14)
           << n << " x " << d;
@@ -76,7 +77,7 @@ TEST_P(Agreement, FitWithFewRows) {
 
 TEST_P(Agreement, FitOfManyColumns) {
   std::mt19937_64 random(5);
-  const auto [problem, wanted] = problem_with_known_solution(random_matrix(1101, 731, random));
+  const auto [problem, wanted] = problem_with_known_solution(on_grid(random_matrix(1101, 731, random), 40));
   EXPECT_LT(contract_error(problem, solve(problem), wanted), 1e-11);
 }
 
@@ -84,7 +85,7 @@ TEST_P(Agreement, FitOfNearlyDependentColumnsAtEveryWidth) {
   std::mt19937_64 random(6);
   for (const Index d : {2, 3, 4, 7, 12, 17, 41, 140}) {
     for (const int exponent : {-12, -30}) {
-      Matrix x = random_matrix(large_rows(d) / 2 + 1, d, random);
+      Matrix x = on_grid(random_matrix(large_rows(d) / 2 + 1, d, random), 44 + exponent);
       x.col(d - 1) = x.col(0) + std::ldexp(1.0, exponent) * x.col(d - 1);
       const auto [problem, wanted] = problem_with_known_solution(x, 2);
       const Result got = solve(problem, kStorages[d % 2]);
@@ -99,10 +100,11 @@ TEST_P(Agreement, GradientAtEveryWidth) {
                         128, 129, 256, 257, 512, 513, 1024, 1025, 2048, 2049, 4096, 4097}) {
     const Problem problem = random_problem(kEmulated ? 9001 / d + 37 : 3301 - 3 * d / 8, d, 1, d % 2 == 1);
     const Model model = random_model(d, 1);
-    const Gradient wanted = oracle_gradient(problem, model);
+    const Gradient in_f64 = oracle_gradient(problem, model);
+    const Gradient in_f32 = oracle_gradient(problem.stored_as(ElementType::f32), model);
     for (const Storage storage : kStorages) {
       SCOPED_TRACE(testing::Message() << d << " columns, " << storage);
-      expect_gradient(slope(problem, model, storage), wanted);
+      expect_gradient(slope(problem, model, storage), storage.type == ElementType::f32 ? in_f32 : in_f64);
     }
   }
 }
@@ -110,7 +112,7 @@ TEST_P(Agreement, GradientAtEveryWidth) {
 TEST_P(Agreement, GradientOfSeveralTargetsWithRidge) {
   for (const Index d : {3, 20, 70}) {
     for (const Index k : {2, 3, 4, 5, 8, 9, 14}) {
-      Problem problem = random_problem(k == 9 ? 4500 : 701, d, k, k % 2 == 1);
+      Problem problem = random_problem(k == 9 ? 4500 : 701, d, k, k % 2 == 1).stored_as(kStorages[k % 4].type);
       problem.ridge = 3;
       problem.intercept = k != 4;
       const Model model = random_model(d, k);
@@ -123,15 +125,15 @@ TEST_P(Agreement, GradientOfSeveralTargetsWithRidge) {
 TEST_P(Agreement, AnyStridesAndMixedTypes) {
   int turn = 0;
   for (const Index d : {3, 21}) {
-    const Problem problem = random_problem(large_rows(d), d, 2, true);
-    const Model wanted = oracle_fit(problem);
+    const Problem drawn = random_problem(large_rows(d), d, 2, true);
     const Model model = random_model(d, 2);
     for (const Layout layout : kLayouts) {
       for (const ElementType type : {ElementType::f32, ElementType::f64}) {
         const Storage x{type, layout};
         const Storage rest{++turn % 3 == 0 ? ElementType::f64 : ElementType::f32, kLayouts[turn % 6]};
         SCOPED_TRACE(testing::Message() << d << " columns, " << x << ", with " << rest);
-        EXPECT_LT(contract_error(problem, solve(problem, x, rest), wanted), 1e-13);
+        const Problem problem = drawn.stored_as(x.type, rest.type);
+        EXPECT_LT(contract_error(problem, solve(problem, x, rest), oracle_fit(problem)), 1e-13);
         expect_gradient(slope(problem, model, x, rest), oracle_gradient(problem, model));
       }
     }
@@ -140,11 +142,12 @@ TEST_P(Agreement, AnyStridesAndMixedTypes) {
 
 TEST_P(Agreement, OneTargetInAnyLayout) {
   for (const Index d : {3, 8, 21}) {
-    const Problem problem = random_problem(1201, d, 1, d == 8);
+    const ElementType type = d == 21 ? ElementType::f32 : ElementType::f64;
+    const Problem problem = random_problem(1201, d, 1, d == 8).stored_as(type);
     const Model model = random_model(d, 1);
     const Matrix wanted = oracle_predict(problem.x, model);
     for (const Layout layout : kLayouts) {
-      const Storage storage{d == 21 ? ElementType::f32 : ElementType::f64, layout};
+      const Storage storage{type, layout};
       SCOPED_TRACE(testing::Message() << d << " columns, " << storage);
       expect_gradient(slope(problem, model, storage), oracle_gradient(problem, model));
       const Stored out(Matrix::Zero(1201, 1), {ElementType::f64, layout}, Memory::host);
@@ -156,10 +159,10 @@ TEST_P(Agreement, OneTargetInAnyLayout) {
 
 TEST_P(Agreement, ALargeInterceptCostsTheGradientNoDigits) {
   for (const Index d : {3, 20}) {
-    Problem problem = random_problem(1601, d);
+    Problem problem = random_problem(1601, d).stored_as(ElementType::f32);
     Model model = random_model(d, 1);
     model.intercepts[0] = 2;
-    problem.y = (problem.y * 1024).array().round() / 1024;  // So that the offset rounds nothing.
+    problem.y = on_grid(problem.y, 10);  // So that the offset rounds nothing.
     const Gradient wanted = oracle_gradient(problem, model);
     problem.y.array() += 0x1p36;
     model.intercepts[0] += 0x1p36;
@@ -200,7 +203,8 @@ TEST_P(Agreement, PredictWritesTheOutputAndNothingElse) {
   int turn = 0;
   for (const Index d : {1, 7, 40, 300, 4100}) {
     for (const Index k : {1, 5, 9}) {
-      const Matrix x = random_problem((kEmulated ? 70001 : 300'001) / d / k + 3, d).x;
+      const Matrix x =
+          random_problem((kEmulated ? 70001 : 300'001) / d / k + 3, d).stored_as(kStorages[turn % 4].type).x;
       const Model model = random_model(d, k);
       const Matrix wanted = oracle_predict(x, model);
       const Storage storage{turn % 2 == 0 ? ElementType::f64 : ElementType::f32, kLayouts[turn % 6]};

@@ -1,8 +1,8 @@
 // Each group's answer is what `fit` gives on its rows.
 #include <map>
 
-#include "base/views.hpp"
 #include "support/place.hpp"
+#include "support/precise.hpp"
 
 namespace linreg::test {
 namespace {
@@ -18,6 +18,10 @@ std::vector<double> row_of(const MatrixView& view, Index group) {
   return values;
 }
 
+Model model_of(const GroupFits& fits, Index group) {
+  return {row_of(fits.coefficients, group), row_of(fits.intercepts, group)};
+}
+
 GroupStatus status_of(const GroupFits& fits, Index group) {
   return static_cast<GroupStatus>(row_of(fits.statuses, group)[0]);
 }
@@ -30,8 +34,9 @@ void expect_same(const std::vector<double>& got, const std::vector<double>& want
   }
 }
 
+/// Groups that are `easy`, and tall enough to be well conditioned, are also held to `oracle_fit`.
 void expect_each_as_fit(const GroupFits& got, const Problem& problem, const std::vector<Index>& labels,
-                        ElementType type) {
+                        ElementType type, bool easy = true) {
   std::map<Index, std::vector<Index>> groups;
   for (Index i = 0; i < std::ssize(labels); ++i) groups[labels[i]].push_back(i);
   for (const auto& [label, rows] : groups) {
@@ -42,7 +47,11 @@ void expect_each_as_fit(const GroupFits& got, const Problem& problem, const std:
     Options options{part.ridge, part.intercept};
     if (part.weights.size() > 0) options.weights = column(part.weights);
     const Summary wanted = summarize(x.view(), col_major(part.y.data(), part.y.rows(), part.y.cols()), options);
-    EXPECT_LT(contract_error(part, {row_of(got.coefficients, g), row_of(got.intercepts, g)}, wanted), 1e-11);
+    EXPECT_LT(contract_error(part, model_of(got, g), wanted), kContract);
+    if (part.x.rows() > 3 * part.x.cols() && easy) {
+      const Model exact = oracle_fit(part.stored_as(type, ElementType::f64));
+      EXPECT_LT(contract_error(part, model_of(got, g), exact), kContract);
+    }
     EXPECT_EQ(row_of(got.ranks, g)[0], wanted.rank);
     EXPECT_EQ(row_of(got.rows, g)[0], rows.size());
     EXPECT_EQ(status_of(got, g), wanted.rank < part.x.cols() ? GroupStatus::rank_deficient : GroupStatus::ok);
@@ -87,6 +96,13 @@ TEST_P(Groups, LabelsMayComeInAnyOrder) {
   expect_each_as_fit(got, problem, mixed, ElementType::f64);
 }
 
+/// The solution of least norm for three columns, of which the last repeats the first, or else the middle is constant.
+Model fit_of_rank_two(const Problem& group, bool repeats) {
+  const Model kept = precise_fit({group.x(Eigen::all, std::vector{0, repeats ? 1 : 2}), group.y});
+  const std::vector<double>& w = kept.coefficients;
+  return {repeats ? std::vector{w[0] / 2, w[1], w[0] / 2} : std::vector{w[0], 0.0, w[1]}, kept.intercepts};
+}
+
 TEST_P(Groups, HardGroupsKeepTheContract) {
   Problem problem = random_problem(40L * 48, 3);
   std::vector<Index> sorted;
@@ -100,8 +116,19 @@ TEST_P(Groups, HardGroupsKeepTheContract) {
     if (g % 4 == 3) x.col(0) *= std::pow(power, g % 8 == 3 ? 20 : -20);
   }
   const Call call = prepare(problem);
-  expect_each_as_fit(fit_groups(call.x.view(), call.y.view(), {labels(sorted), {}, true}, call.options), problem,
-                     sorted, ElementType::f64);
+  const GroupFits got = fit_groups(call.x.view(), call.y.view(), {labels(sorted), {}, true}, call.options);
+  expect_each_as_fit(got, problem, sorted, ElementType::f64, false);
+  for (Index g = 0; g < 48; ++g) {
+    SCOPED_TRACE(testing::Message() << "group " << g);
+    const Problem group{problem.x.middleRows(40 * g, 40), problem.y.middleRows(40 * g, 40)};
+    // In the first two kinds, a column keeps about 100^-level of its length to itself. That is lost in the rounding
+    // from level 8 on. Level 7 is near the limit of what is resolved, so there the fit need only suit its rank.
+    const Index level = g % 4 < 2 ? g / 4 : 0;
+    const double rank = row_of(got.ranks, g)[0];
+    EXPECT_TRUE(rank == (level < 7 ? 3 : 2) || (level == 7 && rank == 3)) << rank;
+    const Model wanted = rank == 3 ? precise_fit(group) : fit_of_rank_two(group, g % 4 == 0);
+    EXPECT_LT(contract_error(group, model_of(got, g), wanted), kContract);
+  }
 }
 
 TEST_P(Groups, ABadGroupAffectsNoOther) {

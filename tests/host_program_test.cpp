@@ -35,11 +35,28 @@ TEST(Guest, TrapsAndRoundingModesNeitherFireNorChange) {
   }).join();
 }
 
+// The number of threads fixes the order of the sums, so the last bits of a fit tell how many it took.
 TEST(Guest, InsideAParallelRegionItTakesOneThread) {
+  const Problem problem = random_problem(60'000, 7);
+  const auto fit_on = [&](const Device& device) {
+    return fit(col_major(problem.x.data(), 60'000, 7), column(problem.y.data(), 60'000), {.device = device});
+  };
+  const Result on_one = fit_on(Device::cpu(1));
+  ASSERT_NE(fit_on(Device::cpu(4)).coefficients, on_one.coefficients);
+  const Model wanted = oracle_fit(problem);
+
   const int levels = omp_get_max_active_levels();
   omp_set_max_active_levels(2);
 #pragma omp parallel num_threads(2)
-  EXPECT_EQ(Device::cpu().description().find("1 thread,"), 0);
+  {
+    omp_set_num_threads(4);  // What a nested region would get.
+    EXPECT_EQ(Device::cpu().description().find("1 thread,"), 0);
+    for (const Device& device : {Device::cpu(), Device()}) {
+      const Result got = fit_on(device);
+      EXPECT_EQ(got.coefficients, on_one.coefficients);
+      EXPECT_LT(contract_error(problem, got, wanted), 1e-13);
+    }
+  }
   omp_set_max_active_levels(levels);
 }
 

@@ -35,6 +35,7 @@ TEST_P(Property, ReorderingRowsChangesNothingBeyondRounding) {
 TEST_P(Property, ScalingAndShiftingAColumnChangesTheFitAsAlgebraSays) {
   for (Problem problem : problems()) {
     problem.ridge = 0;
+    problem.x.col(0) = on_grid(problem.x.col(0), 22);  // So that the scale and the shift round nothing.
     Model wanted = solve(problem);
     const double shift = problem.intercept ? 1e9 : 0;
     problem.x.col(0) = problem.x.col(0).array() * -3000 + shift;

@@ -1,9 +1,10 @@
-// Every score against fits that really leave the rows out.
+// Every score against fits that leave the rows out.
 #include <Eigen/LU>
 #include <numeric>
 #include <set>
 
 #include "support/place.hpp"
+#include "support/precise.hpp"
 
 namespace linreg::test {
 namespace {
@@ -62,7 +63,7 @@ TEST_P(Ridge, ThePathHoldsTheFitAtEachPenalty) {
       problem.ridge = kPenalties[l];
       const auto w = got.path.coefficients.begin() + l * size;
       const auto b = got.path.intercepts.begin() + l * k;
-      EXPECT_LT(contract_error(problem, {{w, w + size}, {b, b + k}}, solve(problem)), 1e-11)
+      EXPECT_LT(contract_error(problem, {{w, w + size}, {b, b + k}}, precise_fit(problem)), kContract)
           << problem.x.rows() << " rows";
     }
     problem.ridge = got.chosen[0];
@@ -86,7 +87,7 @@ TEST_P(Ridge, LeaveOneOutEqualsRefitting) {
     std::vector<Index> each(problem.x.rows());
     std::iota(each.begin(), each.end(), 0);
     const RidgeResult got = search(prepare(problem), {kPenalties, Validation::leave_one_out});
-    expect_scores(got.scores, refitted_scores(problem, each, kPenalties), 1e-7);
+    expect_scores(got.scores, precise_validation(problem, each, kPenalties).scores, kContract);
   }
 }
 

@@ -57,15 +57,16 @@ TEST_P(Statistics, EveryKindOfCovarianceMatchesItsFormula) {
   for (const Index d : {1, 6, 21}) {
     Problem problem = random_problem(d == 6 ? 6001 : 403, d, 2, d != 1);
     problem.intercept = d != 21;
-    const Textbook book(problem);
     std::vector<Index> clusters(problem.x.rows());
     for (Index i = 0; i < problem.x.rows(); ++i) clusters[i] = d == 1 ? i / 9 : i < 3000 ? i * i % 61 * -1'000'003 : 5;
     for (const Covariance kind : {Covariance::classical, Covariance::hc0, Covariance::hc1, Covariance::hc2,
                                   Covariance::hc3, Covariance::cluster}) {
       SCOPED_TRACE(testing::Message() << d << " columns, kind " << static_cast<int>(kind));
       const StoredLabels held(clusters, GetParam().memory);
-      const Summary got = summary_of(prepare(problem, kStorages[turn++ % 4]),
-                                     {kind, kind == Covariance::cluster ? held.labels : Labels{}});
+      const Storage storage = kStorages[turn++ % 4];
+      const Textbook book(problem.stored_as(storage.type));
+      const Summary got =
+          summary_of(prepare(problem, storage), {kind, kind == Covariance::cluster ? held.labels : Labels{}});
       if (d == 6) {
         EXPECT_EQ(got.passes, kind == Covariance::classical ? 1 : 2);
       }
@@ -125,7 +126,7 @@ TEST_P(Statistics, ConventionsAreThoseOfStatsmodels) {
 
 TEST_P(Statistics, FaintNoiseKeepsTenDigitsOfItsSize) {
   std::mt19937_64 random(3);
-  const auto [loud, model] = problem_with_known_solution(random_matrix(3001, 7, random).array() + 5, 2);
+  const auto [loud, model] = problem_with_known_solution(on_grid(random_matrix(3001, 7, random), 32).array() + 5, 2);
   const Matrix fitted = oracle_predict(loud.x, model);
   for (const int exponent : {-4, -11, -14, -16, -20, -30}) {
     Problem problem = loud;
@@ -183,6 +184,7 @@ TEST_P(Statistics, ResidualsLeveragesAndIntervalsMatchTheirFormulas) {
 TEST_P(Statistics, RescalingOrShiftingAColumnChangesNoPValue) {
   Problem problem = random_problem(60, 3, 1, true);
   problem.y = problem.y.reverse().eval();
+  problem.x.col(1) = on_grid(problem.x.col(1), 22);  // So that the shift rounds nothing.
   for (const Covariance kind : {Covariance::classical, Covariance::hc3}) {
     const Summary wanted = summary_of(prepare(problem), {kind});
     for (const double scale : {1e-200, 1e-9, 1e200}) {

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "support/place.hpp"
+#include "support/precise.hpp"
 
 namespace linreg::test {
 namespace {
@@ -117,22 +118,46 @@ TEST_P(Wide, ExtremeUnitsAndBadValuesAreTakenAsElsewhere) {
   EXPECT_TRUE(refuses(ErrorCode::invalid_data, "row 1 is negative", [&] { (void)solve(problem); }));
 }
 
-// With `keep_path` the search works on the columns as they are, and test Ridge holds that way to refitting.
+/// Each target must have the penalty with the least of these scores, and the fit for that penalty.
+void expect_best_fits(const Problem& problem, const RidgeResult& got, const std::vector<double>& scores) {
+  const Index d = problem.x.cols();
+  const Index k = problem.y.cols();
+  for (Index t = 0; t < k; ++t) {
+    Index best = 0;
+    Matrix::Map(scores.data(), k, std::ssize(got.penalties)).row(t).minCoeff(&best);
+    EXPECT_EQ(got.chosen[t], got.penalties[best]);
+    const Problem one{problem.x, problem.y.col(t), problem.weights, got.penalties[best], problem.intercept};
+    const auto w = got.coefficients.begin() + t * d;
+    EXPECT_LT(contract_error(one, {{w, w + d}, {got.intercepts[t]}}, dual_fit(one)), 1e-12);
+  }
+}
+
+// The search rotates the columns into the space of the rows, unless `keep_path` makes it take them as they are.
 TEST_P(Wide, RotatingTheColumnsChangesNoScore) {
-  for (const Validation kind : {Validation::generalized, Validation::k_fold, Validation::leave_one_out}) {
-    for (const bool intercept : {true, false}) {
-      Problem problem = weighted(random_problem(21, 800, 2));
-      problem.intercept = intercept;
-      const Call call = prepare(problem);
-      RidgeOptions ridge{{1e-4, 300, 1e5, 1e7}, kind, 4, {}, true};
-      const RidgeResult got = fit_ridge(call.x.view(), call.y.view(), call.options, ridge);
-      ridge.keep_path = true;
-      const RidgeResult wanted = fit_ridge(call.x.view(), call.y.view(), call.options, ridge);
-      EXPECT_LT(relative_error(got.scores, wanted.scores), 1e-9);
-      EXPECT_LT(relative_error(got.fold_scores, wanted.fold_scores), 1e-9);
-      EXPECT_EQ(got.chosen, wanted.chosen);
-      EXPECT_LT(contract_error(problem, got, wanted), 1e-12);
-      EXPECT_EQ(got.passes, 1);
+  const std::vector<double> penalties{1e-4, 300, 1e5, 1e7};
+  std::vector<Index> each_row(21);
+  std::iota(each_row.begin(), each_row.end(), 0);
+  const std::vector<Index> four_folds{0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3};
+  for (const bool intercept : {true, false}) {
+    Problem problem = weighted(random_problem(21, 800, 2));
+    problem.intercept = intercept;
+    const Call call = prepare(problem);
+    for (const Validation kind : {Validation::generalized, Validation::k_fold, Validation::leave_one_out}) {
+      const PreciseValidation wanted =
+          precise_validation(problem, kind == Validation::k_fold ? four_folds : each_row, penalties);
+      const std::vector<double>& scores = kind == Validation::generalized ? wanted.generalized : wanted.scores;
+      for (const bool keep_path : {false, true}) {
+        SCOPED_TRACE(testing::Message() << "validation " << static_cast<int>(kind) << ", intercept " << intercept
+                                        << ", path " << keep_path);
+        const RidgeResult got =
+            fit_ridge(call.x.view(), call.y.view(), call.options, {penalties, kind, 4, {}, true, false, keep_path});
+        EXPECT_LT(relative_error(got.scores, scores), kContract);
+        if (kind == Validation::k_fold) {
+          EXPECT_LT(relative_error(got.fold_scores, wanted.fold_scores), kContract);
+        }
+        expect_best_fits(problem, got, scores);
+        EXPECT_TRUE(keep_path || got.passes == 1);
+      }
     }
   }
 }

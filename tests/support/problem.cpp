@@ -47,17 +47,32 @@ Problem Problem::repeated(Index times) const {
   return {x.replicate(times, 1), y.replicate(times, 1), weights.replicate(times, 1), ridge, intercept};
 }
 
+Problem Problem::stored_as(ElementType x_type, std::optional<ElementType> rest_type) const {
+  const auto rounded = [](const Matrix& values, ElementType type) -> Matrix {
+    if (type == ElementType::f64) return values;
+    const Eigen::MatrixXf narrow = values.cast<float>();
+    return narrow.cast<double>();
+  };
+  const ElementType rest = rest_type.value_or(x_type);
+  return {rounded(x, x_type), rounded(y, rest), rounded(weights, rest), ridge, intercept};
+}
+
 Matrix random_matrix(Index rows, Index cols, std::mt19937_64& random) {
   Matrix values(rows, cols);
-  for (double& value : values.reshaped()) value = static_cast<double>(random() % 8192) / 4096 - 1;
+  for (double& value : values.reshaped()) value = static_cast<double>(static_cast<std::int64_t>(random())) * 0x1p-63;
   return values;
+}
+
+Matrix on_grid(const Matrix& values, int bits) {
+  const double steps = std::ldexp(1.0, bits);
+  return (values * steps).array().round() / steps;
 }
 
 Problem random_problem(Index n, Index d, Index k, bool weighted, unsigned seed) {
   std::mt19937_64 random(seed * 1000003L + n * 131 + d);
   Problem problem{random_matrix(n, d, random), {}};
   problem.y = problem.x * random_matrix(d, k, random) + random_matrix(n, k, random);
-  problem.y = (problem.y.array() + 3).cast<float>().cast<double>();
+  problem.y.array() += 3;
   for (Index j = 0; j < d; ++j) {
     problem.x.col(j) = (problem.x.col(j).array() + static_cast<double>(j % 5 - 1)) * std::ldexp(1.0, j % 7 - 3);
   }
@@ -79,10 +94,14 @@ std::pair<Problem, Model> problem_with_known_solution(const Matrix& x, Index k) 
   Model model;
   for (Index i = 0; i < x.cols() * k; ++i) model.coefficients.push_back(static_cast<double>(random() % 7) - 3);
   for (Index t = 0; t < k; ++t) model.intercepts.push_back(static_cast<double>(t + 2));
-  const Matrix noise = random_matrix(x.rows(), k, random);
-  const Matrix y = oracle_predict(x, model);
+  const Matrix noise = on_grid(random_matrix(x.rows(), k, random), 12);
+  const Exact fitted = predictions(x, model);
+  const Matrix y = fitted.cast<double>();
   Problem problem{x.replicate(2, 1), Matrix(2 * x.rows(), k)};
   problem.y << y + noise, y - noise;
+  if (problem.y.topRows(x.rows()).cast<long double>() + problem.y.bottomRows(x.rows()).cast<long double>() !=
+      2 * fitted)
+    throw std::invalid_argument("X has too many bits for the solution to be known");
   return {problem, model};
 }
 

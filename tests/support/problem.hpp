@@ -6,6 +6,7 @@
 #include <Eigen/Core>
 #include <filesystem>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <random>
 #include <string>
 
@@ -13,6 +14,9 @@ namespace linreg::test {
 
 using Matrix = Eigen::MatrixXd;
 using Vector = Eigen::VectorXd;
+
+/// The bound that docs/accuracy.md puts on `contract_error`.
+inline constexpr double kContract = 1e-11;
 
 struct Problem {
   Matrix x, y;
@@ -22,17 +26,22 @@ struct Problem {
 
   [[nodiscard]] Problem rows(const std::vector<Index>& chosen) const;
   [[nodiscard]] Problem repeated(Index times) const;
+  /// The values that the library sees when X has one type, and y and the weights the same or another. An oracle
+  /// must be given these.
+  [[nodiscard]] Problem stored_as(ElementType x_type, std::optional<ElementType> rest_type = {}) const;
 };
 
-/// Uniform in [-1, 1), in steps of 2^-12, so that f32 holds small sums of them exactly.
+/// Uniform in [-1, 1], with full mantissas, so that every product and sum rounds and any narrowing shows.
 Matrix random_matrix(Index rows, Index cols, std::mt19937_64& random);
+/// The nearest multiples of 2^-bits. It is only for tests that need some sum or product to be exact.
+Matrix on_grid(const Matrix& values, int bits);
 
-/// Well conditioned, with offsets and scales that differ by column. Exact in f32.
+/// Well conditioned, with offsets and scales that differ by column. For f32 storage, see `stored_as`.
 Problem random_problem(Index n, Index d, Index k = 1, bool weighted = false, unsigned seed = 1);
 Model random_model(Index d, Index k);
 
 /// A problem whose exact solution is known however ill-conditioned `x` is: each row appears twice, with opposite
-/// residuals. `x` must have so few bits that X w is exact for small integers w.
+/// residuals. `x` must have so few bits that X w is exact for small integers w: see `on_grid`.
 std::pair<Problem, Model> problem_with_known_solution(const Matrix& x, Index k = 1);
 
 Model oracle_fit(const Problem& problem);
