@@ -29,7 +29,7 @@ Problem one_large_term(Index n, Index k) {
 TEST_P(Summation, FourTimesTheRowsAddNoError) {
   if (GetParam().kind == DeviceKind::cpu) device_ = Device::cpu(1);  // One thread has the longest sums.
   // The GPU has one kernel for a few columns and another for more.
-  for (const auto& [n, k] : {std::pair{1 << 22, 3}, {1 << 20, 9}}) {
+  for (const auto& [n, k] : {std::pair{1 << 22, 5}, {1 << 20, 9}}) {
     const Problem problem = one_large_term(n, k);
     const Call call = prepare(problem, {ElementType::f32, Layout::col_major});
     const auto errors_of_sums = [&](Index rows) {
