@@ -46,7 +46,7 @@ target_link_libraries(linreg_emulated_tests PRIVATE emulator suites linreg_objec
 add_dependencies(linreg_emulated_tests emulated_cuda)
 gtest_discover_tests(linreg_emulated_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_PREFIX emulated.)
 
-add_executable(linreg_dense_tests dense_test.cpp)
+add_executable(linreg_dense_tests dense_test.cpp eigen_test.cpp)
 target_link_libraries(linreg_dense_tests PRIVATE support linreg_objects GTest::gtest_main)
 gtest_discover_tests(linreg_dense_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 

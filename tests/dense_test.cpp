@@ -2,27 +2,16 @@
 #include "cpu/factorizations.hpp"
 
 #include <gtest/gtest.h>
-#include <hwy/targets.h>
 
 #include <Eigen/QR>
 
-#include "cpu/eigenvectors.hpp"
-#include "support/problem.hpp"
+#include "support/instruction_sets.hpp"
 
 namespace linreg::test {
 namespace {
 
-class Dense : public testing::TestWithParam<std::int64_t> {
- protected:
-  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
-
-  Matrix make(Index rows, Index cols) { return random_matrix(rows, cols, random_) / 3; }
-
-  std::mt19937_64 random_{1};
-};
-INSTANTIATE_TEST_SUITE_P(, Dense, testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
-                         [](const auto& test) { return hwy::TargetName(test.param); });
+using Dense = OnEachInstructionSet;
+INSTANTIATE_TEST_SUITE_P(, Dense, Dense::all(), Dense::name_of);
 
 TEST_P(Dense, ProductsTakeAnyShapeAndDoNotDependOnThreads) {
   for (const auto& [rows, depth, cols] : {std::array<Index, 3>{1, 1, 1}, {7, 0, 3}, {65, 257, 33}, {131, 40, 98}}) {
@@ -62,28 +51,6 @@ TEST_P(Dense, QrKeepsTheGramMatrixOfDenseAndStackedRows) {
       const Matrix r = qr_triangle(tall, 2);
       EXPECT_TRUE(r.isUpperTriangular(0));
       EXPECT_LE((r.transpose() * r - tall.transpose() * tall).norm(), 1e-15 * tall.squaredNorm()) << cols;
-    }
-  }
-}
-
-TEST_P(Dense, RoughEigenvectorsAreOrthogonalAndNearlyDiagonalise) {
-  for (const Index order : {1, 47, 48, 131}) {
-    const Matrix q = make(order, order).householderQr().householderQ();
-    for (const double spacing : {0.0, 1e-15, 1e-14, 1e-12, 1e-6, 1.0}) {
-      // Three clusters, or a spread over six digits.
-      const Vector values = Vector::NullaryExpr(order, [&](Index i) {
-        return spacing == 1 ? std::pow(1e-6, static_cast<double>(i) / 131)
-                            : static_cast<double>(1 + i % 3) + spacing * static_cast<double>(i);
-      });
-      for (const Matrix& h : {Matrix(q * values.asDiagonal() * q.transpose()), Matrix(values.asDiagonal())}) {
-        Matrix v = h;
-        Vector found(order);
-        cpu::syevd(view_of_dense(v), span_of(found), 2);
-        EXPECT_TRUE((v.transpose() * v).isIdentity(1e-13)) << order << ", " << spacing;
-        Matrix turned = v.transpose() * h * v;
-        turned.diagonal().setZero();
-        EXPECT_LT(turned.cwiseAbs().maxCoeff(), 1e-10) << order << ", " << spacing;
-      }
     }
   }
 }

@@ -1,38 +1,252 @@
+// Rotating one pair at a time is accurate at any scales, but takes ten sweeps or so, far below the speed of a matrix
+// product. So a sweep that finds many pairs to rotate applies an orthogonal matrix that does the work of many rotations.
+// Such a matrix keeps Jacobi's accuracy as long as it adds no more of a long column to a short one than the short one's
+// own length. Whichever step ran, the next sweep judges the result by the same test.
 #include "cpu/jacobi.hpp"
 
 #include <Eigen/Jacobi>
-#include <utility>
 
+#include "base/parallel.hpp"
+#include "cpu/eigenvectors.hpp"
 #include "cpu/factorizations.hpp"
 
 namespace linreg::cpu {
+namespace {
 
-void gesvj(const OutputView& a, const OutputView& rotations, int threads) {
-  auto columns = map_of(a);
-  auto v = map_of(rotations);
-  const Index count = columns.cols();
-  Vector squares;
-  bool rotated = true;
-  for (int sweep = 0; sweep < 60 && std::exchange(rotated, false); ++sweep) {
-    const Matrix products = gram_of(columns, threads);  // As the sweep starts, to pass over most pairs quickly.
-    squares = products.diagonal();
-    const Vector bounds = std::sqrt(1e-13) * squares.cwiseSqrt();
-    for (Index i = 0; i < count; ++i) {
-      for (Index j = i + 1; j < count; ++j) {
-        if (std::abs(products(j, i)) <= bounds[i] * bounds[j]) continue;
-        const double product = columns.col(i).dot(columns.col(j));
-        if (!(std::abs(product) > 1e-13 * std::sqrt(squares[i]) * std::sqrt(squares[j]))) continue;
-        const double half_gap = (squares[j] - squares[i]) / 2;
-        const double tangent = product / (half_gap + std::copysign(std::hypot(half_gap, product), half_gap));
-        const double cosine = 1 / std::sqrt(1 + tangent * tangent);
-        const Eigen::JacobiRotation rotation(cosine, cosine * tangent);
-        columns.applyOnTheRight(i, j, rotation);
-        v.applyOnTheRight(i, j, rotation);
-        for (const Index changed : {i, j}) squares[changed] = columns.col(changed).squaredNorm();
-        rotated = true;
+/// Columns with a cosine up to this count as orthogonal. It is the promised 1e-13, less the rounding of the cosine.
+constexpr double kOrthogonal = 9.5e-14;
+/// Columns with a smaller square count as zero, since their products would be rounded to subnormal numbers.
+constexpr double kLeastSquare = 1e-292;
+/// Rotations whose cosine and tangent are both below this nearly commute, and can be applied all at once.
+constexpr double kSmallAngle = 1e-3;
+/// One eigenproblem takes columns whose squares span this ratio. Its errors mix in up to 1e-8 of the longest column,
+/// the root of the roundoff, and that must stay well below the shortest.
+constexpr double kWindow = 1e-12;
+/// Eigenvalues down to this share of a window's largest square are final. It is the root of kWindow, which leaves the
+/// angles between their columns and those below the window at kSmallAngle.
+constexpr double kResolved = 1e-6;
+/// An eigenvector whose eigenvalue is a share s of the largest leaks into others by roundoff / s. Below this share,
+/// that is more than the ratio of the lengths in a window.
+constexpr double kMixed = 1e-10;
+/// Mixing columns whose squares lie within this ratio costs a digit at most.
+constexpr double kAlike = 100;
+/// Squares within this relative distance form a cluster, in which even a tiny cosine may call for a wide rotation.
+constexpr double kCluster = 1e-2;
+/// Single rotations are faster than an eigenproblem for fewer columns than this.
+constexpr Index kFewestTogether = 24;
+/// They are faster than matrix products while under this share of the pairs needs one.
+constexpr double kManyPairs = 1.0 / 16;
+/// Only the first sweeps use matrix products, which leaves the last word to the method that is proven to converge.
+constexpr int kMostBlockedSweeps = 12;
+constexpr int kMostSweeps = 60;
+
+/// Of the smaller rotation that makes two columns orthogonal, from their squares and their product.
+double tangent_of(double first, double second, double product) {
+  const double half_gap = (second - first) / 2;
+  return product / (half_gap + std::copysign(std::hypot(half_gap, product), half_gap));
+}
+
+/// 1 / length, which turns products into cosines, or 0 for a column that counts as zero.
+double inverse_length(double square) { return square > kLeastSquare ? 1 / std::sqrt(square) : 0; }
+
+/// A stacked on V, so that each transformation of the columns reaches both.
+class Jacobi {
+ public:
+  Jacobi(const OutputView& a, const OutputView& v, int threads)
+      : stack_(a.rows + v.rows, a.cols), rows_(a.rows), count_(a.cols), threads_(threads) {
+    stack_ << map_of(a), map_of(v);
+  }
+
+  [[nodiscard]] const Matrix& stack() const { return stack_; }
+
+  /// Returns false if the columns were orthogonal already.
+  bool sweep(bool blocked) {
+    products_ = gram_of(stack_.topRows(rows_), threads_);
+    squares_ = products_.diagonal();
+    inverse_lengths_ = squares_.unaryExpr(&inverse_length);
+    if (!blocked || count_ < kFewestTogether) return rotate_pairs();
+
+    double oblique = 0;
+    double slight = 0;
+    for_each_open_pair([&](Index i, Index j) { ++(cosine(i, j) > kSmallAngle ? oblique : slight); });
+    const auto pairs = static_cast<double>(count_ * (count_ - 1)) / 2;
+    // Wide rotations spread to the other pairs, so one for each column is many.
+    if (oblique > static_cast<double>(count_)) {
+      diagonalise_by_windows();
+      return true;
+    }
+    return diagonalise_clusters() || (slight > kManyPairs * pairs && rotate_all_at_once()) || rotate_pairs();
+  }
+
+ private:
+  /// Its absolute value, as the sweep started.
+  [[nodiscard]] double cosine(Index i, Index j) const {
+    return std::abs(products_(j, i)) * inverse_lengths_[i] * inverse_lengths_[j];
+  }
+
+  template <class F>
+  void for_each_open_pair(F visit) const {
+    for (Index i = 0; i < count_; ++i) {
+      for (Index j = i + 1; j < count_; ++j) {
+        if (cosine(i, j) > kOrthogonal) visit(i, j);
       }
     }
   }
+
+  /// A cyclic sweep, over the pairs that were not orthogonal as it started.
+  bool rotate_pairs() {
+    const auto column = [&](Index j) { return stack_.col(j).head(rows_); };
+    bool rotated = false;
+    for (Index i = 0; i < count_; ++i) {
+      // A part for each column keeps the stretches between parts short, since a whole sweep can be long.
+      for_each_part(1, [&](int /*part*/) {
+        for (Index j = i + 1; j < count_; ++j) {
+          if (!(cosine(i, j) > kOrthogonal)) continue;
+          const double product = column(i).dot(column(j));
+          if (!(std::abs(product) > kOrthogonal * std::sqrt(squares_[i]) * std::sqrt(squares_[j]))) continue;
+          const double tangent = tangent_of(squares_[i], squares_[j], product);
+          const double c = 1 / std::sqrt(1 + tangent * tangent);
+          stack_.applyOnTheRight(i, j, Eigen::JacobiRotation(c, c * tangent));
+          for (const Index changed : {i, j}) squares_[changed] = column(changed).squaredNorm();
+          rotated = true;
+        }
+      });
+    }
+    return rotated;
+  }
+
+  /// Applies all the small rotations as I + K, where the skew-symmetric K holds their tangents. That converges
+  /// quadratically (Ogita and Aishima, 2018). CholeskyQR makes it orthogonal, and keeps its tiny entries accurate.
+  bool rotate_all_at_once() {
+    Matrix k = Matrix::Zero(count_, count_);
+    for_each_open_pair([&](Index i, Index j) {
+      const double tangent = products_(j, i) / (squares_[j] - squares_[i]);
+      if (std::max(cosine(i, j), std::abs(tangent)) <= kSmallAngle) k(j, i) = -tangent;
+    });
+    if (k.isZero(0)) return false;
+    k.triangularView<Eigen::StrictlyUpper>() = -k.transpose();
+    const Matrix root = root_of_one_plus_gram(k);
+    k.diagonal().setOnes();
+    trsm(view_of_dense(k), view_of_dense(root), Part::all, threads_);
+    stack_ = product(stack_, k, threads_);
+    return true;
+  }
+
+  /// The Cholesky factor of I + K^T K, which is positive definite for any K.
+  [[nodiscard]] Matrix root_of_one_plus_gram(const Matrix& k) const {
+    Matrix root = gram_of(k, threads_);
+    root.diagonal().array() += 1;
+    cholesky_on_host(root.cols(), span_of(root), {}, threads_);
+    return root;
+  }
+
+  /// The eigenvectors of B^T B, in ascending order of their eigenvalues.
+  [[nodiscard]] std::pair<Matrix, Vector> eigenpairs_of_gram(const Eigen::Ref<const Matrix>& b) const {
+    Matrix vectors = gram_of(b, threads_);
+    Vector values(vectors.cols());
+    syevd(view_of_dense(vectors), span_of(values), threads_);
+    return {std::move(vectors), std::move(values)};
+  }
+
+  /// Solves an eigenproblem for each large cluster in which many pairs need wide rotations.
+  bool diagonalise_clusters() {
+    std::vector<bool> taken(count_);
+    for (Index i = 0; i < count_; ++i) {
+      if (taken[i]) continue;
+      Indices cluster;
+      Index wide = 0;
+      for (Index j = 0; j < count_; ++j) {
+        const double gap = std::abs(squares_[j] - squares_[i]);
+        if (taken[j] || !(gap < kCluster * squares_[i])) continue;
+        cluster.push_back(j);
+        if (cosine(i, j) > kOrthogonal && std::abs(products_(j, i)) > kSmallAngle * gap) ++wide;
+      }
+      if (wide < kFewestTogether) continue;
+      const Matrix columns = stack_(Eigen::all, cluster);
+      stack_(Eigen::all, cluster) = product(columns, eigenpairs_of_gram(columns.topRows(rows_)).first, threads_);
+      for (const Index j : cluster) taken[j] = true;
+    }
+    return std::ranges::find(taken, true) != taken.end();
+  }
+
+  /// Makes the columns nearly orthogonal from any start. It takes a window of the longest columns that are left, turns
+  /// them away from the finished ones, and diagonalises them. Those that stay long are finished, and the others join
+  /// the next window, so the longest square that is left falls by kResolved each time.
+  void diagonalise_by_windows() {
+    Matrix finished(stack_.rows(), count_);
+    Index done = 0;
+    Vector sources = squares_;  // What each column's square would be if nothing had cancelled in it.
+    Indices left = first_indices(count_);
+    while (true) {
+      double top = kLeastSquare;
+      for (const Index j : left) top = std::max(top, squares_[j]);
+      const auto inside = std::ranges::stable_partition(
+          left, [&](Index j) { return !(squares_[j] > std::max(kWindow * top, kLeastSquare)); });
+      if (inside.empty()) break;
+      const Indices places(inside.begin(), inside.end());
+      left.resize(left.size() - places.size());
+      Matrix window = stack_(Eigen::all, places);
+      if (done > 0) separate(finished.leftCols(done), window);
+      const Matrix vectors = basis_for(window, sources(places));
+      sources(places) = Vector(vectors.cwiseAbs2().transpose() * Vector(sources(places)));
+      window = product(window, vectors, threads_);
+      for (Index k = 0; k < window.cols(); ++k) {
+        squares_[places[k]] = window.col(k).head(rows_).squaredNorm();
+        if (squares_[places[k]] > kResolved * top) {
+          finished.col(done++) = window.col(k);
+        } else {
+          stack_.col(places[k]) = window.col(k);
+          left.push_back(places[k]);
+        }
+      }
+    }
+    finished.rightCols(count_ - done) = stack_(Eigen::all, left);
+    stack_ = std::move(finished);
+  }
+
+  /// The eigenvectors of the window's Gram matrix. Those of the smallest eigenvalues come out as arbitrary mixtures,
+  /// which would spread the rounding of long columns that cancel to short ones. So they are replaced with the basis of
+  /// their span that keeps `sources` of different sizes apart: the eigenvectors of diag(sources) in that span.
+  [[nodiscard]] Matrix basis_for(const Matrix& window, const Vector& sources) const {
+    auto [vectors, values] = eigenpairs_of_gram(window.topRows(rows_));
+    auto mixed = vectors.leftCols((values.array() < kMixed * values.maxCoeff()).count());
+    if (mixed.cols() > 1 && sources.maxCoeff() > kAlike * sources.minCoeff())
+      mixed = product(mixed, eigenpairs_of_gram(sources.cwiseSqrt().asDiagonal() * mixed).first, threads_);
+    return std::move(vectors);
+  }
+
+  /// Takes from the `window` its projection on the orthogonal `longer` columns, whose coefficients -2 S are small. The
+  /// block reflection I - 2 Y (Y^T Y)^-1 Y^T with Y = [S; I] does so to third order, and is exactly orthogonal.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): a Ref is written through.
+  void separate(Eigen::Ref<Matrix> longer, Matrix& window) const {
+    const Vector scales = -0.5 * longer.topRows(rows_).colwise().squaredNorm().cwiseInverse();
+    const Matrix s = scales.asDiagonal() * product(longer.topRows(rows_).transpose(), window.topRows(rows_), threads_);
+    Matrix along = window;
+    gemm(1, view_of_dense(longer), view_of_dense(s), view_of_dense(along), Part::all, threads_);
+    const Matrix inverse_root = inverse_of_upper(root_of_one_plus_gram(s), threads_);
+    along = product(along, Matrix(2 * gram_of(inverse_root.transpose(), threads_)), threads_);
+    window -= along;
+    gemm(-1, view_of_dense(along), view_of_dense(s.transpose()), view_of_dense(longer), Part::all, threads_);
+  }
+
+  Matrix stack_;
+  Index rows_;  ///< Of A.
+  Index count_;
+  int threads_;
+  Matrix products_;  ///< A^T A as the sweep started.
+  Vector inverse_lengths_;
+  Vector squares_;
+};
+
+}  // namespace
+
+void gesvj(const OutputView& a, const OutputView& rotations, int threads) {
+  if (a.cols < 2) return;
+  Jacobi jacobi(a, rotations, threads);
+  int sweeps = 0;
+  while (sweeps < kMostSweeps && jacobi.sweep(sweeps < kMostBlockedSweeps)) ++sweeps;
+  map_of(a) = jacobi.stack().topRows(a.rows);
+  map_of(rotations) = jacobi.stack().bottomRows(rotations.rows);
 }
 
 }  // namespace linreg::cpu
