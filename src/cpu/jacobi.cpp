@@ -5,6 +5,7 @@
 #include "cpu/jacobi.hpp"
 
 #include <Eigen/Jacobi>
+#include <ranges>
 
 #include "base/parallel.hpp"
 #include "cpu/eigenvectors.hpp"
@@ -39,6 +40,12 @@ constexpr double kManyPairs = 1.0 / 16;
 /// Only the first sweeps use matrix products, which leaves the last word to the method that is proven to converge.
 constexpr int kMostBlockedSweeps = 12;
 constexpr int kMostSweeps = 60;
+/// A column may differ from A v by this share of the terms of that product, which is well above their rounding.
+constexpr double kDrift = 5e-14;
+/// It cannot drift so far unless some column is shorter than its terms by this factor.
+constexpr double kCancelled = 100;
+/// Dependent columns are all rounding, and need never settle.
+constexpr int kMostRefinements = 3;
 
 /// Of the smaller rotation that makes two columns orthogonal, from their squares and their product.
 double tangent_of(double first, double second, double product) {
@@ -59,6 +66,32 @@ class Jacobi {
 
   [[nodiscard]] const Matrix& stack() const { return stack_; }
 
+  void converge() {
+    int sweeps = 0;
+    while (sweeps < kMostSweeps && sweep(sweeps < kMostBlockedSweeps)) ++sweeps;
+  }
+
+  /// Where columns cancel twice over, V keeps the rounding of entries that were far larger on the way, and A V drifts
+  /// from the columns by up to the roundoff times the square of the condition. This replaces such columns with A V, so
+  /// that more sweeps correct V, as in iterative refinement. Returns whether there were any.
+  bool replace_drifted(const Eigen::Ref<const Matrix>& a) {
+    const auto v = stack_.bottomRows(count_);
+    auto columns = stack_.topRows(rows_);
+    const Vector lengths = a.colwise().norm();
+    const auto terms = [&](Index j) { return lengths.dot(v.col(j).cwiseAbs()); };
+    const auto cancelled = [&](Index j) { return terms(j) * inverse_lengths_[j] > kCancelled; };
+    if (std::ranges::none_of(std::views::iota(Index{0}, count_), cancelled)) return false;
+    const Matrix fresh = product(a, v, threads_);
+    bool any = false;
+    for (Index j = 0; j < count_; ++j) {
+      if (!((fresh.col(j) - columns.col(j)).norm() > kDrift * terms(j))) continue;
+      columns.col(j) = fresh.col(j);
+      any = true;
+    }
+    return any;
+  }
+
+ private:
   /// Returns false if the columns were orthogonal already.
   bool sweep(bool blocked) {
     products_ = gram_of(stack_.topRows(rows_), threads_);
@@ -78,7 +111,6 @@ class Jacobi {
     return diagonalise_clusters() || (slight > kManyPairs * pairs && rotate_all_at_once()) || rotate_pairs();
   }
 
- private:
   /// Its absolute value, as the sweep started.
   [[nodiscard]] double cosine(Index i, Index j) const {
     return std::abs(products_(j, i)) * inverse_lengths_[i] * inverse_lengths_[j];
@@ -177,27 +209,31 @@ class Jacobi {
     Index done = 0;
     Vector sources = squares_;  // What each column's square would be if nothing had cancelled in it.
     Indices left = first_indices(count_);
+    const auto longer_than = [&](double square) {
+      Indices places;
+      std::ranges::copy_if(left, std::back_inserter(places), [&](Index j) { return squares_[j] > square; });
+      return places;
+    };
+    const auto store = [&](const Indices& places, const Matrix& columns) {
+      stack_(Eigen::all, places) = columns;
+      squares_(places) = columns.topRows(rows_).colwise().squaredNorm().transpose();
+    };
     while (true) {
       double top = kLeastSquare;
       for (const Index j : left) top = std::max(top, squares_[j]);
-      const auto inside = std::ranges::stable_partition(
-          left, [&](Index j) { return !(squares_[j] > std::max(kWindow * top, kLeastSquare)); });
-      if (inside.empty()) break;
-      const Indices places(inside.begin(), inside.end());
-      left.resize(left.size() - places.size());
-      Matrix window = stack_(Eigen::all, places);
-      if (done > 0) separate(finished.leftCols(done), window);
-      const Matrix vectors = basis_for(window, sources(places));
-      sources(places) = Vector(vectors.cwiseAbs2().transpose() * Vector(sources(places)));
-      window = product(window, vectors, threads_);
-      for (Index k = 0; k < window.cols(); ++k) {
-        squares_[places[k]] = window.col(k).head(rows_).squaredNorm();
-        if (squares_[places[k]] > kResolved * top) {
-          finished.col(done++) = window.col(k);
-        } else {
-          stack_.col(places[k]) = window.col(k);
-          left.push_back(places[k]);
-        }
+      const double bottom = std::max(kWindow * top, kLeastSquare);
+      Indices window = longer_than(bottom);
+      if (window.empty()) break;
+      if (done > 0) store(window, separated(stack_(Eigen::all, window), finished.leftCols(done)));
+      window = longer_than(bottom);  // Without those that have just cancelled.
+      if (window.empty()) continue;
+      const Matrix columns = stack_(Eigen::all, window);
+      const Matrix vectors = basis_for(columns, sources(window));
+      sources(window) = Vector(vectors.cwiseAbs2().transpose() * Vector(sources(window)));
+      store(window, product(columns, vectors, threads_));
+      for (const Index j : longer_than(kResolved * top)) {
+        finished.col(done++) = stack_.col(j);
+        std::erase(left, j);
       }
     }
     finished.rightCols(count_ - done) = stack_(Eigen::all, left);
@@ -218,7 +254,7 @@ class Jacobi {
   /// Takes from the `window` its projection on the orthogonal `longer` columns, whose coefficients -2 S are small. The
   /// block reflection I - 2 Y (Y^T Y)^-1 Y^T with Y = [S; I] does so to third order, and is exactly orthogonal.
   // NOLINTNEXTLINE(performance-unnecessary-value-param): a Ref is written through.
-  void separate(Eigen::Ref<Matrix> longer, Matrix& window) const {
+  [[nodiscard]] Matrix separated(Matrix window, Eigen::Ref<Matrix> longer) const {
     const Vector scales = -0.5 * longer.topRows(rows_).colwise().squaredNorm().cwiseInverse();
     const Matrix s = scales.asDiagonal() * product(longer.topRows(rows_).transpose(), window.topRows(rows_), threads_);
     Matrix along = window;
@@ -227,6 +263,7 @@ class Jacobi {
     along = product(along, Matrix(2 * gram_of(inverse_root.transpose(), threads_)), threads_);
     window -= along;
     gemm(-1, view_of_dense(along), view_of_dense(s.transpose()), view_of_dense(longer), Part::all, threads_);
+    return window;
   }
 
   Matrix stack_;
@@ -243,8 +280,10 @@ class Jacobi {
 void gesvj(const OutputView& a, const OutputView& rotations, int threads) {
   if (a.cols < 2) return;
   Jacobi jacobi(a, rotations, threads);
-  int sweeps = 0;
-  while (sweeps < kMostSweeps && jacobi.sweep(sweeps < kMostBlockedSweeps)) ++sweeps;
+  jacobi.converge();
+  if (rotations.rows == a.cols && map_of(rotations).isIdentity(0)) {
+    for (int round = 0; round < kMostRefinements && jacobi.replace_drifted(map_of(a)); ++round) jacobi.converge();
+  }
   map_of(a) = jacobi.stack().topRows(a.rows);
   map_of(rotations) = jacobi.stack().bottomRows(rotations.rows);
 }
