@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <Eigen/QR>
+#include <functional>
 
 #include "cpu/eigenvectors.hpp"
 #include "cpu/factorizations.hpp"
@@ -140,7 +141,7 @@ TEST_P(Spectra, ResultsDoNotDependOnThreads) {
 }
 
 TEST_P(Spectra, JacobiMakesColumnsOrthogonalAtAnyScalesAndCondition) {
-  for (const Index order : {1, 2, 23, 24, 101}) {
+  for (const Index order : {1, 2, 31, 32, 101}) {
     for (const double condition_digits : {0, 4, 12}) {
       for (const double scale_digits : {0, 1, 3, 10, 100}) {
         SCOPED_TRACE(testing::Message() << order << ", " << condition_digits << ", " << scale_digits);
@@ -154,14 +155,15 @@ TEST_P(Spectra, JacobiMakesColumnsOrthogonalAtAnyScalesAndCondition) {
 
 // The Gram matrix cannot tell the differences of these pairs apart, and each carries the rounding of its own scale.
 TEST_P(Spectra, JacobiKeepsNearlyEqualPairsOfOtherScalesApart) {
-  const Index pairs = 30;
-  for (const double difference : {1e-4, 1e-6, 1e-9, 1e-12}) {
-    for (const double scale_digits : {1, 3, 10, 100}) {
-      SCOPED_TRACE(testing::Message() << difference << ", " << scale_digits);
-      Matrix a = orthogonal(2 * pairs) + 0.1 * make(2 * pairs, 2 * pairs);
-      a.rightCols(pairs) = a.leftCols(pairs) + difference * a.rightCols(pairs);
-      a *= Vector(scales(pairs, scale_digits).replicate(2, 1)).asDiagonal();
-      expect_svd(a, Svd(a, 2));
+  for (const Index pairs : {8, 30}) {
+    for (const double difference : {1e-4, 1e-6, 1e-9, 1e-12}) {
+      for (const double scale_digits : {1, 3, 10, 100}) {
+        SCOPED_TRACE(testing::Message() << pairs << ", " << difference << ", " << scale_digits);
+        Matrix a = orthogonal(2 * pairs) + 0.1 * make(2 * pairs, 2 * pairs);
+        a.rightCols(pairs) = a.leftCols(pairs) + difference * a.rightCols(pairs);
+        a *= Vector(scales(pairs, scale_digits).replicate(2, 1)).asDiagonal();
+        expect_svd(a, Svd(a, 2));
+      }
     }
   }
 }
@@ -193,7 +195,8 @@ TEST_P(Spectra, JacobiKeepsTheMatrixWhenColumnsAreZeroOrDependent) {
   }
 }
 
-// This is what ridge searches need. The error may grow with the condition of the scaled columns, and not with the scales.
+// This is what ridge searches need. The error may grow with the condition of the scaled columns, and not with the
+// scales.
 TEST_P(Spectra, JacobiGivesTheRidgePathAtAnyScales) {
   const Index order = 80;
   for (const double condition_digits : {1, 4}) {
@@ -205,8 +208,9 @@ TEST_P(Spectra, JacobiGivesTheRidgePathAtAnyScales) {
       for (const double root_penalty : scales(5, scale_digits)) {
         LongMatrix stacked(2 * order, order);
         stacked << a.cast<long double>(), root_penalty * LongMatrix::Identity(order, order);
-        const Vector exact =
-            stacked.householderQr().solve(LongMatrix::Identity(2 * order, order) * y.cast<long double>()).cast<double>();
+        const Vector exact = stacked.householderQr()
+                                 .solve(LongMatrix::Identity(2 * order, order) * y.cast<long double>())
+                                 .cast<double>();
         const Vector squares = svd.columns.colwise().squaredNorm().array() + root_penalty * root_penalty;
         const Vector found = svd.v * (svd.columns.transpose() * y).cwiseQuotient(squares);
         const Vector lengths = stacked.colwise().norm().cast<double>();

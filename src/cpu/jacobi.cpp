@@ -1,7 +1,7 @@
 // Rotating one pair at a time is accurate at any scales, but takes ten sweeps or so, far below the speed of a matrix
-// product. So a sweep that finds many pairs to rotate applies an orthogonal matrix that does the work of many rotations.
-// Such a matrix keeps Jacobi's accuracy as long as it adds no more of a long column to a short one than the short one's
-// own length. Whichever step ran, the next sweep judges the result by the same test.
+// product. So a sweep that finds many pairs to rotate applies an orthogonal matrix that does the work of many
+// rotations. Such a matrix keeps Jacobi's accuracy as long as it adds no more of a long column to a short one than the
+// short one's own length. Whichever step ran, the next sweep judges the result by the same test.
 #include "cpu/jacobi.hpp"
 
 #include <Eigen/Jacobi>
@@ -34,7 +34,7 @@ constexpr double kAlike = 100;
 /// Squares within this relative distance form a cluster, in which even a tiny cosine may call for a wide rotation.
 constexpr double kCluster = 1e-2;
 /// Single rotations are faster than an eigenproblem for fewer columns than this.
-constexpr Index kFewestTogether = 24;
+constexpr Index kFewestTogether = 32;
 /// They are faster than matrix products while under this share of the pairs needs one.
 constexpr double kManyPairs = 1.0 / 16;
 /// Only the first sweeps use matrix products, which leaves the last word to the method that is proven to converge.
@@ -44,13 +44,17 @@ constexpr int kMostSweeps = 60;
 constexpr double kDrift = 5e-14;
 /// It cannot drift so far unless some column is shorter than its terms by this factor.
 constexpr double kCancelled = 100;
-/// Dependent columns are all rounding, and need never settle.
-constexpr int kMostRefinements = 3;
+/// Pairs that agree to 12 digits, at scales of 1e-100 to 1e100, took six rounds. Dependent columns need never settle.
+constexpr int kMostRefinements = 8;
 
-/// Of the smaller rotation that makes two columns orthogonal, from their squares and their product.
-double tangent_of(double first, double second, double product) {
-  const double half_gap = (second - first) / 2;
-  return product / (half_gap + std::copysign(std::hypot(half_gap, product), half_gap));
+/// The smaller rotation that makes two columns orthogonal, from their squares and their product.
+Eigen::JacobiRotation<double> rotation_for(double first, double second, double product) {
+  // This is half the tangent of twice the angle. Unequal squares keep it under 1e17, so its square is finite.
+  const double ratio = product / (second - first);
+  if (ratio * ratio < kRoundoff / 4) return {1, ratio};
+  const double tangent = first == second ? 1 : ratio / (0.5 + std::sqrt(0.25 + ratio * ratio));
+  const double cosine = 1 / std::sqrt(1 + tangent * tangent);
+  return {cosine, cosine * tangent};
 }
 
 /// 1 / length, which turns products into cosines, or 0 for a column that counts as zero.
@@ -72,8 +76,8 @@ class Jacobi {
   }
 
   /// Where columns cancel twice over, V keeps the rounding of entries that were far larger on the way, and A V drifts
-  /// from the columns by up to the roundoff times the square of the condition. This replaces such columns with A V, so
-  /// that more sweeps correct V, as in iterative refinement. Returns whether there were any.
+  /// from the columns by up to the roundoff times the square of the condition. If so, this replaces the columns with A
+  /// V, so that more sweeps correct V, as in iterative refinement. Returns whether it did.
   bool replace_drifted(const Eigen::Ref<const Matrix>& a) {
     const auto v = stack_.bottomRows(count_);
     auto columns = stack_.topRows(rows_);
@@ -82,13 +86,10 @@ class Jacobi {
     const auto cancelled = [&](Index j) { return terms(j) * inverse_lengths_[j] > kCancelled; };
     if (std::ranges::none_of(std::views::iota(Index{0}, count_), cancelled)) return false;
     const Matrix fresh = product(a, v, threads_);
-    bool any = false;
-    for (Index j = 0; j < count_; ++j) {
-      if (!((fresh.col(j) - columns.col(j)).norm() > kDrift * terms(j))) continue;
-      columns.col(j) = fresh.col(j);
-      any = true;
-    }
-    return any;
+    const auto drifted = [&](Index j) { return (fresh.col(j) - columns.col(j)).norm() > kDrift * terms(j); };
+    if (std::ranges::none_of(std::views::iota(Index{0}, count_), drifted)) return false;
+    columns = fresh;
+    return true;
   }
 
  private:
@@ -136,9 +137,7 @@ class Jacobi {
           if (!(cosine(i, j) > kOrthogonal)) continue;
           const double product = column(i).dot(column(j));
           if (!(std::abs(product) > kOrthogonal * std::sqrt(squares_[i]) * std::sqrt(squares_[j]))) continue;
-          const double tangent = tangent_of(squares_[i], squares_[j], product);
-          const double c = 1 / std::sqrt(1 + tangent * tangent);
-          stack_.applyOnTheRight(i, j, Eigen::JacobiRotation(c, c * tangent));
+          stack_.applyOnTheRight(i, j, rotation_for(squares_[i], squares_[j], product));
           for (const Index changed : {i, j}) squares_[changed] = column(changed).squaredNorm();
           rotated = true;
         }
