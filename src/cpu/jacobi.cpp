@@ -5,7 +5,6 @@
 #include "cpu/jacobi.hpp"
 
 #include <Eigen/Jacobi>
-#include <ranges>
 
 #include "base/parallel.hpp"
 #include "cpu/eigenvectors.hpp"
@@ -84,10 +83,10 @@ class Jacobi {
     const Vector lengths = a.colwise().norm();
     const auto terms = [&](Index j) { return lengths.dot(v.col(j).cwiseAbs()); };
     const auto cancelled = [&](Index j) { return terms(j) * inverse_lengths_[j] > kCancelled; };
-    if (std::ranges::none_of(std::views::iota(Index{0}, count_), cancelled)) return false;
+    if (std::ranges::none_of(first_indices(count_), cancelled)) return false;
     const Matrix fresh = product(a, v, threads_);
     const auto drifted = [&](Index j) { return (fresh.col(j) - columns.col(j)).norm() > kDrift * terms(j); };
-    if (std::ranges::none_of(std::views::iota(Index{0}, count_), drifted)) return false;
+    if (std::ranges::none_of(first_indices(count_), drifted)) return false;
     columns = fresh;
     return true;
   }
