@@ -2,33 +2,12 @@
 #include "cuda/backend.hpp"
 
 #include "base/views.hpp"
+#include "cuda/gram.hpp"
 #include "cuda/staged.hpp"
 #include "cuda/transfer.hpp"
 
 namespace linreg::cuda {
 namespace {
-
-bool suits_fused_gram(const Rows& rows, const GramRequest& request) {
-  const Frame& frame = request.frame;
-  return request.whitener.empty() && rows.y.type == rows.x.type &&
-         (!rows.weighted() || rows.weights.type == rows.x.type) && frame.weight_scale == 1 &&
-         std::ranges::all_of(frame.scale, [](double scale) { return scale == 1; });
-}
-
-/// From the kernels' order of columns, [X Y 1], to the answer to a GramRequest.
-std::vector<double> arrange(const std::vector<double>& square, Index side, Index leading, Index m) {
-  const auto at = [&](Index i, Index j) {
-    const Index a = (i + m - 1) % m;
-    const Index b = (j + m - 1) % m;
-    return square[std::min(a, b) * side + std::max(a, b)];
-  };
-  std::vector<double> answer((leading + 1) * m);
-  for (Index j = 0; j < m; ++j) {
-    for (Index i = 0; i < std::min(leading, j + 1); ++i) answer[i * m + j] = at(i, j);
-    answer[leading * m + j] = at(j, j);
-  }
-  return answer;
-}
 
 /// What must be freed while its GPU is current.
 struct Resources {
@@ -62,22 +41,22 @@ class Cuda final : public Gpu {
 
   std::vector<double> gram(const Rows& rows, const GramRequest& request) override {
     const Entered entered(index_);
-    if (suits_fused_gram(rows, request)) {
-      const double* const shift = workspace().upload(Use::frame, std::span(request.frame.shift).subspan(1));
-      const auto panel = rows.x.type == ElementType::f32 ? gram_panel<float> : gram_panel<double>;
-      for (const auto kernel : {gram_narrow, panel}) {
-        if (const auto found = kernel(workspace(), rows, shift, request.frame.checked)) {
-          const auto square = workspace().download(add_partials(workspace(), found->partials), found->partials.size);
-          return arrange(square, found->side, request.leading, rows.columns());
-        }
-      }
+    const Frame& frame = request.frame;
+    const double* const scale = workspace().upload(frame);
+    const bool scaled = std::ranges::any_of(frame.scale, [](double each) { return each != 1; });
+    GramInputs inputs{
+        scaled ? scale : nullptr, scale + rows.columns(), frame.weight_scale, frame.checked, request.leading, {}};
+    if (!request.whitener.empty()) {
+      const double* const r = workspace().upload<double>(Use::coefficients, request.whitener);
+      inputs.whitener = row_major(r, request.leading, request.leading, Memory::device);
     }
-    return staged_gram(workspace(), own_->libraries, rows, request);
+    const Index size = (request.leading + 1) * rows.columns();
+    double* const answer = workspace().reserve(Use::answer, size);
+    cuda::gram(workspace(), own_->libraries, rows, inputs, answer);
+    return workspace().download(answer, size);
   }
 
-  [[nodiscard]] double gram_error(Index columns) const override {
-    return static_cast<double>(longest_split(columns)) / kLongestSum;
-  }
+  [[nodiscard]] double gram_error(Index columns) const override { return cuda::gram_error(own_->workspace, columns); }
 
   std::vector<double> gradient(const Rows& rows, std::span<const double> coefficients) override {
     const Entered entered(index_);

@@ -1,4 +1,4 @@
-// Kernels that visit each element once, in any layout, and are bound by memory. In `stage` and `scan` a thread walks
+// Kernels that visit each element once, in any layout, and are bound by memory. In `scan` a thread walks
 // along a row for one cache line's worth of columns, so neither layout wastes a fetch.
 #include <bit>
 #include <cfloat>
@@ -8,22 +8,6 @@
 
 namespace linreg::cuda {
 namespace {
-
-__global__ void stage_kernel(Rows rows, const double* scales, double weight_scale, bool checked, double* to,
-                             Index height, Index width) {
-  const Index groups = divide_up(width, kWalk);
-  const Index row = block_index() / groups * kThreads + thread_index();
-  if (row >= height) return;
-  const double root = row < rows.count() ? sqrt(cell(rows, row, 0) * weight_scale) : 0;
-  const Index m = rows.columns();
-  const Index filled = row >= rows.count() || (checked && root == 0) ? 0 : m;
-  const Index first = block_index() % groups * kWalk;
-  for (Index j = first; j < lesser(first + kWalk, width); ++j) {
-    double value = 0;
-    if (j < filled) value = j == 0 ? root : root * (cell(rows, row, j) * scales[j] - scales[m + j]);
-    to[j * height + row] = value;
-  }
-}
 
 /// `found` holds the bits of each column's largest magnitude, which order as the numbers do, and then the complement
 /// of the first bad place. Taking a maximum gives the same result in any order.
@@ -86,11 +70,6 @@ __global__ void scatter_kernel(const double* rows, const Index* chosen, Index co
 void scatter(Workspace& workspace, std::span<const double> rows, std::span<const Index> chosen, const OutputView& to) {
   workspace.launch(scatter_kernel, divide_up(std::ssize(rows), kThreads), 0, workspace.upload(Use::staged, rows),
                    workspace.upload(Use::starts, chosen), std::ssize(chosen), to);
-}
-
-void stage(Workspace& workspace, const Rows& rows, const Frame& frame, const double* scales, const OutputView& to) {
-  workspace.launch(stage_kernel, divide_up(to.rows, kThreads) * divide_up(to.cols, kWalk), 0, rows, scales,
-                   frame.weight_scale, frame.checked, static_cast<double*>(to.writable()), to.rows, to.cols);
 }
 
 Scan scan(Workspace& workspace, const Rows& rows) {

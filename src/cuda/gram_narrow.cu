@@ -1,10 +1,13 @@
 // The Gram matrix of a few columns, in any layout. A thread owns whole rows and holds the triangle in registers.
 // Reads each row once, and is bound by memory.
-#include "cuda/kernels.hpp"
+#include "cuda/gram_kernels.hpp"
 #include "cuda/lanes.cuh"
 
 namespace linreg::cuda {
 namespace {
+
+/// The triangle lies in the upper half of one tile.
+constexpr Index kTriangle = kTileSize / 2;
 
 /// [X Y] has D columns. A thread reads U rows at a time. Each warp adds to a partial result of its own.
 template <class T, int D, int U>
@@ -23,7 +26,7 @@ __global__ void __launch_bounds__(kThreads)
     shift[c] = shifts[c];
   }
   const T* const weights = static_cast<const T*>(rows.weights.data);
-  double* const out = partials + (block_index() * kWarps + warp_index()) * kSide * kSide;
+  double* const out = partials + (block_index() * kWarps + warp_index()) * kTriangle;
   const Index n = rows.count();
   const Index hop = block_count() * kThreads * U;
 
@@ -58,29 +61,28 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
       for (int j = i; j < kSide; ++j) {
         const double total = sum_lanes(sum[i][j]);
-        sum[i][j] = lane_index() == 0 ? carry(out[i * kSide + j], total) : 0;
+        sum[i][j] = lane_index() == 0 ? carry(out[Triangles::place(1, i, j)], total) : 0;
       }
     }
   }
 }
 
 template <int D>
-GramPartials run(Workspace& workspace, const Rows& rows, const double* shift, bool checked) {
+Triangles run(Workspace& workspace, const Rows& rows, const double* shift, bool checked) {
   return with_element_type(rows.x.type, [&](auto type) {
     constexpr int kRows = D <= 3 ? 32 / sizeof(type) : 4;
-    constexpr Index kSide = D + 1;
     const auto kernel = gram_narrow_kernel<decltype(type), D, kRows>;
     const Index blocks =
-        workspace.resident_blocks(kernel, divide_up(rows.count(), Index{kThreads} * kRows), 0, kWarps * kSide * kSide);
-    auto* const partials = workspace.zeros<double>(Use::partials, blocks * kWarps * kSide * kSide);
+        workspace.resident_blocks(kernel, divide_up(rows.count(), Index{kThreads} * kRows), 0, kWarps * kTriangle);
+    auto* const partials = workspace.zeros<double>(Use::partials, blocks * kWarps * kTriangle);
     workspace.launch(kernel, blocks, 0, rows, shift, checked, partials);
-    return GramPartials{{partials, blocks * kWarps, kSide * kSide}, kSide};
+    return Triangles{partials, blocks * kWarps, kTriangle, 1};
   });
 }
 
 }  // namespace
 
-std::optional<GramPartials> gram_narrow(Workspace& workspace, const Rows& rows, const double* shift, bool checked) {
+std::optional<Triangles> gram_narrow(Workspace& workspace, const Rows& rows, const double* shift, bool checked) {
   constexpr std::array kByWidth{run<2>, run<3>, run<4>, run<5>, run<6>};
   const Index choice = rows.x.cols + rows.y.cols - 2;
   if (choice < 0 || choice >= std::ssize(kByWidth)) return std::nullopt;

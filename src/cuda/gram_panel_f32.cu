@@ -2,6 +2,6 @@
 
 namespace linreg::cuda {
 
-template std::optional<GramPartials> gram_panel<float>(Workspace&, const Rows&, const double*, bool);
+template void gram_panel<float>(Workspace&, const Rows&, const PanelJob&, Triangles&);
 
 }  // namespace linreg::cuda

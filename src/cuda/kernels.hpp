@@ -25,17 +25,16 @@ struct Partials {
 /// `first`. Returns the `size` rounded totals, which are followed by their rounding errors.
 const double* add_partials(Workspace& workspace, Partials partials, bool first = true);
 
-/// The upper triangle of the weighted Gram matrix of [X Y 1] - shift, as row-major squares with `side` rows.
-struct GramPartials {
-  Partials partials;
-  Index side;
-};
+/// A Frame whose arrays lie on the device. Null stands for scales of 1, or for shifts of 0.
+struct DeviceFrame {
+  const double* scale = nullptr;
+  const double* shift = nullptr;
+  double weight_scale = 1;
+  bool checked = false;
 
-/// The fused Gram kernels, for rows all of one type. `shift` is for [X Y]. With `checked`, they skip rows of weight
-/// zero. Each gives nothing if the rows are too wide for it.
-std::optional<GramPartials> gram_narrow(Workspace& workspace, const Rows& rows, const double* shift, bool checked);
-template <class T>
-std::optional<GramPartials> gram_panel(Workspace& workspace, const Rows& rows, const double* shift, bool checked);
+  [[nodiscard]] constexpr double scale_of(Index j) const { return scale != nullptr ? scale[j] : 1; }
+  [[nodiscard]] constexpr double shift_of(Index j) const { return shift != nullptr ? shift[j] : 0; }
+};
 
 /// Where the gradient kernel writes [1 X] c, if anywhere, and the flag that it sets for a value that is not finite.
 struct Predictions {
@@ -51,8 +50,8 @@ std::optional<Partials> fused_gradient(Workspace& workspace, const Rows& rows, c
 void apply_step(Workspace& workspace, const Step& step, const double* sums, Index p, Index k, double* coefficients);
 
 /// Writes the rows of Z, as seen in `frame` and times the roots of their weights, to the first columns of a
-/// column-major f64 matrix, and zeros to the rest of it. `scales` is the uploaded frame.
-void stage(Workspace& workspace, const Rows& rows, const Frame& frame, const double* scales, const OutputView& to);
+/// column-major f64 matrix, and zeros to the rest of it.
+void stage(Workspace& workspace, const Rows& rows, const DeviceFrame& frame, const OutputView& to);
 
 /// For each run of `split` rows of a f64 view, the sum of squares of each column, at `to[run * size + column * step]`.
 void column_squares(Workspace& workspace, const MatrixView& view, Index split, double* to, Index size, Index step);

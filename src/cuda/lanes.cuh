@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "base/views.hpp"
-#include "cuda/workspace.hpp"
+#include "cuda/kernels.hpp"
 
 namespace linreg::cuda {
 
@@ -35,6 +35,44 @@ __device__ inline double cell(const Rows& rows, Index row, Index j) {
   return j < rows.predictors() ? element(rows.x, row, j - 1) : element(rows.y, row, j - rows.predictors());
 }
 
+/// One column of a view of either type. Converting a value waits for its load, so `load` leaves the bits as they are,
+/// and `widen` converts them once all of a thread's loads are in flight.
+class Column {
+ public:
+  /// A view with no columns gives a column that is absent.
+  __device__ Column(const MatrixView& view, Index col)
+      : single_(view.cols > 0 && view.type == ElementType::f32),
+        data_(view.cols > 0 ? static_cast<const char*>(view.data) + col * view.col_stride * (single_ ? 4 : 8)
+                            : nullptr),
+        stride_(view.row_stride) {}
+
+  /// Element u comes from row `row_of(u)`, or is `absent`.
+  template <int Count, class RowOf>
+  __device__ __forceinline__ void load(RowOf row_of, double absent, Bits (&bits)[Count]) const {
+    if (data_ == nullptr) {
+#pragma unroll
+      for (int u = 0; u < Count; ++u) bits[u] = __double_as_longlong(absent);
+    } else if (single_) {
+#pragma unroll
+      for (int u = 0; u < Count; ++u)
+        bits[u] = __float_as_uint(reinterpret_cast<const float*>(data_)[row_of(u) * stride_]);
+    } else {
+#pragma unroll
+      for (int u = 0; u < Count; ++u)
+        bits[u] = __double_as_longlong(reinterpret_cast<const double*>(data_)[row_of(u) * stride_]);
+    }
+  }
+
+  [[nodiscard]] __device__ double widen(Bits bits) const {
+    return single_ ? __uint_as_float(static_cast<unsigned>(bits)) : __longlong_as_double(static_cast<long long>(bits));
+  }
+
+ private:
+  bool single_;
+  const char* data_;
+  Index stride_;
+};
+
 /// Moves a running sum into its total in memory, and returns the rounding error, from which to go on summing.
 __device__ inline double carry(double& total, double running) {
   const DoubleDouble sum = two_sum(total, running);
@@ -52,6 +90,20 @@ template <class T>
 __device__ inline T sum_lanes(T value, int from = 1, int to = 32) {
   for (int step = from; step < to; step *= 2) value += from_lane_across(value, step);
   return value;
+}
+
+/// How many lanes should share each of `size` sums of `count` terms. Few sums need the lanes to keep the GPU busy;
+/// many are better read side by side.
+constexpr int lanes_for_each_sum(Index count, Index size) { return count >= 16 && size < 32768 ? 32 : 1; }
+
+/// The compensated sum of the first value of each partial result, which `lanes` neighbouring lanes share.
+__device__ inline DoubleDouble sum_partials(const Partials& partials, int lanes) {
+  DoubleDouble sum;
+#pragma unroll 4
+  for (Index part = thread_index() % lanes; part < partials.count; part += lanes) {
+    sum += DoubleDouble{partials.data[part * partials.size]};
+  }
+  return sum_lanes(sum, 1, lanes);
 }
 
 /// C (16 x 8) += A (16 x 4) * B (4 x 8). With g = lane / 4 and t = lane % 4, a lane holds

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "base/views.hpp"
+
 namespace linreg::cuda {
 namespace {
 
@@ -66,10 +68,22 @@ void Libraries::products(const MatrixView& a, const MatrixView& b, Index split, 
                                   &kZero, to, narrow(step), size, narrow(a.rows / split)));
 }
 
-void Libraries::whiten(const OutputView& a, const double* r) {
-  // Read as column-major, R is its own transpose, which is lower triangular.
-  check(cublasDtrsm(blas(), CUBLAS_SIDE_RIGHT, CUBLAS_FILL_MODE_LOWER, CUBLAS_OP_T, CUBLAS_DIAG_NON_UNIT,
-                    narrow(a.rows), narrow(a.cols), &kOne, r, narrow(a.cols), values(a), narrow(a.col_stride)));
+void Libraries::listed_products(const MatrixView& like, double* const* operands, Index count, double beta) {
+  // Read as column-major, a row-major matrix is its own transpose.
+  const bool by_row = runs_along_rows(like);
+  const int order = narrow(like.cols);
+  const int step = narrow(by_row ? like.row_stride : like.col_stride);
+  check(cublasDgemmBatched(blas(), by_row ? CUBLAS_OP_N : CUBLAS_OP_T, by_row ? CUBLAS_OP_T : CUBLAS_OP_N, order, order,
+                           narrow(like.rows), &kOne, operands, step, operands + count, step, &beta,
+                           operands + 2 * count, order, narrow(count)));
+}
+
+void Libraries::whiten(const OutputView& a, const MatrixView& r) {
+  // Read as column-major, a row-major R is its own transpose, which is lower triangular.
+  const bool by_row = runs_along_rows(r);
+  check(cublasDtrsm(blas(), CUBLAS_SIDE_RIGHT, by_row ? CUBLAS_FILL_MODE_LOWER : CUBLAS_FILL_MODE_UPPER,
+                    by_row ? CUBLAS_OP_T : CUBLAS_OP_N, CUBLAS_DIAG_NON_UNIT, narrow(a.rows), narrow(a.cols), &kOne,
+                    values(r), narrow(by_row ? r.row_stride : r.col_stride), values(a), narrow(a.col_stride)));
 }
 
 bool Libraries::cholesky(Index order, std::span<double> h, std::span<double> b) {

@@ -19,8 +19,12 @@ class Libraries {
   /// A^T B for each run of `split` rows: column-major with columns `step` apart, and the runs `size` apart.
   void products(const MatrixView& a, const MatrixView& b, Index split, double* to, Index size, Index step);
 
-  /// A <- A R^-1, by substitution, for a row-major upper triangular R.
-  void whiten(const OutputView& a, const double* r);
+  /// C <- A^T B + beta C for `count` triples, where each A and B has the shape and strides of `like`, in either layout,
+  /// and each C has no gaps. `operands` lies on the device, and lists every A, then every B, then every C.
+  void listed_products(const MatrixView& like, double* const* operands, Index count, double beta);
+
+  /// A <- A R^-1, by substitution, for an upper triangular R in either layout.
+  void whiten(const OutputView& a, const MatrixView& r);
 
   /// As Backend::cholesky.
   bool cholesky(Index order, std::span<double> h, std::span<double> b);

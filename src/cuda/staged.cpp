@@ -5,9 +5,6 @@
 namespace linreg::cuda {
 namespace {
 
-/// Products cover the upper triangle in strips of this many rows.
-constexpr Index kStrip = 128;
-
 /// A chunk of rows, staged in `z`, which is padded with zeros to a whole number of splits.
 struct Chunk {
   OutputView z;
@@ -35,10 +32,9 @@ void for_each_empty_chunk(Workspace& workspace, const Rows& rows, Index width, I
 }
 
 template <class F>
-void for_each_chunk(Workspace& workspace, const Rows& rows, const Frame& frame, Index width, Index size, F visit) {
-  const double* const scales = workspace.upload(frame);
+void for_each_chunk(Workspace& workspace, const Rows& rows, Index width, Index size, F visit) {
   for_each_empty_chunk(workspace, rows, width, size, [&](const Chunk& chunk) {
-    stage(workspace, rows.slice(chunk.first, chunk.count), frame, scales, chunk.z);
+    stage(workspace, rows.slice(chunk.first, chunk.count), {}, chunk.z);
     visit(chunk);
   });
 }
@@ -78,32 +74,12 @@ void for_each_projected(Workspace& workspace, Libraries& libraries, const Rows& 
 
 }  // namespace
 
-std::vector<double> staged_gram(Workspace& workspace, Libraries& libraries, const Rows& rows,
-                                const GramRequest& request) {
-  const Index m = rows.columns();
-  const Index size = (request.leading + 1) * m;
-  const double* const r =
-      request.whitener.empty() ? nullptr : workspace.upload<double>(Use::coefficients, request.whitener);
-  const double* totals = nullptr;
-  for_each_chunk(workspace, rows, request.frame, m, size, [&](const Chunk& chunk) {
-    if (r != nullptr) libraries.whiten(chunk.z.slice_cols(0, request.leading), r);
-    auto* const partials = workspace.zeros<double>(Use::partials, chunk.splits() * size);
-    for (Index top = 0; top < request.leading; top += kStrip) {
-      const MatrixView strip = chunk.z.slice_cols(top, std::min(kStrip, request.leading - top));
-      libraries.products(chunk.z.slice_cols(top, m - top), strip, chunk.split, partials + top * m + top, size, m);
-    }
-    column_squares(workspace, chunk.z, chunk.split, partials + request.leading * m, size, 1);
-    totals = add_partials(workspace, {partials, chunk.splits(), size}, chunk.first == 0);
-  });
-  return workspace.download(totals, size);
-}
-
 const double* staged_gradient(Workspace& workspace, Libraries& libraries, const Rows& rows, const double* coefficients,
                               Index targets) {
   const Index p = rows.predictors();
   const Index size = (p + 2) * targets;
   const double* totals = nullptr;
-  for_each_chunk(workspace, rows, Frame(rows.columns()), p + targets, size, [&](const Chunk& chunk) {
+  for_each_chunk(workspace, rows, p + targets, size, [&](const Chunk& chunk) {
     const OutputView predictors = chunk.z.slice_cols(0, p);
     const OutputView r = chunk.z.slice_cols(p, targets);
     libraries.multiply(predictors, coefficients, -1, r);
@@ -121,7 +97,7 @@ void staged_predict(Workspace& workspace, Libraries& libraries, const MatrixView
                     const Predictions& predictions) {
   const Index p = 1 + x.cols;
   const Index targets = predictions.out.cols;
-  for_each_chunk(workspace, {x, {}, {}}, Frame(p), p + targets, 0, [&](const Chunk& chunk) {
+  for_each_chunk(workspace, {x, {}, {}}, p + targets, 0, [&](const Chunk& chunk) {
     const OutputView y = chunk.z.slice_cols(p, targets);
     libraries.multiply(chunk.z.slice_cols(0, p), coefficients, -1, y);
     convert(workspace, y.slice_rows(0, chunk.count), predictions.out.slice_rows(chunk.first, chunk.count),

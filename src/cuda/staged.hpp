@@ -1,4 +1,4 @@
-// The passes for what the fused kernels do not take: many columns or targets, mixed types, scaling and whitening.
+// The passes for what the fused kernels do not take: gradients of many columns or targets, and projections.
 // Rows are staged as f64, a chunk at a time, for cuBLAS to multiply.
 #pragma once
 
@@ -10,10 +10,6 @@ namespace linreg::cuda {
 /// cuBLAS sums this many rows at a time, which also gives tall products their parallelism. Wide rows take longer
 /// runs, or writing each run's result would cost more than computing it.
 constexpr Index longest_split(Index columns) { return columns <= 136 ? kLongestSum : Index{4} * kLongestSum; }
-
-/// As Backend::gram.
-std::vector<double> staged_gram(Workspace& workspace, Libraries& libraries, const Rows& rows,
-                                const GramRequest& request);
 
 /// The sums of Backend::gradient, on the device.
 const double* staged_gradient(Workspace& workspace, Libraries& libraries, const Rows& rows, const double* coefficients,

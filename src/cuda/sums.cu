@@ -9,13 +9,7 @@ namespace {
 __global__ void add_partials_kernel(const double* partials, Index count, Index size, int lanes, bool first,
                                     double* totals) {
   const Index i = grid_index() / lanes;
-  DoubleDouble sum;
-  if (i < size) {
-#pragma unroll 4
-    for (Index part = thread_index() % lanes; part < count; part += lanes)
-      sum += DoubleDouble{partials[part * size + i]};
-  }
-  sum = sum_lanes(sum, 1, lanes);
+  DoubleDouble sum = sum_partials(i < size ? Partials{partials + i, count, size} : Partials{}, lanes);
   if (i >= size || thread_index() % lanes != 0) return;
   if (!first) sum += DoubleDouble{totals[i], totals[size + i]};
   totals[i] = sum.high;
@@ -44,8 +38,7 @@ __global__ void squares_kernel(MatrixView view, Index split, double* to, Index s
 
 const double* add_partials(Workspace& workspace, Partials partials, bool first) {
   double* const totals = workspace.reserve(Use::totals, 2 * partials.size);
-  // Few values need the lanes to keep the GPU busy; many are better read side by side.
-  const int lanes = partials.count >= 16 && partials.size < 32768 ? 32 : 1;
+  const int lanes = lanes_for_each_sum(partials.count, partials.size);
   workspace.launch(add_partials_kernel, divide_up(partials.size * lanes, kThreads), 0, partials.data, partials.count,
                    partials.size, lanes, first, totals);
   return totals;

@@ -15,7 +15,23 @@ inline constexpr int kThreads = 256;
 inline constexpr int kWarps = kThreads / 32;
 
 /// What each of a workspace's buffers holds.
-enum class Use { rows, staged, partials, totals, frame, coefficients, terms, starts, flags, bounce, gathered, count };
+enum class Use {
+  rows,
+  staged,
+  partials,
+  totals,
+  frame,
+  coefficients,
+  terms,
+  starts,
+  flags,
+  bounce,
+  gathered,
+  products,
+  pointers,
+  answer,
+  count
+};
 
 /// One GPU's stream and scratch memory. Everything here is queued on the stream, and only downloads wait.
 class Workspace {

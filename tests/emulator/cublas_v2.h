@@ -23,6 +23,9 @@ cublasStatus_t cublasDgemmStridedBatched(cublasHandle_t handle, cublasOperation_
                                          int n, int k, const double* alpha, const double* a, int lda, long long step_a,
                                          const double* b, int ldb, long long step_b, const double* beta, double* c,
                                          int ldc, long long step_c, int count);
+cublasStatus_t cublasDgemmBatched(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n,
+                                  int k, const double* alpha, const double* const* a, int lda, const double* const* b,
+                                  int ldb, const double* beta, double* const* c, int ldc, int count);
 cublasStatus_t cublasDtrsm(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t fill, cublasOperation_t op,
                            cublasDiagType_t diagonal, int m, int n, const double* alpha, const double* a, int lda,
                            double* b, int ldb);

@@ -2,6 +2,7 @@
 #include <cblas.h>
 
 #include <initializer_list>
+#include <set>
 
 #include "cusolverDn.h"
 
@@ -22,6 +23,13 @@ cublasStatus_t queue(Handle* handle, std::initializer_list<const void*> pointers
   for (const void* pointer : pointers) emulator::require_device(pointer);
   emulator::enqueue(handle->stream, std::move(work));
   return CUBLAS_STATUS_SUCCESS;
+}
+
+void check_leading_dimensions(cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k, int lda, int ldb,
+                              int ldc) {
+  if (lda < (op_a == CUBLAS_OP_N ? m : k) || ldb < (op_b == CUBLAS_OP_N ? k : n) || ldc < m) {
+    emulator::violation("a leading dimension is too small");
+  }
 }
 
 CBLAS_TRANSPOSE to_blas(cublasOperation_t op) { return op == CUBLAS_OP_N ? CblasNoTrans : CblasTrans; }
@@ -60,13 +68,25 @@ cublasStatus_t cublasDgemmStridedBatched(cublasHandle_t handle, cublasOperation_
                                          int n, int k, const double* alpha, const double* a, int lda, long long step_a,
                                          const double* b, int ldb, long long step_b, const double* beta, double* c,
                                          int ldc, long long step_c, int count) {
-  if (lda < (op_a == CUBLAS_OP_N ? m : k) || ldb < (op_b == CUBLAS_OP_N ? k : n) || ldc < m) {
-    emulator::violation("a leading dimension is too small");
-  }
+  check_leading_dimensions(op_a, op_b, m, n, k, lda, ldb, ldc);
   return queue(handle, {a, b, c}, [=, times = *alpha, plus = *beta] {
     for (int i = 0; i < count; ++i) {
       cblas_dgemm(CblasColMajor, to_blas(op_a), to_blas(op_b), m, n, k, times, a + i * step_a, lda, b + i * step_b, ldb,
                   plus, c + i * step_c, ldc);
+    }
+  });
+}
+
+cublasStatus_t cublasDgemmBatched(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n,
+                                  int k, const double* alpha, const double* const* a, int lda, const double* const* b,
+                                  int ldb, const double* beta, double* const* c, int ldc, int count) {
+  check_leading_dimensions(op_a, op_b, m, n, k, lda, ldb, ldc);
+  return queue(handle, {a, b, c}, [=, times = *alpha, plus = *beta] {
+    if (std::ssize(std::set(c, c + count)) != count) emulator::violation("two products of a batch share a result");
+    for (int i = 0; i < count; ++i) {
+      for (const double* pointer : std::initializer_list<const double*>{a[i], b[i], c[i]})
+        emulator::require_device(pointer);
+      cblas_dgemm(CblasColMajor, to_blas(op_a), to_blas(op_b), m, n, k, times, a[i], lda, b[i], ldb, plus, c[i], ldc);
     }
   });
 }
