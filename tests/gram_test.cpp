@@ -16,9 +16,9 @@ Result fit_on_the_host(const Problem& problem) {
 }
 
 /// Refinement can repair a wrong Gram matrix, but only in more passes.
-void expect_same_fit(const Problem& problem, const Result& got, Index passes = 1) {
+void expect_same_fit(const Problem& problem, const Result& got) {
   EXPECT_LT(contract_error(problem, got, fit_on_the_host(problem)), 1e-12);
-  EXPECT_EQ(got.passes, passes);
+  EXPECT_EQ(got.passes, 1);
 }
 
 /// On a GPU, a limit on memory shrinks the chunks.
@@ -51,8 +51,7 @@ TEST_P(Gram, ManyTargetsShareTheBlocksOfX) {
   for (const auto& [d, k] : {std::pair{128, 8}, {3, 270}, {150, 141}, {96, 96}}) {
     const Problem problem = random_problem(703, d, k, turn % 2 == 0);
     SCOPED_TRACE(testing::Message() << d << " columns, " << k << " targets");
-    const Result got = solve(problem, kStorages[turn++]);
-    EXPECT_LT(contract_error(problem, got, fit_on_the_host(problem)), 1e-12);
+    expect_same_fit(problem, solve(problem, kStorages[turn++]));
   }
 }
 
@@ -76,6 +75,22 @@ TEST_P(Gram, ManyChunksAddUp) {
 TEST_P(Gram, SeveralProductsShareAChunk) {
   const Problem problem = random_problem(12'007, 137, 1, true);
   expect_same_fit(problem, solve(problem));
+}
+
+// A fit of more columns than rows is centred by a pass that sums only the columns and their squares.
+TEST_P(Gram, ColumnSumsCentreAWideFit) {
+  int turn = 0;
+  for (const auto& [n, d] : {std::pair{3, 41}, {37, 203}, {301, 677}}) {
+    for (const Storage storage : kStorages) {
+      Problem problem = random_problem(n, d, 1 + turn % 4 * 3, turn % 3 != 0);
+      problem.ridge = 0.5;
+      SCOPED_TRACE(testing::Message() << n << " x " << d << ", " << storage);
+      const Result wanted = fit_on_the_host(problem);
+      const Result got = solve(problem, storage, kStorages[turn++ / 3]);
+      EXPECT_LT(contract_error(problem, got, wanted), 1e-12);
+      EXPECT_EQ(got.passes, wanted.passes);
+    }
+  }
 }
 
 TEST_P(Gram, ScaledColumnsAndWeights) {

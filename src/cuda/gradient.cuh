@@ -1,5 +1,5 @@
 // [1 X]^T S r in one read of X: a thread keeps its elements in registers between X w and X^T r. 4 n d flops for
-// n d elements, so bound by memory. Any strides are right, and the shape decides which are fast.
+// n d elements, so bound by memory. The shape decides which strides are fast.
 #pragma once
 
 #include "cuda/intrinsics.cuh"
@@ -8,45 +8,31 @@
 namespace linreg::cuda {
 
 /// A row is spread over `Lanes` lanes of each of `Warps` warps. A thread holds `Columns` columns of `Depth` rows.
-template <class T, int Lanes, int Warps, int Columns, int Depth>
+/// `Dense` promises a column stride of 1, which makes the offsets along a row constants that take no registers.
+template <class T, bool Dense, int Lanes, int Warps, int Columns, int Depth>
 struct GradientShape {
   using Element = T;
+  static constexpr bool kDense = Dense;
   static constexpr int kLanes = Lanes;
   static constexpr int kRowWarps = Warps;
   static constexpr int kColumns = Columns;
   static constexpr int kDepth = Depth;
-  static constexpr int kWidth = Lanes * Warps * Columns;
+  /// The distance between a thread's columns.
+  static constexpr int kSpread = Lanes * Warps;
+  static constexpr int kWidth = kSpread * Columns;
   static constexpr int kLaneRows = 32 / Lanes;
   static constexpr int kRowSplits = kWarps / Warps;
   static constexpr int kHeight = kLaneRows * kRowSplits * Depth;
+  /// As many blocks to a processor as leave a thread the registers for its elements, coefficients and sums.
+  static constexpr int kResidentBlocks = Columns > 8 ? 1 : Columns* Depth <= 8 ? 3 : 2;
   /// Each warp's share of each row's X w, twice over, so that one barrier for each round is enough.
   static constexpr int kSharedBytes = Warps > 1 ? sizeof(double) * 2 * Warps* kHeight : 0;
 };
 
-/// Some rows of one column, or `absent` if the view has none. The test of the type stays outside the loads, so that
-/// they are all in flight together.
-template <int Count>
-__device__ __forceinline__ void gather(const MatrixView& view, Index col, const Index (&rows)[Count], double absent,
-                                       double (&values)[Count]) {
-  const auto load = [&](auto type) {
-    const auto* const data = static_cast<const decltype(type)*>(view.data) + col * view.col_stride;
-#pragma unroll
-    for (int u = 0; u < Count; ++u) values[u] = data[rows[u] * view.row_stride];
-  };
-  if (view.cols == 0) {
-#pragma unroll
-    for (int u = 0; u < Count; ++u) values[u] = absent;
-  } else if (view.type == ElementType::f32) {
-    load(float{});
-  } else {
-    load(double{});
-  }
-}
-
 /// Neighbouring blocks take the same rows for different targets, so that all but the first find them in cache.
 /// Each row split of each group of such blocks writes a partial result.
 template <class Shape>
-__global__ void __launch_bounds__(kThreads, Shape::kColumns < 16 ? 2 : 1)
+__global__ void __launch_bounds__(kThreads, Shape::kResidentBlocks)
     gradient_kernel(Rows rows, const double* coefficients, Index targets, MatrixView out, int* bad, double* partials) {
   using T = typename Shape::Element;
   constexpr int kC = Shape::kColumns;
@@ -58,14 +44,17 @@ __global__ void __launch_bounds__(kThreads, Shape::kColumns < 16 ? 2 : 1)
   const Index group = block_index() / targets;
   const int share = warp_index() % Shape::kRowWarps;
   const int split = warp_index() / Shape::kRowWarps;
-  const int col = share * kC * Shape::kLanes + lane_index() % Shape::kLanes;
+  const int col = share * Shape::kLanes + lane_index() % Shape::kLanes;
   const int row = split * kU * Shape::kLaneRows + lane_index() / Shape::kLanes;
 
   const double* const c = coefficients + target * (d + 1);
   const double b = c[0];
   double w[kC];
 #pragma unroll
-  for (int j = 0; j < kC; ++j) w[j] = col + j * Shape::kLanes < d ? c[1 + col + j * Shape::kLanes] : 0;
+  for (int j = 0; j < kC; ++j) w[j] = col + j * Shape::kSpread < d ? c[1 + col + j * Shape::kSpread] : 0;
+  const Index col_stride = Shape::kDense ? 1 : rows.x.col_stride;
+  const Column y_column(rows.y, target);
+  const Column s_column(rows.weights, 0);
   double sum[kC] = {};
   double residuals = 0;
   double squares = 0;
@@ -73,20 +62,20 @@ __global__ void __launch_bounds__(kThreads, Shape::kColumns < 16 ? 2 : 1)
 
   int side = 0;
   for (Index top = group * Shape::kHeight; top < n; top += block_count() / targets * Shape::kHeight, side ^= 1) {
+    const int last = static_cast<int>(lesser(n - top, Index{Shape::kHeight})) - 1;
+    const auto row_of = [&](int u) { return top + lesser(row + u * Shape::kLaneRows, last); };
     T v[kU][kC];
-    Index at[kU];
 #pragma unroll
     for (int u = 0; u < kU; ++u) {
-      at[u] = lesser(top + (row + u * Shape::kLaneRows), n - 1);
+      Index at = row_of(u) * rows.x.row_stride + col * col_stride;
 #pragma unroll
-      for (int j = 0; j < kC; ++j) {
-        v[u][j] = x[at[u] * rows.x.row_stride + lesser(col + j * Shape::kLanes, d - 1) * rows.x.col_stride];
-      }
+      for (int j = 0; j < kC; ++j, at += Shape::kSpread * col_stride)
+        v[u][j] = col + j * Shape::kSpread < d ? x[at] : 0;
     }
-    double y[kU];
-    double s[kU];
-    gather(rows.y, target, at, 0.0, y);
-    gather(rows.weights, 0, at, 1.0, s);
+    Bits y_bits[kU];
+    Bits s_bits[kU];
+    y_column.load(row_of, 0.0, y_bits);
+    s_column.load(row_of, 1.0, s_bits);
 
     double dot[kU] = {};
     const auto shared_dot = [&](int of, int u) -> double& {
@@ -103,19 +92,21 @@ __global__ void __launch_bounds__(kThreads, Shape::kColumns < 16 ? 2 : 1)
 
 #pragma unroll
     for (int u = 0; u < kU; ++u) {
-      if (top + (row + u * Shape::kLaneRows) >= n) continue;
-      double r = b - y[u];
+      if (row + u * Shape::kLaneRows > last) continue;
+      const double y = y_column.widen(y_bits[u]);
+      const double s = s_column.widen(s_bits[u]);
+      double r = b - y;
 #pragma unroll
       for (int of = 0; of < Shape::kRowWarps; ++of) r += Shape::kRowWarps > 1 ? shared_dot(of, u) : dot[u];
-      if (bad != nullptr && col == 0 && !store(out, at[u], target, r)) *bad = 1;
+      if (bad != nullptr && col == 0 && !store(out, row_of(u), target, r)) *bad = 1;
       // A row of weight zero may overflow r. Multiplying its values by zero lets only a NaN or an infinity show.
-      if (s[u] == 0) r = 0 * y[u];
-      const double weighted = spoil_if_negative(s[u]) * r;
+      if (s == 0) r = 0 * y;
+      const double weighted = spoil_if_negative(s) * r;
 #pragma unroll
-      for (int j = 0; j < kC; ++j) sum[j] += v[u][j] * weighted;
+      for (int j = 0; j < kC; ++j) sum[j] += widen_again(v[u][j]) * weighted;
       residuals += weighted;
       squares += weighted * r;
-      weights += s[u];
+      weights += s;
     }
   }
 
@@ -125,7 +116,7 @@ __global__ void __launch_bounds__(kThreads, Shape::kColumns < 16 ? 2 : 1)
     if (wanted && lane_index() < Shape::kLanes) to[place] = total;
   };
 #pragma unroll
-  for (int j = 0; j < kC; ++j) write(sum[j], 1 + col + j * Shape::kLanes, col + j * Shape::kLanes < d);
+  for (int j = 0; j < kC; ++j) write(sum[j], 1 + col + j * Shape::kSpread, col + j * Shape::kSpread < d);
   write(residuals, 0, col == 0);
   write(squares, d + 1, col == 0);
   write(weights, d + 2, col == 0);

@@ -1,6 +1,7 @@
 // The Gram matrix on the f64 tensor cores. Panels of rows stream through a ring of shared-memory buffers, by
 // asynchronous copies of single elements, so alignment never matters. The warps split the triangle and the rows, and
 // hold their sums in registers. Reads each row once, for m^2 flops: bound by memory up to about 64 columns.
+// Wider X is cut into blocks of columns, and the kernel then sums the triangle of each.
 #pragma once
 
 #include "cuda/gram_kernels.hpp"

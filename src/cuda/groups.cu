@@ -32,10 +32,13 @@ constexpr int room_of_warp(const SmallFit& fit) {
   return m * m + m + fit.scratch_size();
 }
 
+/// The solver is bound by latency, so narrow groups want many warps. Past 24 columns, shared memory allows one block.
+constexpr int resident_blocks_of(int octets) { return octets <= 3 ? 2 : 1; }
+
 /// Z has at most 8 Blocks columns. The first `warps` warps of each block take groups. `hard` is a count, and then
 /// the groups that were not solved.
 template <int Blocks>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, resident_blocks_of(Blocks))
     groups_kernel(Rows rows, const Index* cuts, Index groups, SmallFit fit, int warps, double* records, Bits* hard) {
   using Shape = PanelShape<double, Blocks, 1, 4, true>;
   constexpr int kDepth = Blocks <= 2 ? 4 : Blocks <= 5 ? 2 : 1;  // Steps whose loads are in flight together.
@@ -45,9 +48,14 @@ __global__ void __launch_bounds__(kThreads)
   const int t = lane_index() % 4;
   double* const gram = &shared_memory()[Index{warp_index()} * room_of_warp(fit)];
   double* const shifts = &gram[Index{m} * m];
-  const auto value = [&](Index row, int j) {
-    return 8 * j + g >= m ? 0 : 8 * j + g == 0 ? 1 : cell(rows, row, 8 * j + g);
+  // The ones are absent, and so are the columns past Y, whose sums are never used.
+  const auto column_of = [&](int j) {
+    const int in_x = 8 * j + g - 1;
+    return in_x < 0 || in_x >= m - 1 ? Column({}, 0)
+           : in_x < fit.d            ? Column(rows.x, in_x)
+                                     : Column(rows.y, in_x - fit.d);
   };
+  const Column weights(rows.weights, 0);
 
   for (Index group = block_index() * warps + warp_index(); group < groups; group += block_count() * warps) {
     const Index first = cuts[group] - cuts[0];
@@ -57,32 +65,34 @@ __global__ void __launch_bounds__(kThreads)
       static_assert(SmallFit::kShiftRows == 4);
       OneWarp::each(1, m * m, [&](int /*i*/, int at) { gram[at] = 0; });
       double shift[Blocks];
+      Bits firsts[Blocks][1];
+#pragma unroll
+      for (int j = 0; j < Blocks; ++j)
+        column_of(j).load([&](int /*u*/) { return lesser(first + t, end - 1); }, 1.0, firsts[j]);
 #pragma unroll
       for (int j = 0; j < Blocks; ++j) {
-        shift[j] = sum_lanes(fit.intercept && 8 * j + g > 0 ? value(lesser(first + t, end - 1), j) / 4 : 0, 1, 4);
+        shift[j] = sum_lanes(fit.intercept && 8 * j + g > 0 ? column_of(j).widen(firsts[j][0]) / 4 : 0, 1, 4);
         if (t == 0 && 8 * j + g < m) shifts[8 * j + g] = shift[j];
       }
       double sum[Shape::kTiles][4] = {};
       double counted = 0;
       for (Index top = first; top < end;) {
         for (const Index stop = lesser(end, top + kLongestSum); top < stop; top += Index{4} * kDepth) {
-          double z[kDepth][Blocks + 1] = {};
-          double weight[kDepth];
+          const auto row_of = [&](int u) { return lesser(top + (4 * u + t), end - 1); };
+          Bits values[Blocks][kDepth];
+          Bits weight_bits[kDepth];
+#pragma unroll
+          for (int j = 0; j < Blocks; ++j) column_of(j).load(row_of, 1.0, values[j]);
+          weights.load(row_of, 1.0, weight_bits);
 #pragma unroll
           for (int u = 0; u < kDepth; ++u) {
-            const Index row = top + (4 * u + t);
-            weight[u] = row < end ? spoil_if_negative(cell(rows, row, 0)) : 0;
+            const double weight = top + (4 * u + t) < end ? spoil_if_negative(weights.widen(weight_bits[u])) : 0;
+            counted += weight > 0 ? 1 : 0;
+            double z[Blocks + 1] = {};
 #pragma unroll
-            for (int j = 0; j < Blocks; ++j) z[u][j] = value(lesser(row, end - 1), j);
-          }
-#pragma unroll
-          for (int u = 0; u < kDepth; ++u) {
-            counted += weight[u] > 0 ? 1 : 0;
-#pragma unroll
-            for (int j = 0; j < Blocks; ++j) z[u][j] -= shift[j];
-            for_tiles_of<Shape>(0, [&](int slot, int i, int j) {
-              mma(sum[slot], weight[u] * z[u][i], weight[u] * z[u][i + 1], z[u][j]);
-            });
+            for (int j = 0; j < Blocks; ++j) z[j] = column_of(j).widen(values[j][u]) - shift[j];
+            for_tiles_of<Shape>(
+                0, [&](int slot, int i, int j) { mma(sum[slot], weight * z[i], weight * z[i + 1], z[j]); });
           }
         }
         for_tiles_of<Shape>(0, [&](int slot, int i, int j) {

@@ -12,6 +12,14 @@ __device__ inline double* shared_memory() {
   return memory;
 }
 
+/// Converts a value for the second time. The compiler would rather keep the first result, in twice the registers, so
+/// this hides the value from it behind two changes of sign.
+__device__ inline double widen_again(float value) {
+  asm("neg.f32 %0, %0;" : "+f"(value));
+  return -static_cast<double>(value);
+}
+__device__ inline double widen_again(double value) { return value; }
+
 /// As `mma_by_shuffles`, on the f64 tensor cores where there are any.
 __device__ inline void mma(double (&c)[4], double a0, double a1, double b) {
 #if __CUDA_ARCH__ >= 900

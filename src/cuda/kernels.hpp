@@ -45,6 +45,10 @@ struct Predictions {
 /// The sums of Backend::gradient, or nothing if there are too many columns or targets for the fused kernel.
 std::optional<Partials> fused_gradient(Workspace& workspace, const Rows& rows, const double* coefficients,
                                        Index targets, const Predictions& predictions = {});
+/// The same, for X of type T.
+template <class T>
+std::optional<Partials> fused_gradient_of(Workspace& workspace, const Rows& rows, const double* coefficients,
+                                          Index targets, const Predictions& predictions);
 
 /// Applies `step` to the p x k `coefficients`, from the sums of Backend::gradient.
 void apply_step(Workspace& workspace, const Step& step, const double* sums, Index p, Index k, double* coefficients);

@@ -15,6 +15,8 @@ namespace linreg::cuda {
 
 using emulator::shared_memory;
 
+inline double widen_again(double value) { return value; }
+
 /// What mma_by_shuffles does, in one exchange rather than 32.
 [[gnu::noinline]] inline void mma(double (&c)[4], double a0, double a1, double b) {
   const double* const posted = emulator::exchange(a0, a1, b);
