@@ -1,10 +1,10 @@
-// The Gram pass where it is cut into blocks of columns and chunks of rows, and where it sums only the columns.
+// The GPU's Gram pass where it is cut into blocks of columns and chunks of rows, and where it sums only the columns.
 #include "support/place.hpp"
 
 namespace linreg::test {
 namespace {
 
-LINREG_SUITE(Gram, main_places());
+LINREG_SUITE(Gram, std::vector{main_places().front()});
 
 /// The CPU's fit, which Agreement holds to the oracle. The oracle itself is too slow at these sizes.
 Result fit_on_the_host(const Problem& problem) {
@@ -19,11 +19,6 @@ Result fit_on_the_host(const Problem& problem) {
 void expect_same_fit(const Problem& problem, const Result& got) {
   EXPECT_LT(contract_error(problem, got, fit_on_the_host(problem)), 1e-12);
   EXPECT_EQ(got.passes, 1);
-}
-
-/// On a GPU, a limit on memory shrinks the chunks.
-Device with_limit(const Device& device, const Place& place, Index bytes) {
-  return place.kind == DeviceKind::cuda ? Device::cuda(0, nullptr, bytes) : device;
 }
 
 TEST_P(Gram, BlocksOfEveryWidthInBothLayoutsAndTypes) {
@@ -56,7 +51,7 @@ TEST_P(Gram, ManyTargetsShareTheBlocksOfX) {
 }
 
 TEST_P(Gram, ChunksAddUpUnderALimitOnMemory) {
-  device_ = with_limit(device_, GetParam(), 3'000'000);
+  device_ = Device::cuda(0, nullptr, 3'000'000);  // The limit shrinks the chunks.
   for (const Index d : {21, 141, 263}) {
     const Problem problem = random_problem(d < 100 ? 5003 : 1201, d, 2, d != 141);
     SCOPED_TRACE(testing::Message() << d << " columns");
@@ -67,7 +62,7 @@ TEST_P(Gram, ChunksAddUpUnderALimitOnMemory) {
 
 // More products than cuBLAS may add to one result, so that the answer is assembled several times.
 TEST_P(Gram, ManyChunksAddUp) {
-  device_ = with_limit(device_, GetParam(), 800'000);
+  device_ = Device::cuda(0, nullptr, 800'000);
   const Problem problem = random_problem(9001, 135);
   expect_same_fit(problem, solve(problem));
 }
