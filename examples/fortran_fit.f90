@@ -8,6 +8,8 @@ program fortran_fit
   integer(c_int8_t), allocatable :: checkpoint(:)
   type(linreg_result) :: fit, other
   type(linreg_accumulator) :: rows(2)
+  type(linreg_accumulator) :: total
+  real(c_double) :: slopes(4)
   integer :: i, stat
 
   x = reshape([(sin(1d0 * i * i), i=1, 600)], shape(x))
@@ -45,6 +47,28 @@ program fortran_fit
   call linreg_accumulator_fit_ridge(rows, other, ridge=linreg_ridge_options(validation=linreg_k_fold))
   call expect(other%values('intercepts'), [5d0])
 
+  ! A mask leaves rows out.
+  call linreg_fit(x, merge(y, 0d0, group > 0), other, weights=group > 0)
+  call expect(other%values('intercepts'), [5d0])
+
+  ! In a parallel loop, variables of a BLOCK belong to one thread, and are freed at its end.
+  call total%create(3, 1)
+  !$omp parallel do
+  do i = 1, 4
+    block
+      type(linreg_accumulator) :: part
+      type(linreg_result) :: local
+      call part%create(3, 1)
+      call part%add(x(i::4, :), y(i::4))
+      call part%solve(local)
+      slopes(i) = sum(local%values('coefficients'))
+      !$omp critical
+      call total%merge(part)
+      !$omp end critical
+    end block
+  end do
+  call expect([slopes, 1d0 * total%rows()], [1d0, 1d0, 1d0, 1d0, 200d0])
+
   ! Squares that overflow trap nothing, and bad data is an error like any other.
   call linreg_fit(x * 1d200, y, other)
   call expect(other%values('coefficients') * 1d200, [3d0, 0d0, -2d0])
@@ -55,6 +79,8 @@ program fortran_fit
   call linreg_fit(linreg_device_array(c_loc(x), 200_c_int64_t, 3_c_int64_t), y, other, stat=stat)
   if (index(linreg_message(), 'labelled as device memory') == 0) error stop 'a host pointer went unnoticed'
 
+  ! Freeing is optional, but Fortran never frees the variables of a main program.
+  call total%free()
   call fit%free()
   call other%free()
   call rows(1)%free()

@@ -86,3 +86,30 @@ if(LINREG_BUILD_TOOLS)
   add_test(NAME worked_example COMMAND worked_example ${CMAKE_CURRENT_SOURCE_DIR}/data/worked-example/data.csv)
   add_test(NAME bench_linreg COMMAND bench_linreg --n 20001 --d 5 --layout row --type f64,f32)
 endif()
+
+if(LINREG_HAS_FORTRAN)
+  find_package(OpenMP REQUIRED COMPONENTS Fortran)
+  # What gfortran does with descriptors and temporaries depends on the caller's optimisation, so both ends are tried.
+  foreach(suite arrays arguments values)
+    foreach(level 0 2)
+      set(name fortran_${suite}_O${level})
+      add_executable(${name} fortran_checks.f90 fortran_${suite}_test.f90)
+      set_target_properties(${name} PROPERTIES Fortran_MODULE_DIRECTORY modules/${name}
+                            RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+      target_compile_options(${name} PRIVATE -O${level})
+      target_link_libraries(${name} PRIVATE linreg::fortran OpenMP::OpenMP_Fortran)
+      # AddressSanitizer sees every malloc and free, so linking it is enough to find leaks and double frees.
+      target_link_options(${name} PRIVATE $<$<Fortran_COMPILER_ID:GNU>:-fsanitize=address>)
+      add_test(NAME ${name} COMMAND ${name})
+    endforeach()
+  endforeach()
+
+  # The library's own objects come before liblinreg.so, and load the emulated CUDA module.
+  add_executable(fortran_device_test fortran_checks.f90 fortran_device_test.f90)
+  set_target_properties(fortran_device_test PROPERTIES Fortran_MODULE_DIRECTORY modules/device)
+  target_link_libraries(fortran_device_test PRIVATE linreg::fortran linreg_objects emulator)
+  add_dependencies(fortran_device_test emulated_cuda)
+  add_test(NAME emulated.fortran_device COMMAND fortran_device_test)
+  add_test(NAME emulated.fortran_device_copy COMMAND sh -c "\"$0\" stale 2>&1 | grep 'the original was replaced or freed'"
+           $<TARGET_FILE:fortran_device_test>)
+endif()

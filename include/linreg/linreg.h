@@ -64,7 +64,7 @@ typedef struct {
   double ridge;
   double rank_tolerance;
   int64_t no_intercept;
-  linreg_view weights; /* None if it has no columns. */
+  linreg_view weights; /* None if it has no data, rows or columns. */
   const linreg_device* device;
   linreg_team* team;
 } linreg_options;
@@ -119,6 +119,8 @@ static inline linreg_view linreg_col_major(const double* data, int64_t rows, int
 LINREG_API const char* linreg_version(void);
 /* The message of this thread's last failure. It is valid until the next. */
 LINREG_API const char* linreg_last_error(void);
+/* For bindings that check arguments of their own: it sets the last error, and returns LINREG_INVALID_ARGUMENT. */
+LINREG_API linreg_status linreg_refuse(const char* message);
 
 LINREG_API linreg_status linreg_device_automatic(linreg_device** device);
 LINREG_API linreg_status linreg_device_cpu(int threads, linreg_device** device);
@@ -153,11 +155,18 @@ LINREG_API linreg_status linreg_covariance(const linreg_result* summary, int64_t
  * as long as the result. It is one column without gaps, except that the views of groups are those of GroupFits.
  * Dependencies are "dependencies.columns", one after another, with "dependencies.sizes" and "dependencies.exact". */
 LINREG_API linreg_status linreg_get(const linreg_result* result, const char* name, linreg_view* values);
+/* The name of a member, counting from 0, or null if there are not so many. It lives as long as the result. */
+LINREG_API const char* linreg_member_name(const linreg_result* result, int64_t index);
 LINREG_API linreg_status linreg_get_model(const linreg_result* result, linreg_model* model);
 LINREG_API linreg_status linreg_get_labels(const linreg_result* groups, linreg_labels* labels);
+/* A summary as bytes and back, in the manner of linreg_accumulator_save. The bytes are for copies within a program,
+ * and not for storage: another version of linreg may not read them. */
+LINREG_API linreg_status linreg_summary_save(const linreg_result* summary, void* bytes, size_t* size);
+LINREG_API linreg_status linreg_summary_load(const void* bytes, size_t size, linreg_result** summary);
 
 LINREG_API linreg_status linreg_accumulator_create(int64_t features, int64_t targets, linreg_accumulator** accumulator);
-/* Of the options, it takes the weights and the device. */
+/* Of the options, it takes the weights and the device, and refuses a team. The others belong to the call that solves,
+ * which fails if one of them was set here and not there. */
 LINREG_API linreg_status linreg_accumulator_add(linreg_accumulator* accumulator, linreg_view x, linreg_view y,
                                                 const linreg_options* options);
 LINREG_API linreg_status linreg_accumulator_merge(linreg_accumulator* accumulator, const linreg_accumulator* other);

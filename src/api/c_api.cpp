@@ -4,6 +4,7 @@
 #include <map>
 #include <variant>
 
+#include "base/archive.hpp"
 #include "base/errors.hpp"
 #include "base/fields.hpp"
 
@@ -16,6 +17,8 @@ struct linreg_device {
 
 struct linreg_accumulator {
   Accumulator value;
+  /// Options that `add` was given and has no use for. They are kept so that none is dropped in silence.
+  bool given_ridge = false, given_no_intercept = false, given_rank_tolerance = false;
 };
 
 struct linreg_result {
@@ -116,7 +119,7 @@ linreg_model from_model(const Model& model) {
 
 Options to_options(const linreg_options* given) {
   const linreg_options options = complete(given);
-  const bool weighted = options.weights.cols != 0 || options.weights.data != nullptr;
+  const bool weighted = options.weights.rows != 0 || options.weights.cols != 0 || options.weights.data != nullptr;
   return {options.ridge,
           options.no_intercept == 0,
           weighted ? std::optional<MatrixView>(to_view(options.weights)) : std::nullopt,
@@ -138,14 +141,30 @@ DescentOptions to_options(const linreg_descent_options* given) {
   return descent;
 }
 
-SummaryOptions to_options(const linreg_summary_options* given) {
+/// Labels with a count of 0 mean none, so a count that was forgotten would drop them. Only a rank with no rows has
+/// that.
+void check_counted(const linreg_labels& labels, Index rows, const char* name) {
+  if (labels.count < 0 || (labels.count == 0 && labels.data != nullptr && rows != 0)) {
+    fail(kCode, "the ", name, " are given, but their count is ", labels.count);
+  }
+}
+
+SummaryOptions to_options(const linreg_summary_options* given, Index rows) {
   const linreg_summary_options options = complete(given);
+  check_counted(options.clusters, rows, "clusters");
   return {static_cast<Covariance>(options.covariance), to_labels(options.clusters),
           options.confidence != 0 ? options.confidence : SummaryOptions().confidence};
 }
 
-RidgeOptions to_options(const linreg_ridge_options* given) {
+RidgeOptions to_options(const linreg_ridge_options* given, Index rows) {
   const linreg_ridge_options options = complete(given);
+  check_counted(options.fold_labels, rows, "fold labels");
+  if (options.penalties != nullptr && options.penalty_count == 0) {
+    fail(kCode, "the penalties are given, but penalty_count is 0");
+  }
+  if (options.folds != 0 && options.validation != LINREG_K_FOLD) {
+    fail(kCode, "a number of folds is given, but the validation is not k-fold");
+  }
   return {to_values(options.penalties, options.penalty_count),
           static_cast<Validation>(options.validation),
           options.folds != 0 ? options.folds : RidgeOptions().folds,
@@ -166,6 +185,28 @@ const T& held(const linreg_result* result, const char* maker) {
   const T* const found = std::get_if<T>(&required(result).value);
   if (found == nullptr) fail(kCode, "the result must come from ", maker);
   return *found;
+}
+
+/// The accumulator, once it is clear that `options` repeats what was given to `add`.
+const Accumulator& to_solve(const linreg_accumulator* accumulator, const Options& options, bool chooses_ridge = false) {
+  const auto check = [](bool dropped, const char* name) {
+    if (dropped) fail(kCode, name, " was given to `add`, where it has no effect: give it to the call that solves");
+  };
+  check(required(accumulator).given_ridge && options.ridge == 0 && !chooses_ridge, "ridge");
+  check(accumulator->given_no_intercept && options.intercept, "no_intercept");
+  check(accumulator->given_rank_tolerance && options.rank_tolerance == 0, "rank_tolerance");
+  return accumulator->value;
+}
+
+void hand_over_bytes(const Bytes& saved, const char* name, void* bytes, size_t* size) {
+  if (bytes != nullptr && required(size) < saved.size())
+    fail(kCode, name, " needs ", saved.size(), " bytes, not ", *size);
+  required(size) = saved.size();
+  if (bytes != nullptr) std::memcpy(bytes, saved.data(), saved.size());
+}
+
+std::span<const std::byte> to_span(const void* bytes, size_t size) {
+  return {static_cast<const std::byte*>(bytes), bytes != nullptr ? size : 0};
 }
 
 template <class Handle, class F>
@@ -196,6 +237,10 @@ linreg_status linreg::call_from_c(const std::function<void()>& call) noexcept {
 
 const char* linreg_version() { return version(); }
 const char* linreg_last_error() { return last_error; }
+
+linreg_status linreg_refuse(const char* message) {
+  return call_from_c([&] { fail(kCode, &required(message)); });
+}
 
 linreg_status linreg_device_automatic(linreg_device** device) { return make(device, Device::automatic); }
 
@@ -228,12 +273,14 @@ linreg_status linreg_descend(linreg_view x, linreg_view y, const linreg_options*
 
 linreg_status linreg_summarize(linreg_view x, linreg_view y, const linreg_options* options,
                                const linreg_summary_options* summary, linreg_result** result) {
-  return make(result, [&] { return summarize(to_view(x), to_view(y), to_options(options), to_options(summary)); });
+  return make(result,
+              [&] { return summarize(to_view(x), to_view(y), to_options(options), to_options(summary, x.rows)); });
 }
 
 linreg_status linreg_fit_ridge(linreg_view x, linreg_view y, const linreg_options* options,
                                const linreg_ridge_options* ridge, linreg_result** result) {
-  return make(result, [&] { return fit_ridge(to_view(x), to_view(y), to_options(options), to_options(ridge)); });
+  return make(result,
+              [&] { return fit_ridge(to_view(x), to_view(y), to_options(options), to_options(ridge, x.rows)); });
 }
 
 linreg_status linreg_fit_groups(linreg_view x, linreg_view y, const linreg_options* options,
@@ -283,6 +330,11 @@ linreg_status linreg_get(const linreg_result* result, const char* name, linreg_v
   });
 }
 
+const char* linreg_member_name(const linreg_result* result, int64_t index) {
+  if (result == nullptr || index < 0 || index >= std::ssize(result->views)) return nullptr;
+  return std::next(result->views.begin(), index)->first.c_str();
+}
+
 linreg_status linreg_get_model(const linreg_result* result, linreg_model* model) {
   const auto take = [&]<class T>(const T& value) {
     if constexpr (std::is_base_of_v<Model, T>) {
@@ -301,6 +353,20 @@ linreg_status linreg_get_labels(const linreg_result* groups, linreg_labels* labe
   });
 }
 
+linreg_status linreg_summary_save(const linreg_result* summary, void* bytes, size_t* size) {
+  return call_from_c(
+      [&] { hand_over_bytes(to_bytes(held<Summary>(summary, "a summary")), "the summary", bytes, size); });
+}
+
+linreg_status linreg_summary_load(const void* bytes, size_t size, linreg_result** summary) {
+  return make(summary, [&] {
+    Reader reader(to_span(bytes, size));
+    auto loaded = reader.take<Summary>();
+    if (loaded.intercepts.empty() || !reader.rest().empty()) fail(ErrorCode::invalid_data, "this is not a summary");
+    return loaded;
+  });
+}
+
 linreg_status linreg_accumulator_create(int64_t features, int64_t targets, linreg_accumulator** accumulator) {
   return make(accumulator, [&] { return Accumulator(features, targets); });
 }
@@ -309,7 +375,11 @@ linreg_status linreg_accumulator_add(linreg_accumulator* accumulator, linreg_vie
                                      const linreg_options* options) {
   return call_from_c([&] {
     const Options given = to_options(options);
+    if (given.team != nullptr) fail(kCode, "`add` is not collective, and takes no team: each rank adds its own rows");
     required(accumulator).value.add(to_view(x), to_view(y), given.weights, given.device);
+    accumulator->given_ridge |= given.ridge != 0;
+    accumulator->given_no_intercept |= !given.intercept;
+    accumulator->given_rank_tolerance |= given.rank_tolerance != 0;
   });
 }
 
@@ -326,7 +396,10 @@ linreg_status linreg_accumulator_decay(linreg_accumulator* accumulator, double f
 }
 
 linreg_status linreg_accumulator_reset(linreg_accumulator* accumulator) {
-  return call_from_c([&] { required(accumulator).value.reset(); });
+  return call_from_c([&] {
+    required(accumulator).value.reset();
+    accumulator->given_ridge = accumulator->given_no_intercept = accumulator->given_rank_tolerance = false;
+  });
 }
 
 linreg_status linreg_accumulator_size(const linreg_accumulator* accumulator, int64_t* features, int64_t* targets,
@@ -342,38 +415,40 @@ linreg_status linreg_accumulator_size(const linreg_accumulator* accumulator, int
 
 linreg_status linreg_accumulator_solve(const linreg_accumulator* accumulator, const linreg_options* options,
                                        linreg_result** result) {
-  return make(result, [&] { return required(accumulator).value.solve(to_options(options)); });
+  return make(result, [&] {
+    const Options given = to_options(options);
+    return to_solve(accumulator, given).solve(given);
+  });
 }
 
 linreg_status linreg_accumulator_summarize(const linreg_accumulator* accumulator, const linreg_options* options,
                                            const linreg_summary_options* summary, linreg_result** result) {
-  return make(result, [&] { return required(accumulator).value.summarize(to_options(options), to_options(summary)); });
+  return make(result, [&] {
+    const Options given = to_options(options);
+    return to_solve(accumulator, given).summarize(given, to_options(summary, 0));
+  });
 }
 
 linreg_status linreg_accumulator_fit_ridge(const linreg_accumulator* const* folds, int64_t count,
                                            const linreg_options* options, const linreg_ridge_options* ridge,
                                            linreg_result** result) {
   return make(result, [&] {
+    const Options given = to_options(options);
+    if (const Index wanted = complete(ridge).folds; wanted != 0 && wanted != count) {
+      fail(kCode, "each accumulator is a fold, so there are ", count, " folds, not ", wanted);
+    }
     std::vector<Accumulator> copies;
-    for (Index i = 0; i < count; ++i) copies.push_back(required((&required(folds))[i]).value);
-    return Accumulator::fit_ridge(copies, to_options(options), to_options(ridge));
+    for (Index i = 0; i < count; ++i) copies.push_back(to_solve((&required(folds))[i], given, true));
+    return Accumulator::fit_ridge(copies, given, to_options(ridge, 0));
   });
 }
 
 linreg_status linreg_accumulator_save(const linreg_accumulator* accumulator, void* bytes, size_t* size) {
-  return call_from_c([&] {
-    const std::vector<std::byte> saved = required(accumulator).value.save();
-    if (bytes != nullptr && required(size) < saved.size())
-      fail(kCode, "the checkpoint needs ", saved.size(), " bytes, not ", *size);
-    required(size) = saved.size();
-    if (bytes != nullptr) std::memcpy(bytes, saved.data(), saved.size());
-  });
+  return call_from_c([&] { hand_over_bytes(required(accumulator).value.save(), "the checkpoint", bytes, size); });
 }
 
 linreg_status linreg_accumulator_load(const void* bytes, size_t size, linreg_accumulator** accumulator) {
-  return make(accumulator, [&] {
-    return Accumulator::load({static_cast<const std::byte*>(bytes), bytes != nullptr ? size : 0});
-  });
+  return make(accumulator, [&] { return Accumulator::load(to_span(bytes, size)); });
 }
 
 void linreg_device_free(linreg_device* device) { delete device; }

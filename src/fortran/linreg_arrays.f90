@@ -1,19 +1,40 @@
-!> Fortran arrays as linreg's views, with no copy.
+!> Fortran arrays as linreg's views and labels.
 module linreg_arrays
   use linreg_c
   implicit none
   private
-  public :: linreg_view_of, linreg_device_array, linreg_labels_of
+  public :: linreg_view_of, linreg_device_array, linreg_labels_of, view_as_column, make_contiguous
 
   !> Any view, as data for a call.
-  type, public :: linreg_array
+  type, public, bind(c) :: linreg_array
     type(linreg_view) :: view
   end type
 
-  !> A view of an array of one or two dimensions, or of any section of one. The array needs the TARGET attribute if
-  !> the view outlives the statement.
-  interface linreg_view_of
-    module procedure view_f32, view_f64
+  ! A program calls the first two directly. A Fortran procedure in between would be given a temporary copy of a
+  ! component such as `cells%a`, and return the address of that.
+  interface
+    !> A view of a real array of one or two dimensions, or of any section or component of one. The array needs the
+    !> TARGET attribute if the view outlives the statement. Anything else gets a type that every call refuses.
+    type(linreg_view) function linreg_view_of(array) bind(c, name='linreg_fortran_view')
+      import
+      type(*), intent(in), target :: array(..)
+    end function
+    !> The array, which may be a section or a component, needs the TARGET attribute.
+    type(linreg_labels) function linreg_labels_of(values) bind(c, name='linreg_fortran_labels')
+      import
+      integer(c_int64_t), intent(in), pointer :: values(:)
+    end function
+    logical(c_bool) function flatten(array, count, out) bind(c, name='linreg_fortran_flatten')
+      import
+      type(*), intent(in) :: array(..)
+      integer(c_int64_t), value :: count
+      real(c_double), intent(out) :: out(*)
+    end function
+    subroutine gather(labels, out) bind(c, name='linreg_fortran_gather')
+      import
+      type(linreg_labels), intent(in) :: labels
+      integer(c_int64_t), intent(out) :: out(*)
+    end subroutine
   end interface
 
 contains
@@ -27,62 +48,25 @@ contains
     if (present(type)) array%view%type = type
   end function
 
-  !> The array needs the TARGET attribute.
-  type(linreg_labels) function linreg_labels_of(values) result(labels)
-    integer(c_int64_t), intent(in), pointer, contiguous :: values(:)
-    labels = linreg_labels(count=size(values, kind=c_int64_t))
-    if (labels%count > 0) labels%data = c_loc(values)
-  end function
+  !> The elements of a real, integer or logical array of any rank, in array element order. A real column is viewed
+  !> where it lies, and anything else in `copy`.
+  subroutine view_as_column(array, view, copy)
+    type(*), intent(in), target :: array(..)
+    type(linreg_view), intent(out) :: view
+    real(c_double), allocatable, target, intent(out) :: copy(:)
+    view = linreg_view_of(array)
+    if (rank(array) == 0 .or. (view%cols == 1 .and. any(view%type == [linreg_f32, linreg_f64]))) return
+    allocate (copy(size(array, kind=c_int64_t)))
+    if (flatten(array, size(copy, kind=c_int64_t), copy)) view = linreg_view_of(copy)
+  end subroutine
 
-  !> From the addresses of the first element, and of its neighbours where it has any.
-  type(linreg_view) function laid_out(extents, first, below, beside, type) result(view)
-    integer(c_int64_t), intent(in) :: extents(2)
-    type(c_ptr), intent(in) :: first, below, beside
-    integer(c_int), intent(in) :: type
-    integer(c_intptr_t) :: steps(2), bytes
-    bytes = merge(4, 8, type == linreg_f32)
-    steps = [transfer(below, bytes), transfer(beside, bytes)] - transfer(first, bytes)
-    view = linreg_view(first, type, linreg_host, extents(1), extents(2), steps(1) / bytes, steps(2) / bytes)
-    if (any(mod(steps, bytes) /= 0)) view%type = -1
-  end function
-
-  type(linreg_view) function view_f32(array) result(view)
-    real(c_float), intent(in), target :: array(..)
-    integer(c_int64_t) :: n(2)
-    n = 1
-    view = linreg_view(rows=0, cols=1)
-    select rank (array)
-    rank (1)
-      n(1) = size(array, kind=c_int64_t)
-      if (n(1) > 0) view = laid_out(n, c_loc(array(1)), c_loc(array(min(n(1), 2_c_int64_t))), &
-                                    c_loc(array(1)), linreg_f32)
-    rank (2)
-      n = shape(array, kind=c_int64_t)
-      view = linreg_view(rows=n(1), cols=n(2))
-      if (all(n > 0)) view = laid_out(n, c_loc(array(1, 1)), c_loc(array(min(n(1), 2_c_int64_t), 1)), &
-                                      c_loc(array(1, min(n(2), 2_c_int64_t))), linreg_f32)
-    rank default
-      view%type = -1
-    end select
-  end function
-
-  type(linreg_view) function view_f64(array) result(view)
-    real(c_double), intent(in), target :: array(..)
-    integer(c_int64_t) :: n(2)
-    n = 1
-    view = linreg_view(rows=0, cols=1)
-    select rank (array)
-    rank (1)
-      n(1) = size(array, kind=c_int64_t)
-      if (n(1) > 0) view = laid_out(n, c_loc(array(1)), c_loc(array(min(n(1), 2_c_int64_t))), &
-                                    c_loc(array(1)), linreg_f64)
-    rank (2)
-      n = shape(array, kind=c_int64_t)
-      view = linreg_view(rows=n(1), cols=n(2))
-      if (all(n > 0)) view = laid_out(n, c_loc(array(1, 1)), c_loc(array(min(n(1), 2_c_int64_t), 1)), &
-                                      c_loc(array(1, min(n(2), 2_c_int64_t))), linreg_f64)
-    rank default
-      view%type = -1
-    end select
-  end function
+  !> The library takes labels without gaps, so those that have gaps are moved to `copy`.
+  subroutine make_contiguous(labels, copy)
+    type(linreg_labels), intent(inout) :: labels
+    integer(c_int64_t), allocatable, target, intent(out) :: copy(:)
+    if (labels%stride == 1 .or. labels%count < 2) return
+    allocate (copy(labels%count))
+    call gather(labels, copy)
+    labels = linreg_labels(c_loc(copy), labels%count)
+  end subroutine
 end module

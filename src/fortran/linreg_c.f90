@@ -25,6 +25,7 @@ module linreg_c
     type(c_ptr) :: data = c_null_ptr
     integer(c_int64_t) :: count = 0
     integer(c_int32_t) :: memory = linreg_host
+    integer(c_int32_t) :: stride = 1  !< In the padding of the C struct. The module closes the gaps before a call.
   end type
 
   type, bind(c) :: linreg_model
@@ -72,6 +73,10 @@ module linreg_c
   interface
     type(c_ptr) function c_last_error() bind(c, name='linreg_last_error')
       import
+    end function
+    integer(c_int) function c_refuse(message) bind(c, name='linreg_refuse')
+      import
+      character(kind=c_char), intent(in) :: message(*)
     end function
     integer(c_int) function c_device_automatic(device) bind(c, name='linreg_device_automatic')
       import
@@ -160,6 +165,22 @@ module linreg_c
       type(c_ptr), value :: result
       character(kind=c_char), intent(in) :: name(*)
       type(linreg_view), intent(inout) :: values
+    end function
+    type(c_ptr) function c_member_name(result, index) bind(c, name='linreg_member_name')
+      import
+      type(c_ptr), value :: result
+      integer(c_int64_t), value :: index
+    end function
+    integer(c_int) function c_summary_save(summary, bytes, size) bind(c, name='linreg_summary_save')
+      import
+      type(c_ptr), value :: summary, bytes
+      integer(c_size_t), intent(inout) :: size
+    end function
+    integer(c_int) function c_summary_load(bytes, size, summary) bind(c, name='linreg_summary_load')
+      import
+      type(c_ptr), value :: bytes
+      integer(c_size_t), value :: size
+      type(c_ptr), intent(inout) :: summary
     end function
     integer(c_int) function c_get_model(result, model) bind(c, name='linreg_get_model')
       import
@@ -268,4 +289,26 @@ module linreg_c
       type(c_ptr), value :: text
     end function
   end interface
+
+contains
+
+  logical function has_weights(options)
+    type(linreg_options), intent(in) :: options
+    has_weights = options%weights%rows /= 0 .or. options%weights%cols /= 0 .or. c_associated(options%weights%data)
+  end function
+
+  !> Calls `c_summary_save` or `c_accumulator_save`, and sizes `bytes` to fit. If it fails, they are left as they were.
+  integer(c_int) function save_bytes(save, handle, bytes) result(status)
+    procedure(c_accumulator_save) :: save
+    type(c_ptr), intent(in) :: handle
+    integer(c_int8_t), allocatable, intent(inout) :: bytes(:)
+    integer(c_int8_t), allocatable, target :: fresh(:)
+    integer(c_size_t) :: count
+    count = 0
+    status = save(handle, c_null_ptr, count)
+    if (status /= linreg_ok) return
+    allocate (fresh(count))
+    status = save(handle, c_loc(fresh), count)
+    if (status == linreg_ok) call move_alloc(fresh, bytes)
+  end function
 end module
