@@ -107,7 +107,7 @@ if(LINREG_HAS_FORTRAN)
   # The library's own objects come before liblinreg.so, and load the emulated CUDA module.
   add_executable(fortran_device_test fortran_checks.f90 fortran_device_test.f90)
   set_target_properties(fortran_device_test PROPERTIES Fortran_MODULE_DIRECTORY modules/device)
-  target_link_libraries(fortran_device_test PRIVATE linreg::fortran linreg_objects emulator)
+  target_link_libraries(fortran_device_test PRIVATE linreg::fortran linreg_objects)
   add_dependencies(fortran_device_test emulated_cuda)
   add_test(NAME emulated.fortran_device COMMAND fortran_device_test)
   add_test(NAME emulated.fortran_device_copy COMMAND sh -c "\"$0\" stale 2>&1 | grep 'the original was replaced or freed'"

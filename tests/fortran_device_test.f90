@@ -1,12 +1,14 @@
 !> Results and rows on the emulated GPU. With any argument, it ends by using a copy whose original is gone.
 program fortran_device_test
   use linreg
+  use linreg_leases, only: lease_count
   use fortran_checks
   implicit none
   type(linreg_options) :: options
 
   options%device = linreg_cuda(0)
   call copies_share_a_result_on_the_device()
+  call expect(lease_count() == 0, 'a handle outlived its result')
   call c_device_free(options%device)
 
 contains

@@ -1,7 +1,8 @@
 !> Copies of results and accumulators are independent, however they are made. Nothing here is freed by hand unless
-!> that is what is tested, so the leak check at exit tests finalisation.
+!> that is what is tested, so the count of leases and the leak check at exit test finalisation.
 program fortran_values_test
   use linreg
+  use linreg_leases, only: lease_count
   use fortran_checks
   implicit none
   integer, parameter :: n = 12
@@ -19,6 +20,7 @@ program fortran_values_test
   call freeing_is_optional_and_repeatable()
   call a_copy_at_any_step_has_the_same_state()
   call threads_have_their_own()
+  call expect(lease_count() == 0, 'a handle outlived its accumulator')
 
 contains
 
@@ -199,6 +201,16 @@ contains
     call expect_close(slopes, [(-1d0 * i, i=1, cases)], 'private results')
     call expect_line(scratch, 2d0, 1d0, 'the original of a private result')
 
+    !$omp parallel do num_threads(4)
+    do i = 1, cases
+      block
+        type(linreg_accumulator) :: rows
+        rows = stream(2d0 * i)
+        call rows%solve(kept(i))
+      end block
+    end do
+    call expect_line(kept(77), 154d0, 1d0, 'accumulators in a block')
+
     call seed%create(1, 1)
     total = seed
     !$omp parallel num_threads(4) firstprivate(seed)
@@ -209,6 +221,7 @@ contains
     !$omp critical
     call total%merge(seed)
     !$omp end critical
+    call seed%free()  ! gfortran 12 does not finalise the variables of a clause.
     !$omp end parallel
     call expect_stream(total, cases * n, (cases + 1) / 2d0, 'firstprivate accumulators')
     call expect(seed%rows() == 0, 'the original of a firstprivate accumulator')

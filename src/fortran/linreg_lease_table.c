@@ -10,45 +10,60 @@
 #include <stdlib.h>
 
 typedef struct {
+  int64_t owner; /* An address. */
   int64_t number;
   int64_t changes; /* Tells the owner from an earlier copy of it, even if the compiler skips a final procedure. */
 } Key;
 
 typedef struct {
   Key key;
-  const Key* owner;
   void* handle;
   void (*destroy)(void*);
 } Lease;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static void* leases = NULL;
+static void* leases = NULL; /* A tree, by owner. */
 static int64_t last_number = 0;
+static _Atomic int64_t count = 0;
 
 static int compare(const void* left, const void* right) {
-  const int64_t a = ((const Key*)left)->number;
-  const int64_t b = ((const Key*)right)->number;
+  const int64_t a = ((const Key*)left)->owner;
+  const int64_t b = ((const Key*)right)->owner;
   return (a > b) - (a < b);
 }
 
-/* The caller holds the lock. */
+/* The lease that `key` or its original began, or null. The caller holds the lock. */
 static Lease* find(const Key* key) {
-  void* const* const node = tfind(key, &leases, compare);
-  return node != NULL ? *node : NULL;
+  Lease* const* const node = tfind(key, &leases, compare);
+  return node != NULL && (*node)->key.number == key->number ? *node : NULL;
 }
 
-/* Makes `key` the owner of `handle`. With no memory for that, it destroys the handle, and the key finds no lease. */
+static void end(Lease* lease) {
+  if (lease == NULL) return;
+  lease->destroy(lease->handle);
+  free(lease);
+  --count;
+}
+
+/* Makes `key` the owner of `handle`. With no memory for that, the handle is never freed, and the key finds no lease.
+ *
+ * An earlier lease at this address has lost its owner, and ends now. That keeps a loop from piling up handles where
+ * gfortran 12 frees a variable without finalising it, as it does those of OpenMP's `private` clause. */
 void linreg_fortran_lease(Key* key, void* handle, void (*destroy)(void*)) {
   Lease* const lease = malloc(sizeof *lease);
+  if (lease == NULL) return;
+  ++count;
   pthread_mutex_lock(&lock);
-  *key = (Key){++last_number, 0};
-  if (lease != NULL) *lease = (Lease){*key, key, handle, destroy};
-  const bool listed = lease != NULL && tsearch(lease, &leases, compare) != NULL;
+  *key = (Key){(intptr_t)key, ++last_number, 0};
+  *lease = (Lease){*key, handle, destroy};
+  Lease** const node = tsearch(lease, &leases, compare);
+  Lease* const orphan = node != NULL && *node != lease ? *node : NULL;
+  if (orphan != NULL) *node = lease;
   pthread_mutex_unlock(&lock);
-  if (listed) return;
-  destroy(handle);
-  free(lease);
+  end(orphan);
 }
+
+int64_t linreg_fortran_lease_count(void) { return count; }
 
 bool linreg_fortran_is_alive(const Key* key) {
   pthread_mutex_lock(&lock);
@@ -59,9 +74,10 @@ bool linreg_fortran_is_alive(const Key* key) {
 
 /* The handle if `key` is its owner, and otherwise null. The key is written only if `to_change` is set. */
 void* linreg_fortran_owned(Key* key, bool to_change) {
+  if (key->owner != (intptr_t)key) return NULL;
   pthread_mutex_lock(&lock);
   Lease* const lease = find(key);
-  const bool owned = lease != NULL && lease->owner == key && lease->key.changes == key->changes;
+  const bool owned = lease != NULL && lease->key.changes == key->changes;
   if (owned && to_change) lease->key.changes = ++key->changes;
   pthread_mutex_unlock(&lock);
   return owned ? lease->handle : NULL;
@@ -69,12 +85,10 @@ void* linreg_fortran_owned(Key* key, bool to_change) {
 
 /* Destroys the handle if the lease began at the address of `key`. */
 void linreg_fortran_release(const Key* key) {
+  if (key->owner != (intptr_t)key) return;
   pthread_mutex_lock(&lock);
   Lease* const lease = find(key);
-  const bool owned = lease != NULL && lease->owner == key;
-  if (owned) tdelete(key, &leases, compare);
+  if (lease != NULL) tdelete(key, &leases, compare);
   pthread_mutex_unlock(&lock);
-  if (!owned) return;
-  lease->destroy(lease->handle);
-  free(lease);
+  end(lease);
 }

@@ -4,35 +4,40 @@ module linreg_leases
   use, intrinsic :: iso_c_binding
   implicit none
   private
-  public :: start_lease, is_alive, owned_handle
+  public :: start_lease, is_alive, owned_handle, lease_count
 
   !> Hold it as an allocatable component. That keeps its address when its holder is moved, and gfortran 12 finalises
   !> it in assignments and function results, where it skips the final procedure of the holder itself.
   type, public :: lease
     private
-    integer(c_int64_t) :: key(2) = 0
+    integer(c_int64_t) :: key(3) = 0
   contains
     final :: end_lease
   end type
 
   interface
+    !> How many handles are leased. A leak checker takes them all as reachable, so the tests ask here.
+    integer(c_int64_t) function lease_count() bind(c, name='linreg_fortran_lease_count')
+      import
+    end function
     subroutine c_lease(key, handle, destroy) bind(c, name='linreg_fortran_lease')
       import
-      type(c_ptr), value :: key, handle
+      integer(c_int64_t) :: key(3)
+      type(c_ptr), value :: handle
       type(c_funptr), value :: destroy
     end subroutine
     logical(c_bool) function c_is_alive(key) bind(c, name='linreg_fortran_is_alive')
       import
-      type(c_ptr), value :: key
+      integer(c_int64_t) :: key(3)
     end function
     type(c_ptr) function c_owned(key, to_change) bind(c, name='linreg_fortran_owned')
       import
-      type(c_ptr), value :: key
+      integer(c_int64_t) :: key(3)
       logical(c_bool), value :: to_change
     end function
     subroutine c_release(key) bind(c, name='linreg_fortran_release')
       import
-      type(c_ptr), value :: key
+      integer(c_int64_t) :: key(3)
     end subroutine
   end interface
 
@@ -45,13 +50,13 @@ contains
     type(c_funptr), value :: destroy
     if (allocated(self)) deallocate (self)
     allocate (self)
-    call c_lease(c_loc(self%key), handle, destroy)
+    call c_lease(self%key, handle, destroy)
   end subroutine
 
   !> Whether the owner, which may be `self` or the lease that it was copied from, still has the handle.
   logical function is_alive(self)
     type(lease), intent(in), target :: self
-    is_alive = c_is_alive(c_loc(self%key))
+    is_alive = c_is_alive(self%key)
   end function
 
   !> The handle if `self` owns one, and otherwise null. `self` has no intent, because `to_change` writes to it.
@@ -59,11 +64,12 @@ contains
     type(lease), target, optional :: self
     logical, intent(in) :: to_change
     handle = c_null_ptr
-    if (present(self)) handle = c_owned(c_loc(self%key), logical(to_change, c_bool))
+    if (present(self)) handle = c_owned(self%key, logical(to_change, c_bool))
   end function
 
+  !> `self` must not have TARGET: gfortran 12 would then pass the address of a descriptor in its place.
   subroutine end_lease(self)
-    type(lease), intent(inout), target :: self
-    call c_release(c_loc(self%key))
+    type(lease), intent(inout) :: self
+    call c_release(self%key)
   end subroutine
 end module
