@@ -110,6 +110,6 @@ if(LINREG_HAS_FORTRAN)
   target_link_libraries(fortran_device_test PRIVATE linreg::fortran linreg_objects)
   add_dependencies(fortran_device_test emulated_cuda)
   add_test(NAME emulated.fortran_device COMMAND fortran_device_test)
-  add_test(NAME emulated.fortran_device_copy COMMAND sh -c "\"$0\" stale 2>&1 | grep 'the original was replaced or freed'"
-           $<TARGET_FILE:fortran_device_test>)
+  add_test(NAME emulated.fortran_device_copy COMMAND fortran_device_test stale)
+  set_tests_properties(emulated.fortran_device_copy PROPERTIES PASS_REGULAR_EXPRESSION "original was replaced or freed")
 endif()

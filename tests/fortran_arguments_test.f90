@@ -107,8 +107,8 @@ contains
     call expect_refusal(stat, 'penalty_count is 0')
     call linreg_fit_ridge(x, y, fit, ridge=linreg_ridge_options(folds=3), stat=stat)
     call expect_refusal(stat, 'not k-fold')
-    call linreg_fit_ridge(x, y, fit, stat=stat, &
-                          ridge=linreg_ridge_options(validation=linreg_k_fold, fold_labels=linreg_labels(c_loc(labels))))
+    call linreg_fit_ridge(x, y, fit, stat=stat, ridge= &
+                          linreg_ridge_options(validation=linreg_k_fold, fold_labels=linreg_labels(c_loc(labels))))
     call expect_refusal(stat, 'their count is 0')
     call linreg_summarize(x, y, fit, summary=linreg_summary_options(clusters=linreg_labels(c_loc(labels))), stat=stat)
     call expect_refusal(stat, 'their count is 0')
@@ -120,7 +120,8 @@ contains
     call folds(1)%create(1, 1)
     call folds(1)%add(x, y)
     folds(2) = folds(1)
-    call linreg_accumulator_fit_ridge(folds, fit, ridge=linreg_ridge_options(validation=linreg_k_fold, folds=3), stat=stat)
+    call linreg_accumulator_fit_ridge(folds, fit, stat=stat, &
+                                      ridge=linreg_ridge_options(validation=linreg_k_fold, folds=3))
     call expect_refusal(stat, '2 folds, not 3')
     call folds(1)%add(x, y, linreg_options(weights=linreg_view_of(ones)), x, stat)
     call expect_refusal(stat, 'given twice')

@@ -172,8 +172,8 @@ contains
     call expect_close(got%values('std_errors.coefficients'), wanted%values('std_errors.coefficients'), 'clusters')
     call linreg_fit_ridge(a, c, wanted, &
                           ridge=linreg_ridge_options(validation=linreg_k_fold, fold_labels=linreg_labels_of(group)))
-    call linreg_fit_ridge(cells%a, cells%c, got, &
-                          ridge=linreg_ridge_options(validation=linreg_k_fold, fold_labels=linreg_labels_of(cells%group)))
+    call linreg_fit_ridge(cells%a, cells%c, got, ridge= &
+                          linreg_ridge_options(validation=linreg_k_fold, fold_labels=linreg_labels_of(cells%group)))
     call expect_close(got%values('scores'), wanted%values('scores'), 'folds')
   end subroutine
 

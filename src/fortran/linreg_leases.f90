@@ -11,6 +11,9 @@ module linreg_leases
   type, public :: lease
     private
     integer(c_int64_t) :: key(3) = 0
+    !> A size that little else has makes malloc give a new lease the address of one that was freed without being
+    !> finalised. That is how the table finds such a lease, and ends it.
+    integer(c_int64_t) :: padding(86) = 0
   contains
     final :: end_lease
   end type
