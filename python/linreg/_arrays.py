@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from . import _core
+from ._columns import require_quantities
 
 Floats = NDArray[np.float64]
 
@@ -35,22 +36,49 @@ def is_ready(values: Any) -> bool:
     )
 
 
-def to_floats(values: Any, name: str, *, matrix: bool = False) -> Any:
-    """float32 and float64 arrays stay where they are. Anything else is converted."""
-    if hasattr(values, "detach"):  # PyTorch exports no tensor that wants a gradient.
+def _as_doubles(values: Any) -> Any:
+    """For an array on a GPU. PyTorch has a name of its own for the cast."""
+    return values.double() if hasattr(values, "double") else values.astype(float)
+
+
+def is_single(values: Any) -> bool:
+    """Whether an array that has been through `to_floats` is float32."""
+    return values.itemsize == 4 if type(values) is np.ndarray else str(values.dtype).endswith("float32")
+
+
+def _convert(values: Any, name: str, matrix: bool) -> Any:
+    if hasattr(type(values), "detach"):  # PyTorch exports no tensor that wants a gradient.
         values = values.detach()
     if on_gpu(values):
-        if not str(values.dtype).endswith(("float32", "float64")):
-            values = values.double() if hasattr(values, "double") else values.astype(float)
-    elif not is_ready(values):
-        if np.ma.is_masked(values):
-            raise ValueError(f"{name} has masked values: leave their rows out")
-        kinds = [np.float64, np.float32]
-        values = check_array(values, dtype=kinds, ensure_all_finite=False, ensure_2d=matrix, input_name=name)
-        values = values if is_ready(values) else np.array(values)
+        return values if str(values.dtype).endswith(("float32", "float64")) else _as_doubles(values)
+    values = require_quantities(values, name)
+    values = check_array(values, dtype=list(_FLOATS), ensure_all_finite=False, ensure_2d=matrix, input_name=name)
+    return values if is_ready(values) else np.array(values)
+
+
+def to_floats(values: Any, name: str, *, matrix: bool = False) -> Any:
+    """float32 and float64 arrays stay where they are. Other numbers are converted; dates and categories are refused."""
+    if not is_ready(values):
+        values = _convert(values, name, matrix)
     if matrix and values.ndim != 2:
         raise ValueError(f"{name} must have 2 dimensions, not {values.ndim}. Reshape your data.")
     return values
+
+
+def to_weights(weights: Any, rows: int) -> Any:
+    """`to_floats` for `sample_weight`, which may also be None, or one number for all rows."""
+    if weights is None:
+        return None
+    if np.isscalar(weights):
+        return np.broadcast_to(to_parameters(weights, "sample_weight"), rows)
+    return to_floats(weights, "sample_weight")
+
+
+def to_parameters(values: Any, name: str) -> Floats:
+    """A few numbers, such as coefficients, as contiguous float64 on the host with at least one dimension."""
+    if not isinstance(values, float | int) and not is_ready(values):
+        values = to_host(values) if on_gpu(values) else require_quantities(values, name)
+    return np.ascontiguousarray(values, np.float64)
 
 
 def export(values: Any) -> Any:
@@ -64,29 +92,18 @@ def to_host(values: Any) -> Any:
     return np.asarray(values)
 
 
-def empty_beside(x: Any, shape: tuple[int, ...]) -> Any:
-    """An array of x's type, on x's device."""
+def empty_beside(x: Any, shape: tuple[int, ...], *, may_be_single: bool) -> Any:
+    """An array on x's device. It is float32 if x is and `may_be_single`, and otherwise float64."""
     if not on_gpu(x):
-        return np.empty(shape, x.dtype)
+        return np.empty(shape, x.dtype if may_be_single else np.float64)
+    if is_single(x) and not may_be_single:
+        x = _as_doubles(x[:0])
     if hasattr(x, "new_empty"):
         return x.new_empty(shape)
     if type(x).__module__.startswith("cupy"):
         with x.device:
             return sys.modules["cupy"].empty(shape, x.dtype)
     return x.__array_namespace__().empty(shape, dtype=x.dtype, device=x.device)
-
-
-def to_codes(labels: Any) -> tuple[NDArray[np.int64], Any]:
-    """Labels of any kind as integers, and the label that each stands for, if they were not integers."""
-    values = to_host(labels)
-    if values.ndim != 1:
-        raise ValueError(f"labels must have 1 dimension, not {values.ndim}")
-    if values.dtype.kind in "iu" and np.can_cast(values.dtype, np.int64):
-        return np.ascontiguousarray(values, np.int64), None
-    if np.any(values != values):
-        raise ValueError("a label is missing")
-    names, codes = np.unique(values, return_inverse=True)
-    return codes.astype(np.int64), names
 
 
 @functools.cache
@@ -106,7 +123,5 @@ def to_problem(
 ) -> _core.Problem:
     """`x` and `y` have been through `to_floats`."""
     if weights is not None:
-        if np.isscalar(weights):
-            weights = np.broadcast_to(np.asarray(weights, np.float64), x.shape[:1])
-        weights = export(to_floats(weights, "sample_weight"))
+        weights = export(to_weights(weights, x.shape[0]))
     return _core.Problem(export(x), export(y), weights, float(alpha), bool(intercept), rank_tolerance, device)

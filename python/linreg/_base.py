@@ -8,12 +8,22 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _core
-from ._arrays import empty_beside, export, on_gpu, to_device, to_floats, to_host, to_problem
+from ._arrays import empty_beside, export, is_single, on_gpu, to_device, to_floats, to_host, to_problem, to_weights
+from ._columns import column_names
+from ._order import require_column_order, require_row_order
 
 
 class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
     device: str
     fit_intercept: bool
+
+    # Whether a target of n x 1 gives flat coefficients and predictions, as scikit-learn's ridge estimators do.
+    _flattens_one_target = False
+
+    # What a fit notes of its input. Estimators that were pickled by version 0.1 have these defaults.
+    _feature_columns: list[str] | None = None  # Unlike `feature_names_in_`, also for names that are not text.
+    _target_columns: list[str] | None = None
+    _target_was_single = False
 
     def _device(self, x: Any) -> _core.Device:
         return to_device(str(self.device), None if on_gpu(x) else getattr(self, "n_jobs", None))
@@ -23,8 +33,11 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return to_problem(x, y, weights, alpha, self.fit_intercept, self._device(x), tolerance)
 
     def _features(self, X: Any, *, reset: bool) -> Any:
-        if hasattr(X, "columns"):  # Names first: a missing column says more than the NaN in its place.
+        if (columns := column_names(X)) is not None:
+            # Names first: a missing column says more than the NaN in its place.
             validate_data(self, X, reset=reset, skip_check_array=True)
+            if not reset:
+                require_column_order("X", columns, "the fitted X", self._feature_columns)
             return to_floats(X, "X", matrix=True)
         x = to_floats(X, "X", matrix=True)
         plain = x is X and not hasattr(self, "feature_names_in_")
@@ -34,21 +47,35 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
             validate_data(self, x, reset=reset, skip_check_array=True)
         return x
 
-    def _data(self, X: Any, y: Any, *, reset: bool = True) -> tuple[Any, Any]:
+    def _targets(self, X: Any, y: Any, weights: Any) -> Any:
+        """The targets of further rows, for an estimator that is fitted."""
+        require_row_order(("X", "y", "sample_weight"), X, y, weights)
+        require_column_order("y", column_names(y), "the fitted y", self._target_columns)
+        return to_floats(y, "y")
+
+    def _require_supervised(self, y: Any) -> None:
         if getattr(self, "positive", False):
             raise ValueError("linreg does not support positive=True")
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        if reset:
-            # A fit that fails must not leave the last one's coefficients under the new one's column names.
-            for name in ("coef_", "_statistics", "_stream"):
-                self.__dict__.pop(name, None)
-        return self._features(X, reset=reset), to_floats(y, "y")
+
+    def _first_data(self, X: Any, y: Any, weights: Any, labels: Any = None, kind: str = "labels") -> tuple[Any, Any]:
+        """X and y for a fit that owes nothing to earlier ones. `kind` names the argument with the rows' `labels`."""
+        self._require_supervised(y)
+        require_row_order(("X", "y", "sample_weight", kind), X, y, weights, labels)
+        x, targets = self._features(X, reset=True), to_floats(y, "y")
+        self.__dict__.pop("_stream", None)
+        self._feature_columns = None if x is X else column_names(X)
+        self._target_columns = None if targets is y else column_names(y)
+        self._target_was_single = is_single(targets)
+        return x, targets
 
     def _keep(self, result: dict[str, Any], y: Any) -> None:
         intercepts = result["intercepts"]
-        self.coef_ = result["coefficients"].reshape(*y.shape[1:], -1).copy()
-        self.intercept_ = intercepts[0] if y.ndim == 1 else intercepts.copy()
+        flat = y.ndim == 1 or (self._flattens_one_target and len(intercepts) == 1)
+        self.coef_ = result["coefficients"].reshape(-1 if flat else (len(intercepts), -1)).copy()
+        # Beside flattened coefficients, scikit-learn keeps an array of one intercept if it fitted one.
+        self.intercept_ = intercepts[0] if y.ndim == 1 or (flat and not self.fit_intercept) else intercepts.copy()
         self.rank_ = result["rank"]
         self.n_passes_ = result["passes"]
         self.device_ = ("cpu", "cuda")[result["device"]]
@@ -61,16 +88,23 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
             check_is_fitted(self)
 
     def predict(self, X: Any) -> Any:
-        """X @ coef_.T + intercept_, in X's own precision and on its device."""
+        """X @ coef_.T + intercept_, on X's device: in float32 if X and the fitted y both are, and else in float64."""
         self._check_fitted()
         x = self._features(X, reset=False)
-        w = np.ascontiguousarray(self.coef_, np.float64)
-        b = np.full(w.shape[:-1] or 1, self.intercept_, np.float64)
-        out = empty_beside(x, (x.shape[0], *w.shape[:-1]))
+        coef, intercept = self.coef_, self.intercept_
+        w = np.ascontiguousarray(coef, np.float64)
+        b = np.full(w.shape[:-1] or 1, intercept, np.float64)
+        out = empty_beside(x, (x.shape[0], *w.shape[:-1]), may_be_single=self._target_was_single)
         _core.predict(export(x), w, b, export(out), self._device(x))
         return out
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R^2, averaged over the targets."""
-        weights = None if sample_weight is None else to_host(sample_weight)
-        return float(r2_score(to_host(y), to_host(self.predict(X)), sample_weight=weights))
+
+        def as_doubles(values: Any) -> Any:  # scikit-learn would sum float32 in float32.
+            return None if values is None else to_host(values).astype(np.float64, copy=False)
+
+        predictions = as_doubles(self.predict(X))
+        targets = as_doubles(self._targets(X, y, sample_weight))
+        weights = as_doubles(to_weights(sample_weight, len(predictions)))
+        return float(r2_score(targets, predictions, sample_weight=weights))

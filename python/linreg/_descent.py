@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 
 from . import _core
 from ._base import LinearModel
+from ._transactions import all_or_nothing
 
 
 class DescentRegressor(LinearModel):
@@ -36,8 +37,9 @@ class DescentRegressor(LinearModel):
         self.random_state = random_state
         self.device = device
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "DescentRegressor":
-        x, y = self._data(X, y)
+        x, y = self._first_data(X, y, sample_weight)
         seed = int(check_random_state(self.random_state).randint(2**31)) if self.batch_size else 0
         problem = self._problem(x, y, sample_weight, self.alpha)
         result = _core.descend(problem, self.learning_rate, self.max_iter, self.batch_size or 0, seed)
@@ -47,5 +49,5 @@ class DescentRegressor(LinearModel):
         self.converged_ = result["stop_reason"] == 0
         if not self.converged_ and not self.batch_size:
             message = f"descent stopped short of the minimum after {self.n_iter_} epochs"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self

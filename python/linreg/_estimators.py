@@ -8,9 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _core
-from ._arrays import empty_beside, export, to_codes, to_floats
+from ._arrays import empty_beside, export, is_single
 from ._base import LinearModel
+from ._columns import column_names
+from ._labels import to_codes
+from ._order import require_value_order
 from ._summary import COVARIANCES, Summary
+from ._transactions import all_or_nothing, one_at_a_time
 
 Model = TypeVar("Model", bound="ClosedForm")
 
@@ -19,16 +23,29 @@ class Deferred:
     """Statistics that become a dictionary when they are first wanted, or pickled."""
 
     def __init__(self, make: Callable[[], dict[str, Any]]) -> None:
-        self.make = make
+        self._held: Callable[[], dict[str, Any]] | dict[str, Any] = make
+
+    def members(self) -> dict[str, Any]:
+        held = self._held
+        if callable(held):
+            held = self._held = held()
+        return held
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (self.make(),)
+        return dict, (self.members(),)
 
 
 class ClosedForm(LinearModel):
     rank_tolerance: float
     statistics: bool | str
     _statistics: dict[str, Any] | Deferred | None
+    _has_intercept: bool  # Of the fit that was made; `set_params` may have changed `fit_intercept` since.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_has_intercept" not in state and state.get("_statistics"):
+            # Version 0.1 did not note it. The basis starts with the intercept's entry, which is 0 if there is none.
+            self._has_intercept = bool(state["_statistics"]["uncertainty"]["basis"][0])
 
     def _alpha(self) -> float:
         return 0.0
@@ -46,6 +63,7 @@ class ClosedForm(LinearModel):
         self.dependencies_ = result["dependencies"]
         self.n_iter_ = max(result["passes"], 1)
         self._statistics = statistics
+        self._has_intercept = bool(self.fit_intercept)
 
     def _fit(self, x: Any, y: Any, weights: Any, covariance: str = "classical", clusters: Any = None) -> None:
         if covariance not in COVARIANCES:
@@ -53,16 +71,35 @@ class ClosedForm(LinearModel):
         problem = self._problem(x, y, weights, self._alpha())
         if covariance == "classical" and clusters is None and not self._wants_statistics(x, y):
             return self._keep(_core.fit(problem), y)
-        codes = None if clusters is None else to_codes(clusters)[0]
+        codes = None if clusters is None else to_codes(clusters, "clusters")[0]
         summary = _core.summarize(problem, COVARIANCES.index(covariance), codes, 0.95)
         return self._keep(summary.result(), y, Deferred(summary.members))
 
+    def _further_data(self, X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
+        """X and y for a chunk that follows others."""
+        self._require_supervised(y)
+        x, targets = self._features(X, reset=False), self._targets(X, y, weights)
+        # The first chunk that has column names sets their order.
+        self._feature_columns = self._feature_columns or column_names(X)
+        self._target_columns = self._target_columns or column_names(y)
+        self._target_was_single = self._target_was_single and is_single(targets)
+        return x, targets
+
+    @one_at_a_time
+    @all_or_nothing
     def partial_fit(self: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
-        """Adds rows to those of earlier calls, and fits them all. A chunk that is refused changes nothing."""
-        fresh = not self.__sklearn_is_fitted__() and not hasattr(self, "_stream")
-        x, y = self._data(X, y, reset=fresh)
-        if not fresh and not hasattr(self, "_stream"):
-            warnings.warn("partial_fit starts afresh: it does not have the rows that were given to fit", stacklevel=2)
+        """Adds rows to those of earlier calls, and fits them all. A chunk that is refused changes nothing.
+
+        Several threads may call it at once; their chunks are added in turn.
+        """
+        if hasattr(self, "_stream"):
+            x, y = self._further_data(X, y, sample_weight)
+        elif self.__sklearn_is_fitted__():
+            self._features(X, reset=False)  # scikit-learn's rule: only `fit` may change the columns.
+            x, y = self._first_data(X, y, sample_weight)
+            warnings.warn("partial_fit starts afresh: it does not have the rows that were given to fit", stacklevel=4)
+        else:
+            x, y = self._first_data(X, y, sample_weight)
         if getattr(self, "covariance", "classical") != "classical":
             raise ValueError("partial_fit gives classical standard errors only")
         stream = getattr(self, "_stream", None) or _core.Accumulator(x.shape[1], y.shape[1] if y.ndim == 2 else 1)
@@ -74,17 +111,16 @@ class ClosedForm(LinearModel):
 
     def _known(self) -> dict[str, Any]:
         self._check_fitted()
-        if isinstance(self._statistics, Deferred):
-            self._statistics = self._statistics.make()
-        if self._statistics is None:
+        statistics = self._statistics
+        if statistics is None:
             raise ValueError("this fit kept no statistics: fit again with statistics=True and one alpha")
-        return self._statistics
+        return statistics.members() if isinstance(statistics, Deferred) else statistics
 
     def summary(self) -> Summary:
         """Standard errors, tests and measures of fit. Print it for a regression table."""
         members = self._known()
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
-        return Summary(members, [str(name) for name in names], self.coef_.shape, bool(self.fit_intercept))
+        return Summary(members, [str(name) for name in names], self.coef_.shape, self._has_intercept)
 
     def predict_interval(self, X: Any, kind: str = "prediction", confidence: float = 0.95) -> tuple[Any, Any]:
         """The lower and upper bounds for one new value ("prediction") or for the mean ("confidence")."""
@@ -92,16 +128,17 @@ class ClosedForm(LinearModel):
         if kind not in ("prediction", "confidence"):
             raise ValueError(f"kind must be 'prediction' or 'confidence', not {kind!r}")
         x = self._features(X, reset=False)
-        out = empty_beside(x, (x.shape[0], 2 * len(members["intercepts"])))
+        out = empty_beside(x, (x.shape[0], 2 * len(members["intercepts"])), may_be_single=self._target_was_single)
         _core.intervals(export(x), members, kind == "prediction", confidence, export(out), self._device(x))
         return (out[:, 0], out[:, 1]) if self.coef_.ndim == 1 else (out[:, 0::2], out[:, 1::2])
 
     def diagnose(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Any]:
         """The residuals and the leverages of these rows."""
         members = self._known()
-        x = self._features(X, reset=False)
-        out = empty_beside(x, (x.shape[0], len(members["intercepts"]) + 1))
-        _core.diagnose(self._problem(x, to_floats(y, "y"), sample_weight, 0.0), members, export(out))
+        x, y = self._features(X, reset=False), self._targets(X, y, sample_weight)
+        single = self._target_was_single and is_single(y)
+        out = empty_beside(x, (x.shape[0], len(members["intercepts"]) + 1), may_be_single=single)
+        _core.diagnose(self._problem(x, y, sample_weight, 0.0), members, export(out))
         return out[:, 0] if self.coef_.ndim == 1 else out[:, :-1], out[:, -1]
 
 
@@ -136,9 +173,11 @@ class LinearRegression(ClosedForm):
         self.statistics = statistics
         self.rank_tolerance = rank_tolerance
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None) -> "LinearRegression":
         """`clusters` labels the rows, for `covariance="cluster"`."""
-        self._fit(*self._data(X, y), sample_weight, self.covariance, clusters)
+        x, y = self._first_data(X, y, sample_weight, clusters, "clusters")
+        self._fit(x, y, sample_weight, self.covariance, clusters)
         return self
 
 
@@ -147,6 +186,8 @@ class Ridge(ClosedForm):
 
     The answer is always the exact one, so `solver`, `tol`, `max_iter`, `random_state` and `copy_X` have no effect.
     """
+
+    _flattens_one_target = True
 
     def __init__(
         self,
@@ -180,13 +221,15 @@ class Ridge(ClosedForm):
             raise ValueError("alpha must be one number here")
         return float(np.ravel(self.alpha)[0])
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "Ridge":
-        x, y = self._data(X, y)
+        x, y = self._first_data(X, y, sample_weight)
         if np.size(self.alpha) == 1:
             self._fit(x, y, sample_weight)
             return self
         if np.shape(self.alpha) != tuple(y.shape[1:]):
             raise ValueError(f"there are {np.size(self.alpha)} values of alpha, but y has the shape {tuple(y.shape)}")
+        require_value_order("alpha", self.alpha, "y", self._target_columns)
         fits = [_core.fit(self._problem(x, y[:, t], sample_weight, alpha)) for t, alpha in enumerate(self.alpha)]
         joined = {name: np.concatenate([fit[name] for fit in fits]) for name in ("coefficients", "intercepts")}
         self._keep({**fits[0], **joined, "passes": sum(fit["passes"] for fit in fits)}, y)

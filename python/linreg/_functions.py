@@ -6,7 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arrays import Floats, to_codes, to_device, to_floats, to_host, to_problem
+from ._arrays import Floats, to_device, to_floats, to_parameters, to_problem
+from ._columns import column_names
+from ._labels import to_codes
+from ._order import require_column_order, require_row_order, require_value_order
 
 _STATUSES = np.array(["ok", "rank_deficient", "empty", "bad_data", "overflow"], object)
 
@@ -15,6 +18,16 @@ class Gradient(NamedTuple):
     coef: Floats
     intercept: Floats | float
     loss: float
+
+
+def _require_model_order(x: Any, y: Any, coef: Any, intercept: Any) -> None:
+    features, targets = column_names(x), column_names(y)
+    if (columns := column_names(coef)) is None:
+        require_value_order("coef", coef, "x", features)
+    else:
+        require_column_order("coef", columns, "x", features)
+        require_value_order("coef", coef, "y", targets)
+    require_value_order("intercept", intercept, "y", targets)
 
 
 def gradient(
@@ -31,19 +44,22 @@ def gradient(
 
     `coef` has the shape (d,), or (targets, d). The results lie on the host.
     """
+    require_row_order(("x", "y", "sample_weight"), x, y, sample_weight)
+    if type(x) is not np.ndarray or type(y) is not np.ndarray:
+        _require_model_order(x, y, coef, intercept)
     x, y = to_floats(x, "x", matrix=True), to_floats(y, "y")
-    w = np.ascontiguousarray(to_host(coef), np.float64)
+    w = to_parameters(coef, "coef")
     k = y.shape[1] if y.ndim == 2 else 1
     if w.shape != (k, x.shape[1]) and not (k == 1 and w.shape == (x.shape[1],)):
         raise ValueError(f"coef has the shape {w.shape}, but there are {k} targets and {x.shape[1]} columns")
     problem = to_problem(x, y, sample_weight, alpha, True, to_device(device))
-    result = _core.gradient(problem, w, np.full(k, to_host(intercept), np.float64))
+    result = _core.gradient(problem, w, np.full(k, to_parameters(intercept, "intercept")))
     of_intercept = result["intercepts"][0] if w.ndim == 1 else result["intercepts"]
     return Gradient(result["coefficients"].reshape(w.shape), of_intercept, result["loss"])
 
 
 class GroupFits(NamedTuple):
-    """One entry for each group, in the order of the sorted labels, on the host."""
+    """One entry for each group, on the host. The labels are sorted, if they can be compared."""
 
     labels: NDArray[Any]
     coefficients: Floats
@@ -68,8 +84,9 @@ def fit_groups(
     device: str = "auto",
 ) -> GroupFits:
     """One regression for the rows of each label. A group that fails has NaN, and a status that says why."""
+    require_row_order(("x", "y", "labels", "sample_weight"), x, y, labels, sample_weight)
     x, y = to_floats(x, "x", matrix=True), to_floats(y, "y")
-    codes, names = to_codes(labels)
+    codes, names = to_codes(labels, "labels")
     problem = to_problem(x, y, sample_weight, alpha, fit_intercept, to_device(device))
     found = _core.fit_groups(problem, codes, bool(statistics))
     fits: dict[str, Any] = {name: found[name][:, 0].astype(np.int64) for name in ("ranks", "rows", "statuses")}

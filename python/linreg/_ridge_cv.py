@@ -1,39 +1,25 @@
 """Ridge, with the penalty chosen by cross-validation."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.model_selection import GridSearchCV, KFold, check_cv
+from sklearn import get_config
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import GridSearchCV, check_cv
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object, process_routing
 
 from . import _core
-from ._arrays import Floats, to_host
+from ._arrays import Floats, to_host, to_weights
 from ._base import LinearModel
 from ._estimators import Ridge
-
-_MOST_FOLDS = 100
-
-
-def _as_runs(splitter: Any, n: int) -> int:
-    """The number of folds, if they are runs of rows; else 0. Listing such splits takes longer than the search."""
-    plain = type(splitter) is KFold and not splitter.shuffle and splitter.n_splits <= min(_MOST_FOLDS, n // 2)
-    return int(splitter.n_splits) if plain else 0
+from ._folds import USE_GROUP_SPLITTER, Splits, as_folds, as_runs, list_splits
+from ._transactions import all_or_nothing
 
 
-def _as_folds(splits: list[Any], n: int) -> NDArray[np.int64] | None:
-    """Each row's fold, if every row is tested once, against all the other folds."""
-    folds = np.full(n, -1, np.int64)
-    for fold, (train, test) in enumerate(splits):
-        train, test = np.asarray(train), np.asarray(test)
-        if train.dtype.kind == "b" or len(test) < 2 or len(train) + len(test) != n or np.any(folds[test] >= 0):
-            return None
-        seen = np.zeros(n, bool)
-        seen[train] = seen[test] = True
-        if not seen.all():
-            return None
-        folds[test] = fold
-    return folds if folds.min() >= 0 and len(splits) <= _MOST_FOLDS else None
+def _routing_is_on() -> bool:
+    return bool(get_config()["enable_metadata_routing"])
 
 
 class RidgeCV(LinearModel):
@@ -42,6 +28,10 @@ class RidgeCV(LinearModel):
     Splits that test each row once take one or two passes over X in all. Other splits, and any `scoring`, take a fit for
     each split and penalty. `gcv_mode` has no effect. `scores_` has the score of each penalty; higher is better.
     """
+
+    _flattens_one_target = True
+    # Under scikit-learn's metadata routing it is the splitter that asks for the groups.
+    __metadata_request__fit = {"groups": False}
 
     def __init__(
         self,
@@ -64,18 +54,58 @@ class RidgeCV(LinearModel):
         self.alpha_per_target = alpha_per_target
         self.device = device
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "RidgeCV":
-        """`groups` goes to the splitter."""
-        x, y = self._data(X, y)
+    def get_metadata_routing(self) -> Any:
+        """As in scikit-learn: the estimator takes `sample_weight`, and the splitter and scorer what they request."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        if self.cv is not None and self.scoring is not None:
+            router.add(scorer=self._scorer(), method_mapping=MethodMapping().add(caller="fit", callee="score"))
+        return router
+
+    def _scorer(self) -> Any:
+        """Without `scoring`, R^2 with the weights of the fit."""
+        return check_scoring(self._ridge(), self.scoring)
+
+    def _ridge(self) -> Ridge:
+        ridge = Ridge(fit_intercept=self.fit_intercept, device=self.device, statistics=False)
+        if _routing_is_on():
+            ridge.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        return ridge
+
+    def _route(self, weights: Any, groups: Any, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The metadata for the splitter, and that for a grid search besides the weights."""
+        for_splitter = {} if groups is None else {"groups": groups}
+        if not _routing_is_on():
+            if params:
+                raise TypeError(f"RidgeCV.fit takes {sorted(params)} only with enable_metadata_routing=True")
+            return for_splitter, {}
+        given = {**params, **for_splitter}
+        for_scorer = get_routing_for_object(self._scorer()).consumes("score", given)
+        if weights is not None and get_routing_for_object(self.cv).consumes("split", ["sample_weight"]):
+            params = {**params, "sample_weight": weights}
+        routed = process_routing(self, "fit", **params)  # The splitter gets the groups whether it asks or not.
+        return {**for_splitter, **routed["splitter"]["split"]}, {name: given[name] for name in for_scorer}
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any) -> "RidgeCV":
+        """`groups` needs a `cv` that uses them, such as `GroupKFold`. `params` are for metadata routing."""
+        for_splitter, for_scorer = self._route(sample_weight, groups, params)
+        x, y = self._first_data(X, y, sample_weight, for_splitter.get("groups"), "groups")
+        weights = to_weights(sample_weight, x.shape[0])
         alphas = np.array(self.alphas, np.float64).ravel()
         if self.store_cv_results:
             raise ValueError("linreg does not support store_cv_results=True; `scores_` has each penalty's score")
         if alphas.size == 0 or x.shape[0] < 2:
             raise ValueError(f"RidgeCV needs a penalty and two rows; it has {alphas.size} and {x.shape[0]} sample(s)")
-        if self.cv is None:
-            self._leave_one_out(x, y, sample_weight, alphas)
+        if self.cv is not None:
+            splitter = check_cv(self.cv)
+            runs = 0 if for_splitter else as_runs(splitter, x.shape[0])
+            splits = functools.cache(lambda: list_splits(splitter, X, to_host(y), for_splitter))
+            self._split(x, y, weights, alphas, runs, splits, for_scorer)
+        elif for_splitter:
+            raise ValueError(f"leave-one-out would test each row against others of its group. {USE_GROUP_SPLITTER}")
         else:
-            self._split(x, y, sample_weight, alphas, groups)
+            self._leave_one_out(x, y, weights, alphas)
         self.at_edge_ = bool(np.ptp(alphas) > 0 and np.isin(self.alpha_, [alphas.min(), alphas.max()]).any())
         return self
 
@@ -91,19 +121,22 @@ class RidgeCV(LinearModel):
         self.alpha_ = result["chosen"] if each else float(result["chosen"][0])
         self.best_score_ = self.scores_.max(axis=0)
 
-    def _split(self, x: Any, y: Any, weights: Any, alphas: Floats, groups: Any) -> None:
+    def _split(
+        self,
+        x: Any,
+        y: Any,
+        weights: Any,
+        alphas: Floats,
+        runs: int,
+        splits: Callable[[], Splits],
+        for_scorer: dict[str, Any],
+    ) -> None:
+        """`runs` is the number of folds if they are runs of rows, and else 0. `splits` lists them on demand."""
         if self.alpha_per_target:
             raise ValueError("cv!=None and alpha_per_target=True are incompatible")
-        n, splitter = x.shape[0], check_cv(self.cv)
-
-        @functools.cache
-        def splits() -> list[Any]:
-            return list(splitter.split(np.empty((n, 0)), to_host(y), groups))
-
         result = None
         if self.scoring is None:
-            runs = _as_runs(splitter, n) if groups is None else 0  # KFold must get to warn that it ignores groups.
-            folds = None if runs else _as_folds(splits(), n)
+            folds = None if runs else as_folds(splits(), x.shape[0])
             if runs or folds is not None:
                 result = _core.fit_ridge(self._problem(x, y, weights), alphas, runs, folds, False)
         if result is not None and np.all(result["fold_variances"] > 0):
@@ -112,11 +145,10 @@ class RidgeCV(LinearModel):
                 result["fold_scores"].reshape(len(variances), len(alphas), -1) / variances, (0, 2)
             )
         else:
-            ridge = Ridge(fit_intercept=self.fit_intercept, device=self.device, statistics=False)
             search = GridSearchCV(
-                ridge, {"alpha": alphas}, cv=splits(), scoring=self.scoring, refit=False, error_score="raise"
+                self._ridge(), {"alpha": alphas}, cv=splits(), scoring=self.scoring, refit=False, error_score="raise"
             )
-            search.fit(x, y, **({} if weights is None else {"sample_weight": weights}))
+            search.fit(x, y, **for_scorer, **({} if weights is None else {"sample_weight": weights}))
             self.scores_ = search.cv_results_["mean_test_score"]
         best = int(np.argmax(self.scores_))
         self.alpha_, self.best_score_ = float(alphas[best]), float(self.scores_[best])

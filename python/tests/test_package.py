@@ -13,19 +13,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from problems import data
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.model_selection import GridSearchCV, KFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-
-
-def data(n=120, d=5, k=None):
-    random = np.random.default_rng(n + d)
-    x = random.normal(size=(n, d)) + 2
-    tail = () if k is None else (k,)
-    return x, x @ random.normal(size=(d, *tail)) + 3 * random.normal(size=(n, *tail)), random.uniform(0.5, 2, n)
 
 
 @parametrize_with_checks([linreg.LinearRegression(), linreg.Ridge(), linreg.RidgeCV(), linreg.DescentRegressor()])
@@ -177,12 +171,21 @@ def test_an_array_on_a_gpu_is_asked_for_its_capsule_on_our_stream():
             return self.values.__dlpack__()
 
         def new_empty(self, shape):
-            return Mock(np.empty(shape))
+            return Mock(np.empty(shape, self.dtype))
+
+        def double(self):
+            return Mock(self.values.astype(float))
+
+        def __getitem__(self, rows):
+            return Mock(self.values[rows])
 
     x, y, weights = data()
     model = linreg.Ridge().fit(Mock(x), Mock(y), Mock(weights))
     assert_allclose(model.predict(Mock(x)).values, linreg.Ridge().fit(x, y, weights).predict(x))
     assert streams == [1] * 5
+    single = Mock(x.astype(np.float32))
+    assert model.predict(single).dtype == np.float64
+    assert model.fit(single, Mock(y.astype(np.float32))).predict(single).dtype == np.float32
 
 
 @pytest.mark.parametrize("library", ["torch", "cupy"])
@@ -197,3 +200,5 @@ def test_cuda_arrays_stay_on_their_device(library):
     predictions = model.predict(place(x))
     assert (model.device_, predictions.__dlpack_device__()[0]) == ("cuda", 2)
     assert_allclose(predictions.tolist(), linreg.LinearRegression().fit(x, y).predict(x))
+    single = x.astype(np.float32)
+    assert_allclose(model.predict(place(single)).tolist(), model.predict(single), rtol=1e-12)
