@@ -18,8 +18,8 @@ need_packages() {
 
 need_build_packages() {
   need_packages g++ cmake ninja-build libeigen3-dev libhwy-dev libcli11-dev libfmt-dev nlohmann-json3-dev \
-    libopenblas-dev libbenchmark-dev libgtest-dev libboost-dev libboost-context-dev python3 \
-    python3-dev python3-venv gfortran libopenmpi-dev openmpi-bin pkg-config
+    libfast-float-dev libunistring-dev libopenblas-dev libbenchmark-dev libgtest-dev libboost-dev libboost-context-dev \
+    python3 python3-dev python3-venv gfortran libopenmpi-dev openmpi-bin pkg-config
 }
 
 # Builds some targets of a preset, or all. The dev preset compiles for this machine's GPU, if it has one.

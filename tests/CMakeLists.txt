@@ -82,6 +82,7 @@ if(LINREG_BUILD_TOOLS)
 
   find_package(Python3 REQUIRED COMPONENTS Interpreter)
   add_test(NAME command COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/command_test.py $<TARGET_FILE:linreg_command>)
+  add_test(NAME command_misread COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/command_misread_test.py $<TARGET_FILE:linreg_command>)
   add_test(NAME gpu_check COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/gpu_check_test.py $<TARGET_FILE_DIR:bench_linreg>)
   add_test(NAME worked_example COMMAND worked_example ${CMAKE_CURRENT_SOURCE_DIR}/data/worked-example/data.csv)
   add_test(NAME bench_linreg COMMAND bench_linreg --n 20001 --d 5 --layout row --type f64,f32)

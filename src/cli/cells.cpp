@@ -1,8 +1,6 @@
 #include "cli/cells.hpp"
 
-#include <algorithm>
-#include <array>
-#include <cstdlib>
+#include <cctype>
 
 namespace linreg::cli {
 namespace {
@@ -10,7 +8,8 @@ namespace {
 using std::string_view;
 
 constexpr std::array<string_view, 5> kPadding{" ", "\t", "\r", "\u00a0", "\u202f"};
-constexpr std::array<string_view, 4> kCurrencies{"$", "€", "£", "¥"};
+constexpr std::array<std::pair<string_view, Unit>, 4> kCurrencies{
+    {{"$", Unit::dollar}, {"€", Unit::euro}, {"£", Unit::pound}, {"¥", Unit::yen}}};
 constexpr std::array<string_view, 2> kMinuses{"-", "\u2212"};
 constexpr std::array<string_view, 5> kThousands{" ", "\u00a0", "\u202f", "'", "\u2019"};
 
@@ -28,7 +27,13 @@ bool take_back(string_view& text, const Choices& choices) {
   return found != choices.end();
 }
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
+/// Takes a currency sign off either end of `text`.
+Unit take_currency(string_view& text) {
+  for (const auto& [sign, unit] : kCurrencies) {
+    if (take_front(text, std::array{sign}) || take_back(text, std::array{sign})) return unit;
+  }
+  return Unit::none;
+}
 
 /// Moves the leading digits of `text` to `plain`, and counts them.
 std::size_t take_digits(string_view& text, std::string& plain) {
@@ -70,40 +75,35 @@ string_view trimmed(string_view text) {
   return text;
 }
 
-std::string lower_case(string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
+std::vector<string_view> comma_separated(string_view list) {
+  std::vector<string_view> parts;
+  for (std::size_t start = 0, end = 0; start <= list.size(); start = end + 1) {
+    end = std::min(list.size(), list.find(',', start));
+    parts.push_back(trimmed(list.substr(start, end - start)));
+  }
+  return parts;
 }
 
-bool is_missing(string_view cell) {
-  constexpr std::array<string_view, 10> kSpellings{"", "na", "nan", "-nan", "null", "?", "n/a", "#n/a", "<na>", "\\n"};
-  return cell.size() <= 4 && std::ranges::find(kSpellings, lower_case(cell)) != kSpellings.end();
-}
-
-std::optional<double> parse_written_number(string_view cell, Notation notation) {
+std::optional<Quantity> parse_written_number(string_view cell, Notation notation) {
+  if (cell.empty() || std::isalpha(static_cast<unsigned char>(cell[0])) != 0) return std::nullopt;
   const bool bracketed = cell.size() > 2 && cell.front() == '(' && cell.back() == ')';  // An accountant's minus.
   if (bracketed) cell = trimmed(cell.substr(1, cell.size() - 2));
-  const bool percent = take_back(cell, std::array<string_view, 1>{"%"});
-  const bool currency = !percent && (take_front(cell, kCurrencies) || take_back(cell, kCurrencies));
+  Unit unit = take_back(cell, std::array<string_view, 1>{"%"}) ? Unit::percent : take_currency(cell);
   cell = trimmed(cell);
   const bool negative = bracketed || take_front(cell, kMinuses);
   if (!negative) take_front(cell, std::array<string_view, 1>{"+"});
-  if (!currency && take_front(cell, kCurrencies)) cell = trimmed(cell);
+  if (unit == Unit::none && (unit = take_currency(cell)) != Unit::none) cell = trimmed(cell);
 
   std::string plain;
-  double value = INFINITY;
-  if (take_number(cell, notation, plain)) {
-    if (percent && plain.find('e') != std::string::npos) return std::nullopt;
-    if (percent) plain += "e-2";
-    // from_chars does not say which end of the range a number lies beyond.
-    if (std::from_chars(plain.data(), plain.data() + plain.size(), value).ec != std::errc()) {
-      value = std::strtod(plain.c_str(), nullptr);
-    }
-  } else if (cell.size() > 8 || (lower_case(cell) != "inf" && lower_case(cell) != "infinity")) {
+  if (is_keyword(cell, std::array<string_view, 2>{"inf", "infinity"})) {
+    plain = cell;
+  } else if (!take_number(cell, notation, plain)) {
     return std::nullopt;
   }
-  return negative ? -value : value;
+  if (unit == Unit::percent) plain += "e-2";
+  const double value = parse_plain_number(plain, '.');
+  if (std::isnan(value)) return std::nullopt;
+  return Quantity{negative ? -value : value, unit};
 }
 
 }  // namespace linreg::cli

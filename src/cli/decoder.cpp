@@ -1,15 +1,24 @@
 #include "cli/decoder.hpp"
 
+#include <unistr.h>
+
 #include <algorithm>
-#include <cerrno>
 #include <cstdint>
 
 #include "cli/failure.hpp"
 
 namespace linreg::cli {
 
+namespace {
+
+/// In bytes, in UTF-8, UTF-16, UTF-32 and GB 18030.
+constexpr std::size_t kLongestCharacter = 4;
+
+}  // namespace
+
 Decoder::Decoder(File file, std::string head, std::string encoding)
     : file_(std::move(file)), raw_(std::move(head)), encoding_(std::move(encoding)) {
+  if (encoding_ == "UTF-8") return;
   iconv_t opened = iconv_open("UTF-8", encoding_.c_str());
   if (reinterpret_cast<std::intptr_t>(opened) == -1) {
     fail(Status::usage, "--encoding {} is not known: `iconv --list` shows those that are", in_quotes(encoding_));
@@ -17,27 +26,32 @@ Decoder::Decoder(File file, std::string head, std::string encoding)
   converter_ = {opened, iconv_close};
 }
 
+std::size_t Decoder::copy_valid(std::string& text) const {
+  const auto* const start = reinterpret_cast<const std::uint8_t*>(raw_.data());
+  const std::uint8_t* const invalid = u8_check(start, raw_.size());
+  const std::size_t length = invalid == nullptr ? raw_.size() : invalid - start;
+  text.append(raw_, 0, length);
+  return length;
+}
+
+std::size_t Decoder::convert(std::string& text) {
+  char* in = raw_.data();
+  std::size_t in_left = raw_.size();
+  std::size_t out_left = kLongestCharacter * raw_.size();
+  text.resize(text.size() + out_left);
+  char* out = &text[text.size() - out_left];
+  iconv(converter_.get(), &in, &in_left, &out, &out_left);
+  text.resize(text.size() - out_left);
+  return raw_.size() - in_left;
+}
+
 bool Decoder::append(std::size_t bytes, std::string& text, Index line) {
   const std::size_t got = append_from(file_, bytes, raw_);
   read_ += got;
   const std::size_t before = text.size();
-  unsigned char bits = 0;
-  for (const char c : raw_) bits |= static_cast<unsigned char>(c);
-  bool valid = true;
-  if (bits < 0x80 && encoding_ == "UTF-8") {  // ASCII needs no checking, which would take as long as the parsing.
-    text += raw_;
-    raw_.clear();
-  } else {
-    text.resize(before + 4 * raw_.size());
-    char* in = raw_.data();
-    char* out = &text[before];
-    std::size_t in_left = raw_.size();
-    std::size_t out_left = 4 * raw_.size();
-    const bool stopped = iconv(converter_.get(), &in, &in_left, &out, &out_left) == static_cast<std::size_t>(-1);
-    valid = !stopped || (errno == EINVAL && got == bytes);  // The rest of a character may come with the next bytes.
-    text.resize(text.size() - out_left);
-    raw_.erase(0, raw_.size() - in_left);
-  }
+  raw_.erase(0, converter_ ? convert(text) : copy_valid(text));
+  // The rest of a character may come with the next bytes.
+  const bool valid = raw_.empty() || (raw_.size() < kLongestCharacter && got == bytes);
   const std::size_t zero = text.find('\0', before);
   if (!valid || zero != std::string::npos) {
     fail(Status::bad_data,

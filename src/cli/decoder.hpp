@@ -20,10 +20,14 @@ class Decoder {
   [[nodiscard]] std::size_t bytes_read() const { return read_; }
 
  private:
+  /// Each appends to `text` as much of `raw_` as is valid, and returns how many bytes of `raw_` that was.
+  std::size_t copy_valid(std::string& text) const;
+  std::size_t convert(std::string& text);
+
   File file_;
   std::string raw_;
   std::string encoding_;
-  std::shared_ptr<void> converter_;
+  std::shared_ptr<void> converter_;  // None for UTF-8.
   std::size_t read_ = 0;
 };
 

@@ -4,11 +4,10 @@
 #include <cmath>
 #include <limits>
 #include <set>
-#include <unordered_map>
 
 #include "base/views.hpp"
-#include "cli/cells.hpp"
 #include "cli/failure.hpp"
+#include "cli/levels.hpp"
 #include "cli/names.hpp"
 
 namespace linreg::cli {
@@ -17,35 +16,6 @@ namespace {
 /// The most levels of a text column that becomes a feature by default, and of one that was asked for.
 constexpr Index kUsualLevels = 50;
 constexpr Index kMostLevels = 10'000;
-
-/// The levels that occur in the kept rows: in the order of their values if all are numbers, and else of their bytes.
-std::vector<std::string> used_levels(const Column& column, const MatrixView& values, const std::vector<bool>& kept) {
-  std::vector<bool> used(column.levels.size());
-  for (Index i = 0; i < values.rows; ++i) {
-    if (kept[i]) used[static_cast<std::size_t>(element(values, i, column.position))] = true;
-  }
-  std::vector<std::pair<double, std::string>> keyed;
-  const bool numeric =
-      std::ranges::all_of(column.levels, [](const auto& level) { return parse_number(level, {}).has_value(); });
-  for (std::size_t code = 0; code < used.size(); ++code) {
-    if (used[code])
-      keyed.emplace_back(numeric ? parse_number(column.levels[code], {}).value_or(0) : 0, column.levels[code]);
-  }
-  std::ranges::sort(keyed);
-  std::vector<std::string> levels;
-  levels.reserve(keyed.size());
-  for (auto& [key, level] : keyed) levels.push_back(std::move(level));
-  return levels;
-}
-
-std::vector<Index> places_among(const std::vector<std::string>& levels, const std::vector<std::string>& among) {
-  std::unordered_map<std::string_view, Index> places;
-  for (const std::string& level : among) places.emplace(level, std::ssize(places));
-  std::vector<Index> found;
-  found.reserve(levels.size());
-  for (const std::string& level : levels) found.push_back(places.contains(level) ? places[level] : -1);
-  return found;
-}
 
 /// The columns as a view of the table, if they are numbers and evenly spaced.
 std::optional<MatrixView> view_of(std::span<const Column> columns, const MatrixView& values) {
@@ -74,12 +44,15 @@ MatrixView gather(const Encoder& encoder, const MatrixView& values, const std::v
       block.clear();
     }
     design.storage = spool.finish();
-    return row_major(static_cast<const T*>(design.storage.get()), values.rows - design.rows_left_out, encoder.width());
+    return row_major(static_cast<const T*>(design.storage.get()), std::count(kept.begin(), kept.end(), true),
+                     encoder.width());
   });
 }
 
-std::vector<bool> complete_rows(const std::vector<Column>& columns, const MatrixView& values) {
+std::vector<bool> complete_rows(const std::vector<Column>& columns, const Table& table) {
+  const MatrixView& values = table.values;
   std::vector<bool> kept(values.rows, true);
+  for (const Index row : table.totals) kept[row] = false;
   std::vector<Index> gaps(columns.size());
   for (Index i = 0; i < values.rows; ++i) {
     for (std::size_t j = 0; j < columns.size(); ++j) {
@@ -95,6 +68,20 @@ std::vector<bool> complete_rows(const std::vector<Column>& columns, const Matrix
   const auto worst = std::ranges::max_element(gaps);
   fail(Status::bad_data, "every row lacks a value; column {} lacks {} of {}. Choose other columns with --features",
        in_quotes(columns[worst - gaps.begin()].name), *worst, values.rows);
+}
+
+/// The levels of a category, with notes on those that may be slips of the keyboard.
+std::vector<std::string> levels_of_feature(const Column& column, const MatrixView& values,
+                                           const std::vector<bool>& kept, std::vector<std::string>& notes) {
+  UsedLevels used = used_levels(column, values, kept);
+  note_doubtful_levels(column, used.all, notes);
+  std::ranges::transform(used.in_one_row, used.in_one_row.begin(), in_quotes);
+  if (!used.in_one_row.empty()) {
+    notes.push_back(
+        fmt::format("Column {} has levels with only one row, which then tells nothing about the other terms: {}.",
+                    in_quotes(column.name), first_few(used.in_one_row)));
+  }
+  return std::move(used.all);
 }
 
 }  // namespace
@@ -118,15 +105,15 @@ Encoder::Encoder(const std::vector<Variable>& variables, const std::vector<Colum
   }
 }
 
-void Encoder::check_levels(const MatrixView& values) const {
+void Encoder::check_levels(const Table& table) const {
   for (const Entry& entry : entries_) {
-    const auto unknown = std::ranges::find(entry.places, -1);
-    if (unknown == entry.places.end()) continue;
-    const Index code = unknown - entry.places.begin();
-    Index row = 0;
-    while (element(values, row, entry.column->position) != static_cast<double>(code)) ++row;
-    fail(Status::bad_data, "row {} has {} in column {}, a level that the model has not seen", row + 1,
-         in_quotes(entry.column->levels[code]), in_quotes(entry.column->name));
+    if (std::ranges::count(entry.places, -1) == 0) continue;
+    for (Index row = 0; row < table.values.rows; ++row) {
+      const double code = element(table.values, row, entry.column->position);
+      if (std::isnan(code) || entry.places[static_cast<std::size_t>(code)] >= 0 || table.is_total(row)) continue;
+      fail(Status::bad_data, "row {} has {} in column {}, a level that the model has not seen", row + 1,
+           in_quotes(entry.column->levels[static_cast<std::size_t>(code)]), in_quotes(entry.column->name));
+    }
   }
 }
 
@@ -144,8 +131,8 @@ bool Encoder::encode(const MatrixView& values, Index row, double* terms) const {
   return true;
 }
 
-Dataset::Dataset(Source& source, const Roles& roles) {
-  const std::vector<std::string>& all = source.names();
+Dataset::Dataset(Source& source, const Roles& roles) : names_(source.names()) {
+  const std::vector<std::string>& all = names_;
   const Names names(all);
   std::vector<Index> targets = names.find_all(roles.targets);
   std::vector<Index> features = names.find_all(roles.features);
@@ -202,6 +189,7 @@ void Dataset::sort_columns(const std::vector<Request>& requests, std::size_t fea
     std::string reason = column.has_numbers || column.has_text ? "" : "no values";
     if (column.too_many_levels)
       reason = fmt::format("text with over {} levels", std::min(requests[j].most_levels, Index{1} << 24));
+    if (reason.empty() && column.has_text && !asked_for) reason = why_not_a_category(column, table_);
     if (!reason.empty() && asked_for) fail(Status::bad_data, "column {} has {}", in_quotes(column.name), reason);
     if (!reason.empty()) {
       left_out_.emplace_back(column.name, reason);
@@ -221,15 +209,19 @@ Design Dataset::design(bool look_for_gaps) const {
   if (labels_) needed.push_back(*labels_);
   const auto x = view_of(features_, values);
   const auto y = view_of(std::span(outcomes_).first(targets_), values);
-  look_for_gaps = table_.has_gaps.value_or(look_for_gaps || !x || !y || labels_);
-  const std::vector<bool> kept = look_for_gaps ? complete_rows(needed, values) : std::vector<bool>(values.rows, true);
+  look_for_gaps = table_.has_gaps.value_or(look_for_gaps || !x || !y || labels_) || !table_.totals.empty();
+  const std::vector<bool> kept = look_for_gaps ? complete_rows(needed, table_) : std::vector<bool>(values.rows, true);
 
-  Design design{.rows_left_out = look_for_gaps ? std::count(kept.begin(), kept.end(), false) : 0,
+  const Index dropped = look_for_gaps ? std::count(kept.begin(), kept.end(), false) : 0;
+  Design design{.rows_left_out = dropped - std::ssize(table_.totals),
                 .columns_left_out = left_out_,
-                .storage = table_.storage};
+                .storage = table_.storage,
+                .notes = table_.notes,
+                .file = {names_, table_.missing.texts()}};
+  for (const Column& column : needed) design.notes.insert(design.notes.end(), column.notes.begin(), column.notes.end());
   for (const Column& column : features_) {
-    design.variables.push_back(
-        {column.name, column.has_text ? used_levels(column, values, kept) : std::vector<std::string>()});
+    design.variables.push_back({column.name, column.has_text ? levels_of_feature(column, values, kept, design.notes)
+                                                             : std::vector<std::string>()});
     if (design.variables.back().levels.size() == 1)
       design.columns_left_out.emplace_back(column.name, "text with one level");
   }
@@ -240,7 +232,8 @@ Design Dataset::design(bool look_for_gaps) const {
   }
   for (Index t = 0; t < targets_; ++t) design.targets.push_back(outcomes_[t].name);
   if (labels_) {
-    design.label_names = used_levels(*labels_, values, kept);
+    design.label_names = used_levels(*labels_, values, kept).all;
+    note_doubtful_levels(*labels_, design.label_names, design.notes);
     const std::vector<Index> places = places_among(labels_->levels, design.label_names);
     for (Index i = 0; i < values.rows; ++i) {
       if (kept[i]) design.labels.push_back(places[static_cast<std::size_t>(element(values, i, labels_->position))]);
@@ -248,7 +241,7 @@ Design Dataset::design(bool look_for_gaps) const {
   }
 
   const bool weighted = std::ssize(outcomes_) > targets_;
-  if (x && y && design.rows_left_out == 0) {
+  if (x && y && dropped == 0) {
     design.x = *x;
     design.y = *y;
     if (weighted) design.weights = values.slice_cols(outcomes_.back().position, 1);

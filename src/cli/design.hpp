@@ -22,6 +22,12 @@ struct Variable {
 /// "column" or "column=level", for each column of X.
 std::vector<std::string> term_names(const std::vector<Variable>& variables);
 
+/// What a saved model remembers of the file that it was fitted to, so that new rows are read alike.
+struct TrainingFile {
+  std::vector<std::string> columns{};  ///< All of them, used or not.
+  std::vector<std::string> missing{};  ///< The codes for a missing value.
+};
+
 struct Design {
   std::vector<Variable> variables{};
   std::vector<std::string> targets{};
@@ -34,6 +40,9 @@ struct Design {
   /// Columns that could not be used, and why.
   std::vector<std::pair<std::string, std::string>> columns_left_out;
   std::shared_ptr<const void> storage;
+  /// Sentences on what was not read as it stands, or looks like a mistake.
+  std::vector<std::string> notes{};
+  TrainingFile file{};
 };
 
 /// The columns of a file that have a role.
@@ -49,6 +58,7 @@ class Dataset {
   void sort_columns(const std::vector<Request>& requests, std::size_t features, const Roles& roles);
 
   Table table_;
+  std::vector<std::string> names_;
   std::vector<Column> features_, outcomes_;  // Outcomes are the targets, and then the weights.
   std::optional<Column> labels_;
   Index targets_ = 0;
@@ -61,8 +71,8 @@ class Encoder {
   Encoder(const std::vector<Variable>& variables, const std::vector<Column>& columns);
 
   [[nodiscard]] Index width() const { return width_; }
-  /// Throws Failure for the first level that its variable lacks.
-  void check_levels(const MatrixView& values) const;
+  /// Throws Failure for the first level that its variable lacks, outside the rows of totals.
+  void check_levels(const Table& table) const;
   /// Returns false if a value is missing. The row's levels must be known.
   bool encode(const MatrixView& values, Index row, double* terms) const;
 

@@ -22,4 +22,14 @@ std::string in_quotes(std::string_view text) {
   return fmt::format("'{}{}'", printable(text.substr(0, length)), length < text.size() ? "..." : "");
 }
 
+std::string at_line(std::string_view cell, std::int64_t line) {
+  return fmt::format("{} on line {}", in_quotes(cell), line);
+}
+
+std::string first_few(const std::vector<std::string>& items) {
+  constexpr std::ptrdiff_t kShown = 5;
+  if (std::ssize(items) <= kShown) return fmt::format("{}", fmt::join(items, "; "));
+  return fmt::format("{}; and {} more", fmt::join(items.begin(), items.begin() + kShown, "; "), items.size() - kShown);
+}
+
 }  // namespace linreg::cli

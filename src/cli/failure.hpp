@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <cstdint>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace linreg::cli {
 
@@ -30,5 +32,11 @@ std::string printable(std::string_view text);
 
 /// Text from a file, in quotes and cut short, for a message.
 std::string in_quotes(std::string_view text);
+
+/// A cell and where it stands, for a message.
+std::string at_line(std::string_view cell, std::int64_t line);
+
+/// The start of a list, and how many more it has.
+std::string first_few(const std::vector<std::string>& items);
 
 }  // namespace linreg::cli

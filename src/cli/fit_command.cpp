@@ -1,6 +1,7 @@
 #include "cli/fit_command.hpp"
 
 #include <algorithm>
+#include <exception>
 
 #include "cli/failure.hpp"
 #include "cli/model_file.hpp"
@@ -82,10 +83,17 @@ void run_fit(const FitArguments& arguments) {
       return solve(arguments, dataset.design(true));
     }
   }();
-  // The report comes first, so that a file that cannot be written does not cost the fit.
+  // The files come first, since a reader that closes the pipe ends the process. One that cannot be written must not
+  // cost the report.
+  std::exception_ptr failure;
+  try {
+    if (!arguments.save.empty()) write_atomically(arguments.save, to_model_file(outcome));
+    if (!arguments.plot.empty()) write_atomically(arguments.plot, to_svg(outcome));
+  } catch (...) {
+    failure = std::current_exception();
+  }
   fmt::print("{}", arguments.json ? to_json(outcome) : to_text(outcome));
-  if (!arguments.save.empty()) write_atomically(arguments.save, to_model_file(outcome));
-  if (!arguments.plot.empty()) write_atomically(arguments.plot, to_svg(outcome));
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace linreg::cli

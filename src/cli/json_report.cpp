@@ -40,7 +40,8 @@ Json heading(const Design& design) {
            {"features", term_names(design.variables)},
            {"rows", design.x.rows},
            {"rows_left_out", design.rows_left_out},
-           {"columns_left_out", Json::array()}};
+           {"columns_left_out", Json::array()},
+           {"notes", design.notes}};
   for (const auto& [column, reason] : design.columns_left_out)
     out["columns_left_out"].push_back({{"column", column}, {"reason", reason}});
   return out;

@@ -3,62 +3,16 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <set>
 
 #include "cli/failure.hpp"
+#include "cli/header.hpp"
 
 namespace linreg::cli {
 namespace {
 
-/// The sample ends after this many records, or after ten once it has this many cells.
-constexpr std::size_t kSampleRecords = 1000;
-constexpr std::size_t kSampleCells = 20'000;
-
-enum class Kind { missing, number, text };
-
-struct Line {
-  std::vector<std::string> cells;
-  std::vector<Kind> kinds;
-  Index number;
-  std::size_t start, end;
-  bool comment;
-
-  /// Without the empty cells at its end.
-  [[nodiscard]] std::size_t width() const {
-    return cells.rend() - std::find_if(cells.rbegin(), cells.rend(), [](const auto& cell) { return !cell.empty(); });
-  }
-  [[nodiscard]] Index count(Kind kind) const { return std::ranges::count(kinds, kind); }
-};
-using Lines = std::vector<Line>;
-
-/// The decimal mark is not known yet, so either will do.
-Kind kind_of(std::string_view cell) {
-  if (parse_number(cell, {'.', true}) || parse_number(cell, {',', true})) return Kind::number;
-  return is_missing(cell) ? Kind::missing : Kind::text;
-}
-
-Lines sample(std::string_view head, std::size_t start, Index first_line, Dialect dialect) {
-  Lines lines;
-  std::size_t cells = 0;
-  std::size_t counted = 0;
-  for (Records records(head.substr(start), dialect, first_line); records.next();) {
-    if (std::ssize(records.cells()) > kMostColumns) {
-      fail(Status::bad_data, "line {} has over {} columns", records.line(), kMostColumns);
-    }
-    const std::size_t at = records.text().data() - head.data();
-    Line& line = lines.emplace_back(Line{{records.cells().begin(), records.cells().end()},
-                                         {},
-                                         records.line(),
-                                         at,
-                                         at + records.text().size() + 1,
-                                         false});
-    std::ranges::transform(line.cells, std::back_inserter(line.kinds), kind_of);
-    line.comment = trimmed(records.text()).starts_with('#') && line.kinds[0] == Kind::text;
-    cells += line.cells.size();
-    counted += line.count(Kind::number) > 0 && !line.comment ? 1 : 0;
-    if (counted == kSampleRecords || (counted >= 10 && cells > kSampleCells) || cells > 100 * kSampleCells) break;
-  }
-  return lines;
-}
+/// A subtotal has its label in the first or the second column of text. Looking at more would slow tables of text.
+constexpr std::size_t kLabelColumns = 2;
 
 /// The most common size of the lines that hold numbers, or of all if none does.
 template <class Size>
@@ -83,100 +37,73 @@ double score(const Lines& lines) {
          static_cast<double>(std::max<std::size_t>(lines.size(), 1));
 }
 
-/// Whether most values of each column are numbers.
-std::vector<bool> numeric_columns(const Lines& lines, std::size_t width) {
-  std::vector<Index> balance(width, 0);
-  for (const Line& line : lines) {
-    if (line.comment || line.count(Kind::number) == 0) continue;
-    for (std::size_t j = 0; j < std::min(width, line.kinds.size()); ++j) {
-      balance[j] += line.kinds[j] == Kind::number ? 1 : line.kinds[j] == Kind::text ? -1 : 0;
-    }
-  }
-  std::vector<bool> numeric(width);
-  for (std::size_t j = 0; j < width; ++j) numeric[j] = balance[j] >= 0;
-  return numeric;
-}
-
-Index count_in(const Line& line, const std::vector<bool>& numeric, Kind kind) {
-  Index count = 0;
-  for (std::size_t j = 0; j < std::min(numeric.size(), line.kinds.size()); ++j)
-    count += numeric[j] && line.kinds[j] == kind ? 1 : 0;
-  return count;
-}
-
-/// Column numbers or years, as in 0,1,2 or 2019,2020,2021.
-bool counts_up(const Line& line) {
-  std::vector<double> values;
-  for (const std::string& cell : line.cells) {
-    if (const auto value = parse_number(cell, {})) values.push_back(*value);
-  }
-  return values.size() >= 3 && (values[0] == 0 || (values[0] >= 1900 && values[0] <= 2100)) &&
-         std::ranges::adjacent_find(values, [](double a, double b) { return b != a + 1; }) == values.end();
-}
-
-/// The names in a line, which may be a comment as NumPy writes one.
-std::vector<std::string> names_in(const Line& line, std::size_t width) {
-  std::vector<std::string> names(line.cells.begin(), line.cells.begin() + static_cast<Index>(line.width()));
-  if (!line.comment || (names[0] == "#" && names.size() <= width)) return names;
-  names[0] = trimmed(std::string_view(names[0]).substr(1));
-  if (names[0].empty()) names.erase(names.begin());
-  return names;
-}
-
-/// The header, if there is one, and the first line of data.
-std::pair<const Line*, Lines::const_iterator> find_header(const Lines& lines, std::size_t width, const Form& form) {
-  const std::vector<bool> numeric = numeric_columns(lines, width);
-  const auto data = std::ranges::find_if(lines, [&](const Line& line) {
-    return !line.comment && line.cells.size() >= width && count_in(line, numeric, Kind::number) > 0 &&
-           count_in(line, numeric, Kind::text) == 0;
-  });
-  if (form.header == false) return {nullptr, std::ranges::find(lines, false, &Line::comment)};
-
-  if (std::ranges::all_of(lines, [](const Line& line) { return line.count(Kind::number) == 0; })) {
-    // With text alone, only the place tells the header.
-    const auto first =
-        std::ranges::find_if(lines, [&](const Line& line) { return !line.comment && line.width() >= width; });
-    if (first != lines.end()) return {&*first, first + 1};
-  }
-
-  // Titles are narrower than the header. Whatever follows it, such as a row of units, is data and fails as such.
-  const Line* header = nullptr;
-  const auto rank = [&](const Line& line) {
-    const std::size_t size = names_in(line, width).size();
-    const bool fits = size >= width || (size + 1 == width && size > 1 && !line.comment);
-    return std::tuple(fits && !line.comment, fits, size <= width, line.count(Kind::text));
-  };
-  for (auto line = lines.begin(); line != data; ++line) {
-    if (line->comment && (line + 1 != data || names_in(*line, width).size() != width)) continue;
-    // Of two equal lines, the first is a title if a blank line sets it off, or if the table is too narrow to tell.
-    const bool replaces_equal = header != nullptr && (line->number > (line - 1)->number + 1 || width == 1);
-    if (header == nullptr || rank(*line) > rank(*header) || (replaces_equal && rank(*line) == rank(*header)))
-      header = &*line;
-  }
-  if (header != nullptr && !std::get<1>(rank(*header)) && header->cells.size() < width && width > 2) header = nullptr;
-  if (header != nullptr && header->count(Kind::text) <= 1 && width > 2 && header->count(Kind::number) == 0)
-    header = nullptr;
-
-  const bool counted =
-      header == nullptr && data != lines.end() && counts_up(*data) && (data + 1 == lines.end() || !counts_up(data[1]));
-  if (header == nullptr && data != lines.end() && (form.header == true || (counted && data->cells[0].empty())))
-    return {&*data, data + 1};
-  const bool doubtful = header != nullptr && count_in(*header, numeric, Kind::number) >=
-                                                 std::max<Index>(1, count_in(*header, numeric, Kind::text));
-  if (!form.header && (counted || doubtful)) {
-    fail(Status::bad_data, "line {} could be names or data: say which with --header or --no-header",
-         counted ? data->number : header->number);
-  }
-  return {header, header == nullptr ? data : lines.begin() + (header - lines.data()) + 1};
-}
-
-/// Whether the first column is text, or whole numbers that rise.
+/// Whether the first column is text that never repeats, or whole numbers that rise.
 bool are_row_labels(Lines::const_iterator first, Lines::const_iterator end) {
   const auto rises = [](const Line& a, const Line& b) {
     const double before = parse_number(a.cells[0], {}).value_or(NAN);
     return b.kinds[0] == Kind::text || (before == std::floor(before) && parse_number(b.cells[0], {}) > before);
   };
-  return std::adjacent_find(first, end, std::not_fn(rises)) == end;
+  std::set<std::string_view> labels;
+  return std::adjacent_find(first, end, std::not_fn(rises)) == end &&
+         std::all_of(first, end, [&](const Line& line) { return line.comment || labels.insert(line.cells[0]).second; });
+}
+
+/// Whether a separator has cut the numbers of a single column in two, as with 1,5 or 1 500. `cut` is the sample with
+/// that separator, and `whole` is the sample without. Throws Failure if the first parts could be row numbers.
+bool is_one_column(const Lines& cut, const Lines& whole, char separator, const Form& form) {
+  const auto is_value = [](const Line& line) { return line.cells.size() == 1 && line.kinds[0] != Kind::text; };
+  const auto first = std::ranges::find_if(whole, is_value);
+  if (cut.size() != whole.size() || first == whole.end() ||
+      !std::all_of(first, whole.end(), [&](const Line& line) { return line.comment || is_value(line); })) {
+    return false;
+  }
+  const auto data = cut.begin() + (first - whole.begin());
+  const auto is_cut = [](const Line& line) { return !line.comment && line.cells.size() > 1; };
+  if (std::none_of(data, cut.end(), is_cut)) return false;
+  if (is_cut(*data) && data->cells[0] == first->cells[0]) return false;  // A label in quotes, as R writes it.
+  if (data == cut.begin() || data[-1].comment) return form.decimal == separator;
+  if (data[-1].cells.size() > 1) return false;
+  if ((form.decimal && separator == ',') || !std::all_of(data, cut.end(), is_cut) || data->kinds[0] == Kind::text ||
+      data->kinds[1] == Kind::text || !are_row_labels(data, cut.end())) {
+    return true;
+  }
+  fail(Status::bad_data,
+       "{} could be one number, or a row's label and a number: give {} for one, or --separator {} for two",
+       at_line(first->cells[0], first->number), separator == ',' ? "--decimal" : "--separator tab",
+       separator == ',' ? "," : "space");
+}
+
+/// The sample with the separator that suits the text best, which is set in `dialect`.
+Lines find_separator(std::string_view head, std::size_t start, const Form& form, Dialect& dialect) {
+  const MissingCodes missing(form.missing, '.');
+  const auto cut_at = [&](char separator) {
+    return sample(head, start, form.skip + 1, {separator, dialect.line_end}, missing);
+  };
+  Lines lines;
+  double best = -1;
+  for (const char separator : form.separator ? std::string(1, *form.separator) : "\t;,| ") {
+    Lines tried = cut_at(separator);
+    if (const double points = score(tried); points > best + 1e-9) {
+      best = points;
+      lines = std::move(tried);
+      dialect.separator = separator;
+    }
+  }
+  if (form.separator || (dialect.separator != ',' && dialect.separator != ' ')) return lines;
+  Lines whole = cut_at('\t');
+  if (!is_one_column(lines, whole, dialect.separator, form)) return lines;
+  dialect.separator = '\t';
+  return whole;
+}
+
+/// A line of numbers alone above the table may be a count or a date, or else a row that is cut short.
+void note_numbers_above(const Lines& lines, const Line& top, std::vector<std::string>& notes) {
+  std::vector<std::string> places;
+  for (const Line* line = lines.data(); line != &top; ++line) {
+    if (line->count(Kind::number) > 0 && line->count(Kind::text) == 0)
+      places.push_back(fmt::format("line {}", line->number));
+  }
+  if (!places.empty()) notes.push_back(fmt::format("Numbers above the table were passed over: {}.", first_few(places)));
 }
 
 /// A cell that only one decimal mark can read settles which it is. 1,234 and 1.234 settle nothing.
@@ -190,7 +117,7 @@ Notation find_notation(Lines::const_iterator line, Lines::const_iterator end, co
       const auto with_point = parse_number(cell, {'.', true});
       const auto with_comma = parse_number(cell, {',', true});
       if (line->comment || !numeric[j] || with_point == with_comma) continue;
-      const std::string where = fmt::format("{} on line {}", in_quotes(cell), line->number);
+      const std::string where = at_line(cell, line->number);
       if (!with_point || !with_comma) proof.try_emplace(with_point ? '.' : ',', where);
       if (doubt.empty() && (separator == ';' || cell.find(',') != std::string::npos)) doubt = where;
     }
@@ -212,23 +139,20 @@ Layout find_layout(std::string_view head, char line_end, const Form& form) {
     start = std::min(head.find(line_end, start), head.size() - 1) + 1;
 
   Layout layout;
-  Lines lines;
-  double best = -1;
-  for (const char separator : form.separator ? std::string(1, *form.separator) : "\t;,| ") {
-    Lines tried = sample(head, start, form.skip + 1, {separator, line_end});
-    if (const double points = score(tried); points > best + 1e-9) {
-      best = points;
-      lines = std::move(tried);
-      layout.dialect = {separator, line_end};
-    }
-  }
+  layout.dialect.line_end = line_end;
+  layout.has_plot_commands = has_plot_commands(head.substr(start), line_end);
+  const Lines lines = find_separator(head, start, form, layout.dialect);
   if (lines.empty()) fail(Status::bad_data, "the file has no rows");
 
   const std::size_t width = usual(lines, [](const Line& line) { return line.width(); });
   const auto [header, data] = find_header(lines, width, form);
   if (data == lines.end()) fail(Status::bad_data, "the file has no rows below its header");
-  // Empty rows right below a header may be rows of the table.
-  layout.data_start = header != nullptr ? header->end : data->start;
+  layout.has_header = header != nullptr;
+  note_numbers_above(lines, header != nullptr ? *header : *data, layout.notes);
+  // Empty rows right below a header, or at the top of a file without one, may be rows of the table.
+  layout.data_start = header != nullptr                                    ? header->end
+                      : data == lines.begin() && !layout.has_plot_commands ? start
+                                                                           : data->start;
   layout.data_line =
       data->number - std::ranges::count(head.substr(layout.data_start, data->start - layout.data_start), line_end);
 
@@ -240,8 +164,12 @@ Layout find_layout(std::string_view head, char line_end, const Form& form) {
   if (header != nullptr) {
     layout.names = names_in(*header, width);
     // R leaves out the name of the row labels' column, and pandas invents one.
-    if (header->cells.size() + 1 == widest && are_row_labels(data, lines.end()))
+    if (header->cells.size() + 1 == widest && are_row_labels(data, lines.end())) {
       layout.names.emplace(layout.names.begin());
+      layout.notes.push_back(fmt::format(
+          "The rows have one value more than the header has names, so the first ({}) is taken as a row label.",
+          at_line(data->cells[0], data->number)));
+    }
     if (layout.names[0] == "Unnamed: 0") layout.names[0].clear();
     if (header->cells.size() + 1 < widest || layout.names.size() + (header->cells.size() - header->width()) < widest) {
       fail(Status::bad_data,
@@ -257,6 +185,10 @@ Layout find_layout(std::string_view head, char line_end, const Form& form) {
   layout.notation = form.decimal
                         ? Notation{*form.decimal, true}
                         : find_notation(data, lines.end(), numeric_columns(lines, widest), layout.dialect.separator);
+  layout.holds_numbers = numeric_columns(lines, layout.names.size(), 1);
+  for (Index j = 0; j < std::ssize(layout.names) && layout.label_columns.size() < kLabelColumns; ++j) {
+    if (!layout.holds_numbers[j]) layout.label_columns.push_back(j);
+  }
   return layout;
 }
 

@@ -43,6 +43,11 @@ void add_form(CLI::App& app, Form& form) {
            add_choice(app, "--decimal", form.decimal, std::map<std::string, char>{{".", '.'}, {",", ','}},
                       "The decimal mark"),
            app.add_flag_function("--header,!--no-header", set_header, "Whether the first row holds names"),
+           app.add_option("--missing", form.missing, "Codes for a missing value, such as -999 or -999,none")
+               ->allow_extra_args(false)
+               ->type_name("CODES"),
+           app.add_flag_callback(
+               "--keep-totals", [&form] { form.totals = Totals::none; }, "Read rows of totals as data"),
            app.add_option("--skip", form.skip, "Lines to ignore at the top")->check(CLI::Range(0, 1'000'000)),
            app.add_option("--skip-footer", form.skip_footer, "Rows to ignore at the bottom")
                ->check(CLI::Range(0, 1'000'000)),

@@ -44,6 +44,8 @@ std::string to_model_file(const Outcome& outcome) {
     Json& entry = out["variables"].emplace_back(Json{{"column", variable.column}});
     if (!variable.levels.empty()) entry["levels"] = variable.levels;
   }
+  out["columns"] = outcome.design.file.columns;
+  out["missing"] = outcome.design.file.missing;
   out["terms"] = term_names(outcome.design.variables);
   out["coefficients"] = summary.coefficients;
   out["intercepts"] = summary.intercepts;
@@ -79,6 +81,7 @@ SavedModel from_model_file(std::string_view text) try {
       fail(Status::bad_data, "the model repeats a level of {}", in_quotes(variable.column));
     }
   }
+  model.file = {in.value("columns", std::vector<std::string>()), in.value("missing", std::vector<std::string>())};
   Summary& summary = model.summary;
   in.at("coefficients").get_to(summary.coefficients);
   in.at("intercepts").get_to(summary.intercepts);

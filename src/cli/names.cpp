@@ -6,6 +6,7 @@
 
 #include "cli/cells.hpp"
 #include "cli/failure.hpp"
+#include "cli/unicode.hpp"
 
 namespace linreg::cli {
 namespace {
@@ -28,16 +29,16 @@ std::size_t distance(std::string_view a, std::string_view b) {
 
 Names::Names(const std::vector<std::string>& names) : names_(names) {
   for (Index j = 0; j < std::ssize(names); ++j) {
-    if (!names[j].empty()) by_lower_case_[lower_case(names[j])].push_back(j);
+    if (!names[j].empty()) by_folded_[case_folded(names[j])].push_back(j);
   }
 }
 
 Index Names::find(const std::string& name) const {
-  const std::string lower = lower_case(name);
-  const auto alike = by_lower_case_.find(lower);
-  if (alike == by_lower_case_.end()) {
+  const std::string folded = case_folded(name);
+  const auto alike = by_folded_.find(folded);
+  if (alike == by_folded_.end()) {
     std::vector<std::pair<std::size_t, Index>> ranked;
-    for (const auto& [other, columns] : by_lower_case_) ranked.emplace_back(distance(lower, other), columns[0]);
+    for (const auto& [other, columns] : by_folded_) ranked.emplace_back(distance(folded, other), columns[0]);
     std::ranges::sort(ranked);
     std::vector<std::string> nearest;
     for (std::size_t i = 0; i < std::min<std::size_t>(3, ranked.size()); ++i)
@@ -58,12 +59,11 @@ Index Names::find(const std::string& name) const {
 std::vector<Index> Names::find_all(const std::vector<std::string>& arguments) const {
   std::vector<Index> columns;
   for (const std::string& argument : arguments) {
-    const bool whole = by_lower_case_.contains(lower_case(argument));
-    for (std::size_t start = 0; start <= argument.size();) {
-      const std::size_t end = whole ? argument.size() : std::min(argument.size(), argument.find(',', start));
-      columns.push_back(find(std::string(trimmed(std::string_view(argument).substr(start, end - start)))));
-      start = end + 1;
+    if (by_folded_.contains(case_folded(argument))) {
+      columns.push_back(find(argument));
+      continue;
     }
+    for (const std::string_view name : comma_separated(argument)) columns.push_back(find(std::string(name)));
   }
   return columns;
 }

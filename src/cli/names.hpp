@@ -8,7 +8,7 @@
 
 namespace linreg::cli {
 
-/// Finds columns by name: exactly, or else ignoring case.
+/// Finds columns by name: exactly, or else ignoring case and Unicode normal form.
 class Names {
  public:
   explicit Names(const std::vector<std::string>& names);
@@ -20,7 +20,7 @@ class Names {
 
  private:
   const std::vector<std::string>& names_;
-  std::unordered_map<std::string, std::vector<Index>> by_lower_case_;
+  std::unordered_map<std::string, std::vector<Index>> by_folded_;
 };
 
 }  // namespace linreg::cli

@@ -37,7 +37,7 @@ std::vector<Index> shape_of(std::string_view header) {
 
 class Npy final : public Source {
  public:
-  Npy(const File& file, std::string head) {
+  Npy(const File& file, std::string head, const Form& form) : missing_(form.missing, '.') {
     append_from(file, 12 + kLongestHeader - head.size(), head);
     if (head.size() < 12) fail(Status::bad_data, "the .npy file ends inside its header");
     const auto byte = [&](std::size_t at) { return std::size_t{static_cast<unsigned char>(head[at])}; };
@@ -70,11 +70,13 @@ class Npy final : public Source {
   }
 
   [[nodiscard]] const std::vector<std::string>& names() const override { return names_; }
+  [[nodiscard]] bool has_header() const override { return false; }
 
   Table read(const std::vector<Request>& requests) override {
     Table table{{}, values_, storage_};
     for (const Request& request : requests) table.columns.push_back({names_[request.column], request.column, true});
-    if (std::ranges::any_of(requests, &Request::as_text)) recode(requests, table);
+    table.missing = missing_;
+    if (!missing_.texts().empty() || std::ranges::any_of(requests, &Request::as_text)) recode(requests, table);
     return table;
   }
 
@@ -101,7 +103,7 @@ class Npy final : public Source {
                fortran ? shape[0] : 1};
   }
 
-  /// Copies the requested columns, with the indices of levels in those wanted as text.
+  /// Copies the requested columns, with the indices of levels in those wanted as text, and NaN for missing codes.
   void recode(const std::vector<Request>& requests, Table& table) const {
     with_element_type(values_.type, [&](auto type) {
       using T = decltype(type);
@@ -111,6 +113,7 @@ class Npy final : public Source {
       for (Index i = 0; i < values_.rows; ++i) {
         for (std::size_t j = 0; j < row.size(); ++j) {
           row[j] = static_cast<T>(element(values_, i, requests[j].column));
+          if (missing_.has_number(row[j])) row[j] = NAN;
           Column& column = table.columns[j];
           if (!requests[j].as_text || std::isnan(row[j]) || column.too_many_levels) continue;
           const auto [entry, fresh] = codes[j].try_emplace(row[j], static_cast<T>(codes[j].size()));
@@ -130,6 +133,7 @@ class Npy final : public Source {
     }
   }
 
+  MissingCodes missing_;
   std::vector<std::string> names_;
   MatrixView values_;
   std::shared_ptr<const void> storage_;
@@ -137,14 +141,14 @@ class Npy final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open_npy(const File& file, std::string head) {
-  return std::make_unique<Npy>(file, std::move(head));
+std::unique_ptr<Source> open_npy(const File& file, std::string head, const Form& form) {
+  return std::make_unique<Npy>(file, std::move(head), form);
 }
 
 std::unique_ptr<Source> open_table(File file, const Form& form) {
   std::string head;
   append_from(file, kMagic.size(), head);
-  return head == kMagic ? open_npy(file, head) : open_text(std::move(file), head, form);
+  return head == kMagic ? open_npy(file, head, form) : open_text(std::move(file), head, form);
 }
 
 }  // namespace linreg::cli

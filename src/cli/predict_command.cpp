@@ -1,6 +1,7 @@
 #include "cli/predict_command.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <limits>
 
@@ -31,22 +32,68 @@ std::string heading(const char* kind, const std::string& target) {
   return '"' + text + '"';
 }
 
+/// 3 for x3, the name that a third column gets where there is no header, and 0 for other names.
+Index place_in_name(std::string_view name) {
+  Index place = 0;
+  const char* const end = name.data() + name.size();
+  const bool matches =
+      (name.starts_with('x') || name.starts_with('X')) && std::from_chars(name.data() + 1, end, place).ptr == end;
+  return matches ? place : 0;
+}
+
+/// Without a header only its place tells what a column is, so the file must hold the model's variables alone, or have
+/// them where the training file did. One more column may be an index in front, and one less may be the target.
+void check_places(Index width, const SavedModel& model) {
+  if (width == std::ssize(model.variables)) return;
+  const std::vector<std::string>& columns = model.file.columns;
+  // A model that does not list the columns shows at least those that it uses.
+  Index trained =
+      std::ssize(columns.empty() ? model.targets : columns) + (columns.empty() ? std::ssize(model.variables) : 0);
+  const Names names(columns);
+  const auto place_of = [&](const std::string& name) {
+    return columns.empty() ? place_in_name(name) : names.find(name) + 1;
+  };
+  Index last_variable = 0;
+  bool in_place = true;
+  for (const Variable& variable : model.variables) {
+    last_variable = std::max(last_variable, place_of(variable.column));
+    in_place = in_place && place_of(variable.column) == place_in_name(variable.column);
+  }
+  trained = std::max(trained, last_variable);
+  bool targets_follow = true;
+  for (const std::string& target : model.targets) {
+    trained = std::max(trained, place_of(target));
+    targets_follow = targets_follow && (place_of(target) == 0 || place_of(target) > last_variable);
+  }
+  if (in_place && (width == trained || (width < trained && targets_follow))) return;
+  fail(Status::bad_data,
+       "the file has {} columns and no header, and the training file had {}, so it is not clear which is which: add a "
+       "header with the model's names, such as {}",
+       width, trained, in_quotes(model.variables[0].column));
+}
+
 Table read_columns(const PredictArguments& arguments, const SavedModel& model) {
   Form form = arguments.form;
   form.keep_empty_rows = true;
+  // Without a label, a row that happens to equal a sum is still a row that somebody wants predicted.
+  form.totals = std::min(form.totals, Totals::labelled);
+  form.missing.insert(form.missing.end(), model.file.missing.begin(), model.file.missing.end());
   const auto source = open_table(open_input(arguments.path), form);
   const Names names(source->names());
   std::vector<Request> requests;
   for (const Variable& variable : model.variables) {
     const bool is_text = !variable.levels.empty();
-    requests.push_back({names.find(variable.column), is_text ? std::numeric_limits<Index>::max() : 0, is_text});
+    requests.push_back(
+        {names.find(variable.column), is_text ? std::numeric_limits<Index>::max() : 0, is_text, variable.levels});
   }
+  if (!source->has_header()) check_places(std::ssize(source->names()), model);
   Table table = source->read(requests);
   for (std::size_t j = 0; j < requests.size(); ++j) {
     const Column& column = table.columns[j];
     if (column.has_text && !requests[j].as_text)
       fail(Status::bad_data, "column {} must hold numbers, but it has {}", in_quotes(column.name), column.example);
     if (column.too_many_levels) fail(Status::bad_data, "column {} has too many levels", in_quotes(column.name));
+    table.notes.insert(table.notes.end(), column.notes.begin(), column.notes.end());
   }
   return table;
 }
@@ -61,7 +108,8 @@ void run_predict(const PredictArguments& arguments) {
   }
   const Table table = read_columns(arguments, model);
   const Encoder encoder(model.variables, table.columns);
-  encoder.check_levels(table.values);
+  encoder.check_levels(table);
+  for (const std::string& note : table.notes) fmt::print(stderr, "linreg: {}\n", note);
 
   const Index d = encoder.width();
   const Index k = std::ssize(model.targets);
@@ -79,7 +127,7 @@ void run_predict(const PredictArguments& arguments) {
   for (Index first = 0; first < table.values.rows; first += height) {
     const Index count = std::min(height, table.values.rows - first);
     for (Index i = 0; i < count; ++i) {
-      complete[i] = encoder.encode(table.values, first + i, &x[i * d]);
+      complete[i] = !table.is_total(first + i) && encoder.encode(table.values, first + i, &x[i * d]);
       if (!complete[i]) std::fill_n(&x[i * d], d, 0.0);
       if (std::any_of(&x[i * d], &x[i * d] + d, [](double value) { return std::isinf(value); }))
         fail(Status::bad_data, "row {} has an infinite value", first + i + 1);

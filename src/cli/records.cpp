@@ -27,8 +27,10 @@ bool starts_cell(std::string_view text, std::size_t at, Dialect dialect) {
 }  // namespace
 
 bool Records::next() {
+  empty_ = {};
   while (!rest_.empty()) {
     cells_.clear();
+    quoted_.clear();
     misquoted_ = false;
     line_ = next_line_++;
     const std::string_view start = rest_;
@@ -42,8 +44,10 @@ bool Records::next() {
     }
     rest_ = start.substr(std::min(start.size(), text_.size() + 1));
     if (misquoted_ || !std::ranges::all_of(cells_, &std::string_view::empty)) return true;
-    ++empty_;
-    with_separators_ += cells_.size() > 1 ? 1 : 0;
+    const bool blank = cells_.size() <= 1 && !is_quoted(0);
+    ++empty_.all;
+    empty_.with_cells += blank ? 0 : 1;
+    empty_.blank_at_end = blank ? empty_.blank_at_end + 1 : 0;
   }
   return false;
 }
@@ -56,7 +60,7 @@ void Records::split_plain(std::string_view line) {
     std::string_view cell(line.data() + start, end - start);
     if (!cell.empty() && (cell.front() < '+' || cell.back() < '+' || ((cell.front() | cell.back()) & 0x80) != 0))
       cell = trimmed(cell);
-    if (!spaced || !cell.empty()) cells_.push_back(cell);
+    if (!spaced || !cell.empty()) cells_.emplace_back(cell.data(), cell.size());
     start = end + 1;
   }
 }
@@ -73,8 +77,10 @@ void Records::split_quoted() {
     const std::string_view outside = trimmed(rest_.substr(0, length));
     rest_.remove_prefix(length);
     misquoted_ = misquoted_ || (is_quoted && !outside.empty());
-    if (is_quoted || !outside.empty() || dialect_.separator != ' ')
+    if (is_quoted || !outside.empty() || dialect_.separator != ' ') {
       cells_.push_back(is_quoted ? trimmed(inside) : outside);
+      quoted_.push_back(is_quoted ? 1 : 0);
+    }
     if (rest_.empty() || rest_.front() == dialect_.line_end) return;
   }
 }

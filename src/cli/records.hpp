@@ -23,11 +23,17 @@ class Records {
 
   /// Moves to the next record that has anything in it. Returns false at the end.
   bool next();
-  /// How many empty records `next` has passed over: all, or those with separators.
-  [[nodiscard]] Index empty_rows(bool need_separators) const { return need_separators ? with_separators_ : empty_; }
+  /// The empty records that the last `next` passed over.
+  struct Empty {
+    Index all = 0;
+    Index with_cells = 0;    ///< Those with a separator or quotes, unlike a blank line.
+    Index blank_at_end = 0;  ///< The blank lines after the last of those.
+  };
+  [[nodiscard]] const Empty& passed_over() const { return empty_; }
 
   /// Trimmed and unquoted. Valid until `next`.
   [[nodiscard]] const std::vector<std::string_view>& cells() const { return cells_; }
+  [[nodiscard]] bool is_quoted(std::size_t cell) const { return cell < quoted_.size() && quoted_[cell] != 0; }
   /// The line on which the record starts, and the record as it stands in the text.
   [[nodiscard]] Index line() const { return line_; }
   [[nodiscard]] std::string_view text() const { return text_; }
@@ -42,9 +48,10 @@ class Records {
   std::string_view rest_, text_;
   Dialect dialect_;
   Index line_, next_line_;
-  Index empty_ = 0, with_separators_ = 0;
+  Empty empty_;
   bool misquoted_ = false;
   std::vector<std::string_view> cells_;
+  std::vector<char> quoted_;  // For each cell, if any has quotes.
   std::deque<std::string> unquoted_;
 };
 

@@ -3,16 +3,22 @@
 
 #include <linreg/matrix_view.hpp>
 
+#include <algorithm>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "cli/file.hpp"
+#include "cli/missing.hpp"
 
 namespace linreg::cli {
 
 inline constexpr Index kMostColumns = 1'000'000;
+
+/// Which rows of totals to look for.
+enum class Totals { none, labelled, all };
 
 /// What the user has said about the form of a text file. Whatever is unset is worked out from its first lines.
 struct Form {
@@ -20,17 +26,21 @@ struct Form {
   std::optional<char> separator{};  ///< A space stands for any run of spaces and tabs.
   std::optional<char> decimal{};
   std::optional<bool> header{};
-  Index skip = 0;         ///< Lines at the top.
-  Index skip_footer = 0;  ///< Rows at the bottom.
-  /// An empty row between others is a row of missing values, if it has separators or the table has one column.
+  Index skip = 0;                      ///< Lines at the top.
+  Index skip_footer = 0;               ///< Rows at the bottom.
+  std::vector<std::string> missing{};  ///< The arguments of MissingCodes.
+  Totals totals = Totals::all;
+  /// A row of empty cells is a row of missing values. So is a blank line in a table of one column, unless it ends the
+  /// file.
   bool keep_empty_rows = false;
 };
 
 /// A column to read.
 struct Request {
   Index column;
-  Index most_levels;     ///< Text with more distinct values than this is not kept.
-  bool as_text = false;  ///< Numbers too are levels.
+  Index most_levels;                            ///< Text with more distinct values than this is not kept.
+  bool as_text = false;                         ///< Numbers too are levels.
+  std::span<const std::string> known_levels{};  ///< Those of a saved model.
 };
 
 struct Column {
@@ -41,6 +51,7 @@ struct Column {
   bool too_many_levels = false;
   std::vector<std::string> levels{};  ///< The values of a text column are indices of these.
   std::string example{};              ///< The first text and where it stands, for messages.
+  std::vector<std::string> notes{};   ///< What the user should know if the column is used.
 };
 
 /// The requested columns, in order. NaN marks a missing value.
@@ -50,6 +61,11 @@ struct Table {
   std::shared_ptr<const void> storage;
   /// Whether any value is missing. Unset where finding out would cost a pass.
   std::optional<bool> has_gaps{};
+  std::vector<Index> totals{};       ///< The rows that sum up others, in order.
+  std::vector<std::string> notes{};  ///< Sentences on what was not read as it stands.
+  MissingCodes missing{};
+
+  [[nodiscard]] bool is_total(Index row) const { return std::ranges::binary_search(totals, row); }
 };
 
 /// An open file whose column names are known.
@@ -59,13 +75,14 @@ class Source {
 
   /// A first column of row labels has an empty name. Other columns without one are x1, x2, ... by position.
   [[nodiscard]] virtual const std::vector<std::string>& names() const = 0;
+  [[nodiscard]] virtual bool has_header() const = 0;
   /// May be called once.
   virtual Table read(const std::vector<Request>& requests) = 0;
 };
 
 /// `head` holds the bytes already taken from `file`.
 std::unique_ptr<Source> open_text(File file, std::string head, const Form& form);
-std::unique_ptr<Source> open_npy(const File& file, std::string head);
+std::unique_ptr<Source> open_npy(const File& file, std::string head, const Form& form);
 
 /// Either kind, told apart by the first bytes.
 std::unique_ptr<Source> open_table(File file, const Form& form);

@@ -2,13 +2,14 @@
 #include <omp.h>
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "base/parallel.hpp"
+#include "cli/column_scan.hpp"
 #include "cli/decoder.hpp"
 #include "cli/failure.hpp"
 #include "cli/layout.hpp"
 #include "cli/progress.hpp"
+#include "cli/totals.hpp"
 
 namespace linreg::cli {
 namespace {
@@ -18,41 +19,27 @@ constexpr std::size_t kBlockBytes = std::size_t{4} << 20;
 constexpr std::size_t kLongestLine = std::size_t{32} << 20;
 constexpr std::size_t kSmallestPiece = std::size_t{128} << 10;
 
-/// What has been seen in a column: in one piece of the text, or in all pieces so far.
-struct Seen {
-  std::string number, text;  // The first of each, and its line.
-  std::unordered_map<std::string, Index> codes;
-  std::vector<const std::string*> levels;
-  bool too_many = false;
-
-  Index code(const std::string& level, Index most) {
-    if (too_many) return 0;
-    const auto [entry, fresh] = codes.try_emplace(level, std::ssize(levels));
-    if (fresh) levels.push_back(&entry->first);
-    too_many = std::ssize(levels) > most;
-    return entry->second;
-  }
-};
-
 /// Whole records, and what one thread made of them.
 struct Piece {
   std::string_view text;
-  Index line;
+  Index line, lines;
   std::vector<double> values{};
-  std::vector<Seen> seen{};
-  bool has_gaps = false;
-  Index empty_rows = 0;  // After the last row in `values`, where they are to be kept.
+  Index rows = 0;
+  std::vector<ColumnScan> scans{};
+  std::vector<LabelledRow> labelled{};
+  Index blank_lines = 0;  // After the last row in `values`, where they are to be kept.
 };
 
-std::string at_line(std::string_view cell, Index line) { return fmt::format("{} on line {}", in_quotes(cell), line); }
-
-/// 2.0 is the same code as 2, since a program that writes a column with gaps often adds the zero. A no-break space is
-/// a space, since nobody can see the difference.
-std::string to_level(std::string_view cell, Notation notation) {
-  const bool zero_fraction = cell.size() > 2 && cell.back() == '0' && cell[cell.size() - 2] == notation.decimal;
-  std::string level(zero_fraction && parse_number(cell, notation) ? cell.substr(0, cell.size() - 2) : cell);
-  for (std::size_t at = 0; (at = level.find("\u00a0", at)) != std::string::npos;) level.erase(at, 1)[at] = ' ';
-  return level;
+/// Keeps the count of each run in a single byte, which lets the compiler compare a whole vector of characters at once.
+Index count_lines(std::string_view text, char line_end) {
+  constexpr std::size_t kRun = 224;  // A multiple of the vectors' width that a byte can count to.
+  Index lines = 0;
+  for (std::size_t at = 0; at < text.size(); at += kRun) {
+    std::uint8_t in_run = 0;
+    for (const char c : text.substr(at, kRun)) in_run += c == line_end ? 1 : 0;
+    lines += in_run;
+  }
+  return lines;
 }
 
 class Text final : public Source {
@@ -61,7 +48,8 @@ class Text final : public Source {
       : size_(size_of_file(file)),
         decoder_(std::move(file), std::move(head), form.encoding),
         footer_(form.skip_footer),
-        keep_empty_rows_(form.keep_empty_rows) {
+        keep_empty_rows_(form.keep_empty_rows),
+        totals_(form.totals) {
     Index lines = 0;
     for (std::size_t bytes = kHeadBytes; more_ && lines < form.skip + 20 && text_.size() < kLongestLine; bytes *= 2) {
       more_ = decoder_.append(bytes, text_, 1);
@@ -73,13 +61,15 @@ class Text final : public Source {
     layout_ = find_layout(std::string_view(text_).substr(0, whole), line_end_, form);
     text_.erase(0, layout_.data_start);
     line_ = layout_.data_line;
+    missing_ = MissingCodes(form.missing, layout_.notation.decimal);
   }
 
   [[nodiscard]] const std::vector<std::string>& names() const override { return layout_.names; }
+  [[nodiscard]] bool has_header() const override { return layout_.has_header; }
 
   Table read(const std::vector<Request>& requests) override {
     requests_ = requests;
-    seen_.resize(requests.size());
+    scans_ = new_scans();
     Progress progress;
     while (more_ || !text_.empty()) {
       if (more_) more_ = decoder_.append(kBlockBytes, text_, line_);
@@ -87,24 +77,41 @@ class Text final : public Source {
       if (length == 0 && text_.size() > kLongestLine) refuse_long_line();
       std::vector<Piece> pieces = cut(std::string_view(text_).substr(0, length));
       for_each_part(static_cast<int>(pieces.size()), [&](int i) { parse(pieces[i]); });
-      for (Piece& piece : pieces) merge(piece);
+      // The whole block has its say before any cell is decided, so that the number of threads changes nothing.
+      for (const Piece& piece : pieces) {
+        for (std::size_t j = 0; j < scans_.size(); ++j) scans_[j].absorb(piece.scans[j]);
+      }
+      for (Piece& piece : pieces) append(piece);
       text_.erase(0, more_ ? length : text_.size());
       progress.show("MB read", decoder_.bytes_read() / 1'000'000, size_ / 1'000'000);
     }
     if (rows_ == 0) fail(Status::bad_data, "the file has no rows");
+    check_dots();
 
-    Table table{{}, {}, spool_.finish(), has_gaps_};
+    Table table{{}, {}, spool_.finish(), std::ranges::any_of(scans_, &ColumnScan::has_gaps)};
     table.values = row_major(static_cast<const double*>(table.storage.get()), rows_, std::ssize(requests));
-    for (const Seen& seen : seen_) {
-      const Index j = std::ssize(table.columns);
-      table.columns.push_back({name(j), j, !seen.number.empty(), !seen.text.empty(), seen.too_many, {}, seen.text});
-      for (const std::string* level : seen.levels) table.columns.back().levels.push_back(*level);
-    }
+    for (const ColumnScan& scan : scans_) table.columns.push_back(scan.column(std::ssize(table.columns)));
+    table.notes = layout_.notes;
+    table.missing = missing_;
+    if (totals_ != Totals::none) find_totals(labelled_, totals_, table);
     return table;
   }
 
  private:
-  [[nodiscard]] const std::string& name(std::size_t j) const { return layout_.names[requests_[j].column]; }
+  [[nodiscard]] std::vector<ColumnScan> new_scans() const {
+    std::vector<ColumnScan> scans;
+    scans.reserve(requests_.size());
+    for (const Request& request : requests_)
+      scans.emplace_back(layout_.names[request.column], request, layout_.notation, missing_);
+    return scans;
+  }
+
+  /// Where the first rows did not settle the decimal mark, it was taken to be a point. All rows must bear that out.
+  void check_dots() const {
+    if (std::ranges::any_of(scans_, [](const ColumnScan& scan) { return scan.dots().prove_decimal_point(); })) return;
+    for (std::size_t j = 0; j < scans_.size(); ++j)
+      scans_[j].dots().check(layout_.names[requests_[j].column], layout_.dialect.separator == ';');
+  }
 
   [[noreturn]] void refuse_long_line() const {
     fail(Status::bad_data, "the row at line {} is over {} MiB long, or has a quote that is never closed", line_,
@@ -127,15 +134,16 @@ class Text final : public Source {
     for (auto left = std::clamp<std::size_t>(text.size() / kSmallestPiece, 1, omp_get_max_threads()); left > 0;
          --left) {
       const std::size_t length = left == 1 ? text.size() : whole_records(text, text.size() / left, layout_.dialect);
-      pieces.push_back({text.substr(0, length), line_});
-      line_ += std::ranges::count(pieces.back().text, line_end_);
+      pieces.push_back({text.substr(0, length), line_, count_lines(text.substr(0, length), line_end_)});
+      line_ += pieces.back().lines;
       text.remove_prefix(length);
     }
     return pieces;
   }
 
-  /// Whether a record is a row of the table, and not a comment. Throws Failure if it is neither.
+  /// Whether a record is a row of the table, and not a comment or a plot command. Throws Failure if it is neither.
   [[nodiscard]] bool is_row(const Records& records) const {
+    if (layout_.has_plot_commands && records.text().starts_with('@')) return false;
     const auto& cells = records.cells();
     const std::size_t width = layout_.names.size();
     const bool fits = cells.size() >= width && std::all_of(cells.begin() + static_cast<Index>(width), cells.end(),
@@ -152,70 +160,65 @@ class Text final : public Source {
     return true;
   }
 
-  void parse(Piece& piece) const {
-    piece.seen.resize(requests_.size());
-    piece.values.reserve(piece.text.size() / 6);
-    Records records(piece.text, layout_.dialect, piece.line);
-    const auto empty_rows = [&] { return keep_empty_rows_ ? records.empty_rows(layout_.names.size() > 1) : 0; };
-    Index kept = 0;
-    while (records.next()) {
-      if (!is_row(records)) continue;
-      if (empty_rows() > kept)
-        piece.values.resize(piece.values.size() + (empty_rows() - std::exchange(kept, empty_rows())) * requests_.size(),
-                            NAN);
-      for (std::size_t j = 0; j < requests_.size(); ++j) {
-        const Request& request = requests_[j];
-        const std::string_view cell = records.cells()[request.column];
-        Seen& seen = piece.seen[j];
-        const std::optional<double> number = request.as_text ? std::nullopt : parse_number(cell, layout_.notation);
-        if (number) {
-          if (std::isinf(*number))
-            fail(Status::bad_data, "column {} has the infinite value {}", in_quotes(name(j)),
-                 at_line(cell, records.line()));
-          if (seen.number.empty()) seen.number = at_line(cell, records.line());
-          piece.values.push_back(*number);
-        } else if (is_missing(cell)) {
-          piece.has_gaps = true;
-          piece.values.push_back(NAN);
-        } else {
-          if (seen.text.empty()) seen.text = at_line(cell, records.line());
-          const Index code = seen.code(to_level(cell, layout_.notation), request.most_levels);
-          piece.values.push_back(static_cast<double>(code));
-        }
-      }
+  /// Notes the row if it has a label such as Total. Returns the label's column if that is a column of numbers, or -1.
+  Index note_label(const Records& records, Piece& piece) const {
+    const auto& cells = records.cells();
+    Index column = std::ranges::find_if_not(cells, &std::string_view::empty) - cells.begin();
+    // Numbers start with a character below the letters, and so cost one comparison.
+    const auto is_label = [&](Index j) {
+      return !cells[j].empty() && static_cast<unsigned char>(cells[j][0]) >= 'A' && is_totals_label(cells[j]);
+    };
+    if (!is_label(column)) {
+      const auto other =
+          std::ranges::find_if(layout_.label_columns, [&](Index j) { return j != column && is_label(j); });
+      if (other == layout_.label_columns.end()) return -1;
+      column = *other;
     }
-    piece.empty_rows = empty_rows() - kept;
+    const auto takes_text = [&](const Request& request) { return request.column == column && request.as_text; };
+    const bool among_numbers = layout_.holds_numbers[column] && std::ranges::none_of(requests_, takes_text);
+    piece.labelled.push_back({piece.rows, records.line(), std::string(cells[column]), among_numbers});
+    return among_numbers ? column : -1;
   }
 
-  void merge(Piece& piece) {
+  void add_empty_rows(Index count, Piece& piece) const {
+    piece.rows += count;
+    piece.values.resize(piece.rows * requests_.size(), NAN);
+  }
+
+  void parse(Piece& piece) const {
+    piece.scans = new_scans();
+    piece.values.reserve(std::min(piece.text.size(), (piece.lines + 1) * requests_.size()));
+    Records records(piece.text, layout_.dialect, piece.line);
     const std::size_t width = requests_.size();
-    for (std::size_t j = 0; j < width; ++j) {
-      Seen& all = seen_[j];
-      const Seen& part = piece.seen[j];
-      if (all.number.empty()) all.number = part.number;
-      if (all.text.empty()) all.text = part.text;
-      if (!all.number.empty() && !all.text.empty()) {
-        fail(Status::bad_data,
-             "column {} mixes text ({}) with numbers ({}): correct the file, or see --categorical, --features and "
-             "--decimal",
-             in_quotes(name(j)), all.text, all.number);
+    const bool one_column = layout_.names.size() == 1;
+    const Records::Empty& empty = records.passed_over();
+    while (records.next()) {
+      if (keep_empty_rows_ && empty.all > 0) add_empty_rows(one_column ? empty.all : empty.with_cells, piece);
+      if (!is_row(records)) continue;
+      const Index label = totals_ == Totals::none ? -1 : note_label(records, piece);
+      for (std::size_t j = 0; j < width; ++j) {
+        const Index column = requests_[j].column;
+        const std::string_view cell = column == label ? "" : records.cells()[column];
+        piece.values.push_back(piece.scans[j].read(cell, records.is_quoted(column), records.line(), piece.rows));
       }
-      all.too_many = all.too_many || part.too_many;
-      if (part.levels.empty()) continue;
-      std::vector<double> codes;
-      for (const std::string* level : part.levels)
-        codes.push_back(static_cast<double>(all.code(*level, requests_[j].most_levels)));
-      for (std::size_t at = j; at < piece.values.size(); at += width) {
-        if (!std::isnan(piece.values[at])) piece.values[at] = codes[static_cast<std::size_t>(piece.values[at])];
-      }
+      ++piece.rows;
     }
-    has_gaps_ = has_gaps_ || piece.has_gaps;
-    for (; waiting_rows_ > 0 && !piece.values.empty(); --waiting_rows_, ++rows_) {
+    if (!keep_empty_rows_) return;
+    piece.blank_lines = one_column ? empty.blank_at_end : 0;
+    add_empty_rows(one_column ? empty.all - empty.blank_at_end : empty.with_cells, piece);
+  }
+
+  void append(Piece& piece) {
+    const std::size_t width = requests_.size();
+    for (std::size_t j = 0; j < width && piece.rows > 0; ++j)
+      scans_[j].recode(piece.scans[j], std::span(piece.values).subspan(j), width);
+    for (; waiting_rows_ > 0 && piece.rows > 0; --waiting_rows_, ++rows_) {
       const std::vector<double> gaps(width, NAN);
       spool_.append(std::as_bytes(std::span(gaps)));
     }
-    waiting_rows_ += piece.empty_rows;
-    rows_ += static_cast<Index>(piece.values.size() / width);
+    waiting_rows_ += piece.blank_lines;
+    for (LabelledRow& labelled : piece.labelled) labelled_.emplace_back(std::move(labelled)).row += rows_;
+    rows_ += piece.rows;
     spool_.append(std::as_bytes(std::span(piece.values)));
   }
 
@@ -223,18 +226,20 @@ class Text final : public Source {
   Decoder decoder_;
   Index footer_;
   bool keep_empty_rows_;
+  Totals totals_;
   std::string text_;  // Decoded, and not yet parsed.
   bool more_ = true;
   char line_end_ = '\n';
   Index line_ = 1;  // On which `text_` starts.
   Layout layout_;
+  MissingCodes missing_;
 
   std::vector<Request> requests_;
-  std::vector<Seen> seen_;
+  std::vector<ColumnScan> scans_;
+  std::vector<LabelledRow> labelled_;
   Spool spool_;
   Index rows_ = 0;
-  Index waiting_rows_ = 0;  // Empty ones, which count only if another row follows.
-  bool has_gaps_ = false;
+  Index waiting_rows_ = 0;  // Blank lines, which count only if another row follows.
 };
 
 }  // namespace

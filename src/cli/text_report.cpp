@@ -60,6 +60,7 @@ std::string what_was_used(const Design& design) {
   text += ".\n";
   for (const auto& [column, reason] : design.columns_left_out)
     text += fmt::format("Column {} is left out: it has {}.\n", in_quotes(column), reason);
+  for (const std::string& note : design.notes) text += note + "\n";
   return text;
 }
 

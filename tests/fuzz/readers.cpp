@@ -17,6 +17,8 @@ void read_table(std::string bytes, unsigned choice) {
   if ((choice & 1) != 0) form.header = (choice & 2) != 0;
   form.skip = form.skip_footer = choice >> 2 & 1;
   form.keep_empty_rows = (choice & 8) != 0;
+  if ((choice & 64) != 0) form.missing = {"-999,none"};
+  if ((choice & 128) != 0) form.decimal = ',';
   Roles roles;
   if ((choice & 16) != 0) roles.labels = "x1";
   if ((choice & 32) != 0) roles.categorical = {"x2"};

@@ -1,0 +1,40 @@
+#include "cli/unicode.hpp"
+
+#include <unicase.h>
+#include <uninorm.h>
+
+#include <cstdlib>
+#include <memory>
+#include <new>
+
+namespace linreg::cli {
+namespace {
+
+/// Calls a function of libunistring that allocates its result.
+template <class Function>
+std::string mapped(std::string_view text, Function function) {
+  std::size_t length = 0;
+  const std::unique_ptr<void, void (*)(void*)> result(
+      function(reinterpret_cast<const std::uint8_t*>(text.data()), text.size(), &length), std::free);
+  if (!result) throw std::bad_alloc();
+  return {static_cast<const char*>(result.get()), length};
+}
+
+std::string folded(std::string_view text, uninorm_t form) {
+  return mapped(text, [form](auto bytes, auto size, auto length) {
+    return u8_casefold(bytes, size, nullptr, form, nullptr, length);
+  });
+}
+
+}  // namespace
+
+std::string composed(std::string_view text) {
+  return mapped(
+      text, [](auto bytes, auto size, auto length) { return u8_normalize(UNINORM_NFC, bytes, size, nullptr, length); });
+}
+
+std::string case_folded(std::string_view text) { return folded(text, UNINORM_NFC); }
+
+std::string compatibility_folded(std::string_view text) { return folded(text, UNINORM_NFKC); }
+
+}  // namespace linreg::cli
