@@ -52,6 +52,8 @@ class Rows(Misread):
             "with a gap": NAMED + "TOTAL:,654,,2118\n",
             "statistics": NAMED + "Sum,654,164,2118\nMean,81.8,20.5,264.8\nMedian,78,20,256.5\n",
             "subtotals": f"{header}{halves[0]}Subtotal,295,88,951\n{halves[1]}Subtotal,359,76,1167\nTotal,654,164,2118",
+            "a group of one": f"{header}{lines[0]}A total,62,31,188\n{''.join(lines[1:])}B total,592,133,1930\n",
+            "means alone": NAMED + "Average,81.75,20.5,264.75\n",
             "label among numbers": CLEAN + "Total,164,2118\n",
             "label among row numbers": years + "Total,654,164,2118\n",
         }
@@ -76,10 +78,13 @@ class Rows(Misread):
         for size in range(12, 60):
             rows = [[["Total", "Average", "Poor"][i % 3], draw.randrange(9), draw.randrange(9)] for i in range(size)]
             self.assertEqual(self.fit("kind,x,y\n" + table(rows))["rows"], size)
+            grades = [[["Poor", "Average", "Good"][i % 3], 2 + i % 3 + draw.randrange(2)] for i in range(size)]
+            self.assertEqual(self.fit("grade,y\n" + table(grades))["rows"], size)
 
     def test_plot_commands_are_passed_over(self) -> None:
         self.assertEqual(self.assert_clean(MISREAD / "plot-commands.xvg")["features"], ["x1", "x2"])
         self.assert_clean("@TYPE xy dy\n" + table(HOUSES[:4], " ") + "@s0 line 2\n" + table(HOUSES[4:], " "))
+        self.assert_clean('@title "Prices"\n@legend 0.78, 0.8\n' + table(HOUSES, " "))
         self.assert_clean("@" + NAMED.replace("lot ", "@lot"))
 
     def test_numbers_as_names_need_a_flag(self) -> None:

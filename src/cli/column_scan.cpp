@@ -26,19 +26,20 @@ std::string to_level(std::string_view cell, Notation notation) {
 }  // namespace
 
 void Dots::see(std::string_view cell, double value, Index line) {
-  const auto dot = std::ranges::find(cell, '.');
-  if (dot == cell.end()) {
-    largest_whole_ = std::max(largest_whole_, std::abs(value));
+  const double size = std::abs(value);
+  const std::size_t dot = cell.rfind('.');
+  if (dot == std::string_view::npos) {
+    largest_whole_ = std::max(largest_whole_, size);
     return;
   }
-  const auto first = std::find_if(cell.begin(), dot, is_digit);
-  const auto last = std::find_if_not(dot + 1, cell.end(), is_digit);
-  proven_ =
-      first == dot || *first == '0' || dot - first > 3 || last - dot != 4 || std::any_of(last, cell.end(), is_digit);
+  // A dot for thousands has one to three digits before it, and three after it with no exponent.
+  const std::string_view after = cell.substr(dot + 1);
+  proven_ = size < 1 || size >= 1000 || after.size() < 3 || !std::ranges::all_of(after.substr(0, 3), is_digit) ||
+            std::ranges::any_of(after.substr(3), is_digit);
   if (proven_) return;
   if (example_.empty()) example_ = at_line(cell, line);
-  ends_in_zero_ |= last[-1] == '0';
-  largest_dotted_ = std::max(largest_dotted_, std::abs(value));
+  ends_in_zero_ |= after[2] == '0';
+  largest_dotted_ = std::max(largest_dotted_, size);
 }
 
 void Dots::absorb(const Dots& later) {

@@ -26,15 +26,20 @@ Decoder::Decoder(File file, std::string head, std::string encoding)
   converter_ = {opened, iconv_close};
 }
 
-std::size_t Decoder::copy_valid(std::string& text) const {
-  const auto* const start = reinterpret_cast<const std::uint8_t*>(raw_.data());
-  const std::uint8_t* const invalid = u8_check(start, raw_.size());
-  const std::size_t length = invalid == nullptr ? raw_.size() : invalid - start;
-  text.append(raw_, 0, length);
-  return length;
+std::size_t Decoder::append_checked(std::size_t bytes, std::string& text) {
+  const std::size_t before = text.size();
+  text += raw_;
+  const std::size_t got = append_from(file_, bytes, text);
+  const auto* const start = reinterpret_cast<const std::uint8_t*>(text.data());
+  const std::uint8_t* const invalid = u8_check(start + before, text.size() - before);
+  const std::size_t length = invalid == nullptr ? text.size() : invalid - start;
+  raw_ = text.substr(length);
+  text.resize(length);
+  return got;
 }
 
-std::size_t Decoder::convert(std::string& text) {
+std::size_t Decoder::append_converted(std::size_t bytes, std::string& text) {
+  const std::size_t got = append_from(file_, bytes, raw_);
   char* in = raw_.data();
   std::size_t in_left = raw_.size();
   std::size_t out_left = kLongestCharacter * raw_.size();
@@ -42,14 +47,14 @@ std::size_t Decoder::convert(std::string& text) {
   char* out = &text[text.size() - out_left];
   iconv(converter_.get(), &in, &in_left, &out, &out_left);
   text.resize(text.size() - out_left);
-  return raw_.size() - in_left;
+  raw_.erase(0, raw_.size() - in_left);
+  return got;
 }
 
 bool Decoder::append(std::size_t bytes, std::string& text, Index line) {
-  const std::size_t got = append_from(file_, bytes, raw_);
-  read_ += got;
   const std::size_t before = text.size();
-  raw_.erase(0, converter_ ? convert(text) : copy_valid(text));
+  const std::size_t got = converter_ ? append_converted(bytes, text) : append_checked(bytes, text);
+  read_ += got;
   // The rest of a character may come with the next bytes.
   const bool valid = raw_.empty() || (raw_.size() < kLongestCharacter && got == bytes);
   const std::size_t zero = text.find('\0', before);

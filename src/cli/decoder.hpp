@@ -20,9 +20,9 @@ class Decoder {
   [[nodiscard]] std::size_t bytes_read() const { return read_; }
 
  private:
-  /// Each appends to `text` as much of `raw_` as is valid, and returns how many bytes of `raw_` that was.
-  std::size_t copy_valid(std::string& text) const;
-  std::size_t convert(std::string& text);
+  /// Each reads up to `bytes`, and returns how many it got. What is valid goes to `text`, and the rest to `raw_`.
+  std::size_t append_checked(std::size_t bytes, std::string& text);
+  std::size_t append_converted(std::size_t bytes, std::string& text);
 
   File file_;
   std::string raw_;

@@ -99,6 +99,7 @@ void write_atomically(const std::string& path, std::string_view contents) {
 void Spool::append(std::span<const std::byte> bytes) {
   size_ += bytes.size();
   if (size_ <= kLargestHeld) {
+    held_.reserve(kLargestHeld);  // Pages cost nothing until they are written, and growing would copy them.
     held_.insert(held_.end(), bytes.begin(), bytes.end());
     return;
   }

@@ -35,7 +35,7 @@ bool counts_up(const Line& line) {
 }
 
 double value_of(const std::string& cell) {
-  return parse_number(cell, {'.'}).value_or(parse_number(cell, {',', true}).value_or(NAN));
+  return parse_number(cell, {'.', true}).value_or(parse_number(cell, {',', true}).value_or(NAN));
 }
 
 /// Whether the number in column `j` of the line `first` is unlike those below it: whole where they have fractions, or

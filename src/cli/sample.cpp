@@ -20,7 +20,8 @@ Kind kind_of(std::string_view cell, const MissingCodes& missing) {
 /// Whether a line is a command to the plotting program Grace, as GROMACS writes them above its tables. A label or a
 /// name may start with @ too, so only Grace's own forms count.
 bool is_plot_command(std::string_view line) {
-  constexpr std::array<std::string_view, 5> kOpenings{"@", "@type", "@target", "@with", "@version"};
+  constexpr auto kOpenings = std::to_array<std::string_view>(
+      {"@", "@type", "@target", "@with", "@version", "@title", "@xaxis", "@yaxis", "@view", "@legend", "@g0", "@s0"});
   const std::size_t space = line.find(' ');
   return space != std::string_view::npos && is_keyword(line.substr(0, space), kOpenings);
 }

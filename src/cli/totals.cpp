@@ -1,8 +1,8 @@
 #include "cli/totals.hpp"
 
 #include <map>
-#include <set>
 #include <span>
+#include <utility>
 
 #include "base/views.hpp"
 #include "cli/cells.hpp"
@@ -25,6 +25,14 @@ constexpr double kUnlabelledTolerance = 1e-3;
 constexpr Index kFewestUnlabelledParts = 5;
 /// So it is in any series that doubles, where the largest part is half of the last value.
 constexpr double kLargestUnlabelledShare = 0.45;
+/// A grade called Average lies near the mean by its nature. A row counts as one of means only if a row of data would
+/// come as close, in every column, with less than this probability.
+constexpr double kMostChanceOfMeans = 0.01;
+/// A table's footer has a few statistics at most.
+constexpr std::size_t kLongestRun = 16;
+/// If most of this many runs do not sum up their neighbours, the label is a level, and a long table need not be tried
+/// further.
+constexpr std::size_t kRunsToTry = 20;
 
 /// The rows from `first` up to `last`.
 struct Span {
@@ -35,8 +43,12 @@ struct Span {
 /// mean.
 struct Agreement {
   Index columns = 0, sums = 0, means = 0;
+  double chance_of_means = 1;  ///< For a value spread evenly over the range of each column.
 
   [[nodiscard]] bool is_complete() const { return columns > 0 && sums + means == columns; }
+  [[nodiscard]] bool convinces() const {
+    return sums > 0 ? 2 * (sums + means) >= columns : is_complete() && chance_of_means < kMostChanceOfMeans;
+  }
 };
 
 /// The most by which rounding to its last decimal can have moved a value.
@@ -44,6 +56,16 @@ double half_of_last_digit(double value) {
   double scale = 1;
   while (scale < 1e15 && std::round(value * scale) / scale != value) scale *= 10;
   return 0.5 / scale;
+}
+
+/// The labelled rows at the start that follow each other, and have different labels.
+std::span<const LabelledRow> first_run(std::span<const LabelledRow> labelled) {
+  std::size_t size = 1;
+  while (size < std::min(labelled.size(), kLongestRun) && labelled[size].row == labelled[size - 1].row + 1 &&
+         std::ranges::count(labelled.first(size), labelled[size].label, &LabelledRow::label) == 0) {
+    ++size;
+  }
+  return labelled.first(size);
 }
 
 class Finder {
@@ -57,25 +79,33 @@ class Finder {
   /// The rows found so far, each with its label if it has one.
   std::map<Index, const LabelledRow*> found;
 
-  /// Labelled rows come in runs, such as a subtotal and then the total, or a mean and then a median. A run counts if
-  /// one of its rows sums up the rows just above or just below it. Most runs must, or else the label is a mere level.
+  /// Labelled rows come in runs, such as a subtotal and then the total, or a mean and then a median. A run agrees if
+  /// one of its rows sums up the rows just above or just below it. Most must do so beyond chance, or else the label is
+  /// a mere level. The subtotal of a single row cannot, and so has no say.
   void find_labelled(std::span<const LabelledRow> labelled) {
-    std::vector<std::span<const LabelledRow>> runs;
-    for (auto rest = labelled; !rest.empty(); rest = rest.subspan(runs.back().size())) {
-      std::set<std::string_view> labels{rest[0].label};
-      std::size_t size = 1;
-      while (size < rest.size() && rest[size].row == rest[size - 1].row + 1 && labels.insert(rest[size].label).second)
-        ++size;
-      runs.push_back(rest.first(size));
-    }
     std::vector<std::span<const LabelledRow>> agreeing;
-    for (std::size_t i = 0; i < runs.size(); ++i) {
-      const Span above{i == 0 ? 0 : runs[i - 1].back().row + 1, runs[i].front().row};
-      const Span below{runs[i].back().row + 1, i + 1 == runs.size() ? values_.rows : runs[i + 1].front().row};
-      const auto agrees = [&](const LabelledRow& at) { return sums_up(at.row, above) || sums_up(at.row, below); };
-      if (std::ranges::any_of(runs[i], agrees)) agreeing.push_back(runs[i]);
+    std::size_t runs = 0;
+    std::size_t convincing = 0;
+    Index first = 0;
+    for (auto rest = labelled; !rest.empty() && (runs < kRunsToTry || 2 * convincing > runs);) {
+      const auto run = first_run(rest);
+      rest = rest.subspan(run.size());
+      const Span above{std::exchange(first, run.back().row + 1), run.front().row};
+      const Span below{first, rest.empty() ? values_.rows : rest[0].row};
+      bool convinces = false;
+      bool repeats_one_row = false;
+      for (const LabelledRow& at : run) {
+        for (const Span parts : {above, below}) {
+          const Agreement agreement = compare(at.row, parts, kLabelledTolerance);
+          convinces |= agreement.convinces();
+          repeats_one_row |= parts.last - parts.first == 1 && agreement.is_complete() && agreement.columns > 1;
+        }
+      }
+      if (convinces || repeats_one_row) agreeing.push_back(run);
+      runs += convinces || !repeats_one_row ? 1 : 0;
+      convincing += convinces ? 1 : 0;
     }
-    if (2 * agreeing.size() <= runs.size()) agreeing.clear();
+    if (2 * convincing <= runs) agreeing.clear();
     for (const auto run : agreeing) {
       for (const LabelledRow& at : run) found[at.row] = &at;
     }
@@ -107,33 +137,32 @@ class Finder {
  private:
   [[nodiscard]] bool is_part(Index row, Index of) const { return row != of && !found.contains(row); }
 
-  [[nodiscard]] bool sums_up(Index row, Span parts) const {
-    const Agreement agreement = compare(row, parts, kLabelledTolerance);
-    return agreement.is_complete() ||
-           (agreement.sums > 0 && 2 * (agreement.sums + agreement.means) >= agreement.columns);
-  }
-
   [[nodiscard]] Agreement compare(Index row, Span parts, double tolerance) const {
     Agreement agreement;
     for (const Index column : columns_) {
       const double value = element(values_, row, column);
       if (std::isnan(value)) continue;
       double sum = 0;
+      double least = INFINITY;
+      double most = -least;
       Index count = 0;
       Index nonzero = 0;
       for (Index i = parts.first; i < parts.last; ++i) {
         const double part = element(values_, i, column);
         if (std::isnan(part) || !is_part(i, row)) continue;
         sum += part;
+        least = std::min(least, part);
+        most = std::max(most, part);
         ++count;
         nonzero += part != 0 ? 1 : 0;
       }
       ++agreement.columns;
+      const double slack = std::max(half_of_last_digit(value), kUnlabelledTolerance * std::abs(value));
       if (nonzero >= 2 && value != 0 && std::abs(value - sum) <= tolerance * std::abs(value)) {
         ++agreement.sums;
-      } else if (count > 0 && std::abs(value - sum / static_cast<double>(count)) <=
-                                  std::max(half_of_last_digit(value), kUnlabelledTolerance * std::abs(value))) {
+      } else if (count > 0 && std::abs(value - sum / static_cast<double>(count)) <= slack) {
         ++agreement.means;
+        agreement.chance_of_means *= std::min(1.0, 2 * slack / (most - least));
       }
     }
     return agreement;
