@@ -126,6 +126,7 @@ class Reading(Command):
             self.refuses(table(ROWS) + tail, text)
         self.refuses("", "no rows")
         self.refuses("a,b\n", "no rows")
+        self.refuses('"', "quote", "--no-header")
         self.refuses("1," * 1_000_001, "over 1000000 columns")
         self.refuses(table(ROWS) + "x" * 40_000_000, "MiB long")
         self.refuses(npy(BODY)[:-8], "199 of 200 rows")

@@ -36,6 +36,9 @@ class ColumnScan {
   ColumnScan(const std::string& name, const Request& request, Notation notation, const MissingCodes& missing)
       : name_(&name), request_(&request), notation_(notation), missing_(&missing) {}
 
+  /// Makes room for the spellings of a piece of `lines` lines, to judge by those that `earlier` has seen.
+  void expect(const ColumnScan& earlier, std::size_t lines) { codes_.reserve(std::min(earlier.codes_.size(), lines)); }
+
   /// A number, the index of a spelling among this scan's, or NaN. `row` counts from the start of the piece.
   double read(std::string_view cell, bool quoted, Index line, Index row) {
     const double value = reads_plain_numbers_ ? parse_plain_number(cell, notation_.decimal) : NAN;

@@ -145,6 +145,7 @@ Layout find_layout(std::string_view head, char line_end, const Form& form) {
   if (lines.empty()) fail(Status::bad_data, "the file has no rows");
 
   const std::size_t width = usual(lines, [](const Line& line) { return line.width(); });
+  if (width == 0) fail(Status::bad_data, "the file has no rows, or has a quote that is never closed");
   const auto [header, data] = find_header(lines, width, form);
   if (data == lines.end()) fail(Status::bad_data, "the file has no rows below its header");
   layout.has_header = header != nullptr;

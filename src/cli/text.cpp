@@ -187,6 +187,7 @@ class Text final : public Source {
 
   void parse(Piece& piece) const {
     piece.scans = new_scans();
+    for (std::size_t j = 0; j < scans_.size(); ++j) piece.scans[j].expect(scans_[j], piece.lines);
     piece.values.reserve(std::min(piece.text.size(), (piece.lines + 1) * requests_.size()));
     Records records(piece.text, layout_.dialect, piece.line);
     const std::size_t width = requests_.size();
