@@ -3,11 +3,12 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <chrono>
-
+#include "api/options.hpp"
 #include "base/fields.hpp"
+#include "base/interrupt.hpp"
 
 namespace linreg {
 namespace {
@@ -38,29 +39,72 @@ OutputView view_of(const Array& array) {
           flat ? 1 : array.stride(1)};
 }
 
-Labels labels_of(const std::optional<Integers>& values) {
-  return values ? Labels{values->data(), static_cast<Index>(values->size())} : Labels{};
-}
 std::vector<double> values_of(const Doubles& array) { return {array.data(), array.data() + array.size()}; }
+
+/// An options struct, from a dictionary of its members by their C++ names. None leaves a member at its default. It
+/// keeps their arrays alive.
+template <class T>
+class OptionsFromPython {
+ public:
+  explicit OptionsFromPython(const nb::dict& members) {
+    for (const auto& member : members) {
+      const auto name = nb::cast<std::string_view>(member.first);
+      bool known = false;
+      for_each_option(value, [&](std::string_view own_name, auto& option) {
+        if (own_name == name) known = member.second.is_none() || assign(option, member.second);
+      });
+      if (!known) throw nb::type_error(("Python cannot set the option " + std::string(name)).c_str());
+    }
+  }
+
+  T value;
+
+ private:
+  template <class Option>
+  bool assign(Option& option, nb::handle from) {
+    if constexpr (std::is_same_v<Option, std::optional<MatrixView>>) {
+      option = view_of(arrays_.emplace_back(nb::cast<Array>(from)));
+    } else if constexpr (std::is_same_v<Option, Labels>) {
+      const Integers& integers = labels_.emplace_back(nb::cast<Integers>(from));
+      option = {integers.data(), static_cast<Index>(integers.size())};
+    } else if constexpr (std::is_same_v<Option, std::vector<double>>) {
+      option = values_of(nb::cast<Doubles>(from));
+    } else if constexpr (std::is_enum_v<Option>) {
+      option = static_cast<Option>(nb::cast<int>(from));
+    } else if constexpr (kIsLocalOption<Option> && !std::is_same_v<Option, Device>) {
+      return false;  // A team or a callback.
+    } else if (!nb::try_cast(from, option)) {
+      throw nb::type_error(nb::str("an option cannot be {!r}").format(from).c_str());
+    }
+    return true;
+  }
+
+  std::vector<Array> arrays_;
+  std::vector<Integers> labels_;
+};
 
 /// The arrays of a call and its options. It keeps the arrays alive.
 struct Problem {
-  Problem(const Array& features, const Array& targets, const std::optional<Array>& weights, double ridge,
-          bool intercept, double rank_tolerance, const Device& device)
-      : x(view_of(features)),
-        y(view_of(targets)),
-        options{ridge, intercept, {}, rank_tolerance, device},
-        held{features, targets, weights.value_or(Array())} {
-    if (weights) options.weights = view_of(*weights);
-  }
+  Problem(const Array& features, const Array& targets, const nb::dict& members)
+      : x(view_of(features)), y(view_of(targets)), given(members), held{features, targets} {}
+
+  [[nodiscard]] const Options& options() const { return given.value; }
 
   MatrixView x, y;
-  Options options;
-  std::array<Array, 3> held;
+  OptionsFromPython<Options> given;
+  std::array<Array, 2> held;
 };
 
+/// Runs Python's signal handlers, and throws what they raise.
+void check_signals() {
+  const nb::gil_scoped_acquire acquire;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+/// Runs a call without the GIL, and so that Ctrl-C can stop it.
 template <class F>
 auto released(F call) {
+  InterruptScope interruptible(check_signals);
   const nb::gil_scoped_release release;
   return call();
 }
@@ -119,21 +163,6 @@ nb::dict groups_to_python(GroupFits fits) {
   return members;
 }
 
-nb::object run_descent(const Problem& problem, std::optional<double> rate, std::optional<Index> epochs,
-                       Index batch_size, std::uint64_t seed) {
-  using Clock = std::chrono::steady_clock;
-  const auto let_signals_in = [next = Clock::now()](const Epoch& /*epoch*/) mutable {
-    if (Clock::now() < next) return true;
-    const nb::gil_scoped_acquire acquire;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    next = Clock::now() + std::chrono::milliseconds(100);
-    return true;
-  };
-  return to_python(released([&] {
-    return descend(problem.x, problem.y, problem.options, {rate, epochs, batch_size, seed, false, let_signals_in});
-  }));
-}
-
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
@@ -153,15 +182,19 @@ void define_accumulator(nb::module_& module) {
            [](const Accumulator& self, const Problem& problem) {
              return released([&] {
                Accumulator more = self;
-               more.add(problem.x, problem.y, problem.options.weights, problem.options.device);
+               more.add(problem.x, problem.y, problem.options().weights, problem.options().device);
                return more;
              });
            })
-      .def("solve", [](const Accumulator& self,
-                       const Options& options) { return to_python(released([&] { return self.solve(options); })); })
+      .def("solve",
+           [](const Accumulator& self, const nb::dict& members) {
+             const OptionsFromPython<Options> options(members);
+             return to_python(released([&] { return self.solve(options.value); }));
+           })
       .def("summarize",
-           [](const Accumulator& self, const Options& options) {
-             return to_python(released([&] { return self.summarize(options); }));
+           [](const Accumulator& self, const nb::dict& members) {
+             const OptionsFromPython<Options> options(members);
+             return to_python(released([&] { return self.summarize(options.value); }));
            })
       .def("__getstate__",
            [](const Accumulator& self) {
@@ -180,46 +213,33 @@ void define(nb::module_& module) {
       .def(nb::init<>())
       .def_static("cpu", &Device::cpu)
       .def_static("cuda", [](int index) { return Device::cuda(index); });
-  nb::class_<Problem>(module, "Problem")
-      .def(nb::init<Array, Array, std::optional<Array>, double, bool, double, Device>(), nb::arg(), nb::arg(),
-           nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
-  nb::class_<Options>(module, "Options")
-      .def("__init__", [](Options* self, double ridge, bool intercept, double rank_tolerance, const Device& device) {
-        new (self) Options{ridge, intercept, {}, rank_tolerance, device};
-      });
+  nb::class_<Problem>(module, "Problem").def(nb::init<Array, Array, nb::dict>());
   // Most fits are never asked for their statistics, and converting those takes longer than a small fit does.
   nb::class_<Summary>(module, "Summary")
       .def("result", [](const Summary& self) { return to_python<Result>(self); })
       .def("members", [](const Summary& self) { return to_python(self); });
   define_accumulator(module);
 
-  module.def("fit", [](const Problem& p) { return to_python(released([&] { return fit(p.x, p.y, p.options); })); });
-  module.def(
-      "summarize",
-      [](const Problem& p, int kind, const std::optional<Integers>& clusters, double confidence) {
-        return released([&] {
-          return summarize(p.x, p.y, p.options, {static_cast<Covariance>(kind), labels_of(clusters), confidence});
-        });
-      },
-      nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
-  module.def(
-      "fit_ridge",
-      [](const Problem& p, const Doubles& penalties, Index runs, const std::optional<Integers>& folds,
-         bool per_target) {
-        const Validation kind = runs > 0 || folds ? Validation::k_fold : Validation::leave_one_out;
-        const RidgeOptions ridge{values_of(penalties), kind, runs, labels_of(folds), per_target};
-        return to_python(released([&] { return fit_ridge(p.x, p.y, p.options, ridge); }));
-      },
-      nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
-  module.def("fit_groups", [](const Problem& p, const Integers& labels, bool statistics) {
-    return groups_to_python(released([&] {
-      return fit_groups(p.x, p.y, {labels_of(labels), {}, statistics}, p.options);
-    }));
+  module.def("fit", [](const Problem& p) { return to_python(released([&] { return fit(p.x, p.y, p.options()); })); });
+  module.def("summarize", [](const Problem& p, const nb::dict& members) {
+    const OptionsFromPython<SummaryOptions> summary(members);
+    return released([&] { return summarize(p.x, p.y, p.options(), summary.value); });
+  });
+  module.def("fit_ridge", [](const Problem& p, const nb::dict& members) {
+    const OptionsFromPython<RidgeOptions> ridge(members);
+    return to_python(released([&] { return fit_ridge(p.x, p.y, p.options(), ridge.value); }));
+  });
+  module.def("fit_groups", [](const Problem& p, const nb::dict& members) {
+    const OptionsFromPython<GroupOptions> groups(members);
+    return groups_to_python(released([&] { return fit_groups(p.x, p.y, groups.value, p.options()); }));
+  });
+  module.def("descend", [](const Problem& p, const nb::dict& members) {
+    const OptionsFromPython<DescentOptions> descent(members);
+    return to_python(released([&] { return descend(p.x, p.y, p.options(), descent.value); }));
   });
   module.def("gradient", [](const Problem& p, const Doubles& w, const Doubles& b) {
-    return to_python(released([&] { return gradient(p.x, p.y, {values_of(w), values_of(b)}, p.options); }));
+    return to_python(released([&] { return gradient(p.x, p.y, {values_of(w), values_of(b)}, p.options()); }));
   });
-  module.def("descend", run_descent, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("predict", [](const Array& x, const Doubles& w, const Doubles& b, const Array& out, const Device& device) {
     released([&] { predict(view_of(x), {values_of(w), values_of(b)}, view_of(out), device); });
   });
@@ -235,7 +255,7 @@ void define(nb::module_& module) {
   });
   module.def("diagnose", [](const Problem& p, const nb::dict& members, const Array& out) {
     const Summary summary = summary_of(members);
-    released([&] { diagnose(p.x, p.y, summary, view_of(out), p.options); });
+    released([&] { diagnose(p.x, p.y, summary, view_of(out), p.options()); });
   });
 }
 

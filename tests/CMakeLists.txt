@@ -13,8 +13,8 @@ target_link_libraries(support PUBLIC linreg_internal linreg_numerics GTest::gtes
 
 # The suites that every backend must pass. Two programs run them: one on the CPU and a real GPU, one on the emulator.
 add_library(suites OBJECT accumulator_test.cpp accuracy_test.cpp agreement_test.cpp bad_input_test.cpp card_test.cpp
-            descent_test.cpp gram_test.cpp groups_test.cpp nist_kinds_test.cpp property_test.cpp ridge_test.cpp summary_test.cpp
-            summation_test.cpp wide_test.cpp)
+            descent_test.cpp gram_test.cpp groups_test.cpp nist_kinds_test.cpp property_test.cpp ridge_test.cpp
+            summary_test.cpp summation_test.cpp wide_test.cpp)
 target_link_libraries(suites PUBLIC support GTest::gtest_main)
 
 add_executable(linreg_tests support/device_memory.cpp host_program_test.cpp)
@@ -35,9 +35,19 @@ target_link_libraries(emulator PRIVATE Boost::context ${OpenBLAS_LIBRARIES})
 
 file(GLOB cuda_sources CONFIGURE_DEPENDS ../src/cuda/*.cpp ../src/cuda/*.cu)
 set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
-add_library(emulated_cuda MODULE ${cuda_sources})
+add_library(emulated_objects OBJECT ${cuda_sources})
+target_link_libraries(emulated_objects PUBLIC emulator linreg_internal OpenMP::OpenMP_CXX)
+add_library(emulated_cuda MODULE)
 set_target_properties(emulated_cuda PROPERTIES OUTPUT_NAME linreg_cuda)
-target_link_libraries(emulated_cuda PRIVATE emulator linreg_internal OpenMP::OpenMP_CXX)
+target_link_libraries(emulated_cuda PRIVATE emulated_objects)
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+add_executable(linreg_gpu_cost cost/calls.cpp cost/main.cpp
+               "$<FILTER:$<TARGET_OBJECTS:linreg_objects>,EXCLUDE,/cuda_module[.]>")
+target_include_directories(linreg_gpu_cost PRIVATE .)
+target_link_libraries(linreg_gpu_cost PRIVATE emulated_objects linreg_numerics nlohmann_json::nlohmann_json fmt::fmt)
+set_target_properties(linreg_gpu_cost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_test(NAME gpu_cost COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/gpu_cost_test.py $<TARGET_FILE:linreg_gpu_cost>)
 
 add_executable(linreg_emulated_tests support/device_memory.cpp emulated_test.cpp ../src/cuda/workspace.cpp)
 target_include_directories(linreg_emulated_tests PRIVATE emulator)
@@ -80,7 +90,6 @@ if(LINREG_BUILD_TOOLS)
     set_target_properties(fuzz_readers PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   endif()
 
-  find_package(Python3 REQUIRED COMPONENTS Interpreter)
   add_test(NAME command COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/command_test.py $<TARGET_FILE:linreg_command>)
   add_test(NAME command_misread COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/command_misread_test.py $<TARGET_FILE:linreg_command>)
   add_test(NAME gpu_check COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/gpu_check_test.py $<TARGET_FILE_DIR:bench_linreg>)

@@ -8,6 +8,9 @@
 #include "support/instruction_sets.hpp"
 
 namespace linreg::test {
+
+using namespace cpu;  // NOLINT(google-build-using-namespace): it is what this file tests.
+
 namespace {
 
 using Dense = OnEachInstructionSet;

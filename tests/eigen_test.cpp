@@ -10,6 +10,9 @@
 #include "support/instruction_sets.hpp"
 
 namespace linreg::test {
+
+using namespace cpu;  // NOLINT(google-build-using-namespace): it is what this file tests.
+
 namespace {
 
 using LongMatrix = Eigen::Matrix<long double, Eigen::Dynamic, Eigen::Dynamic>;

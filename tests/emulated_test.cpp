@@ -74,6 +74,61 @@ TEST_P(Emulated, AWarmCallAllocatesNothing) {
   EXPECT_EQ(emulator::counters().allocations, allocations);
 }
 
+/// What the second of two calls asks of the runtime.
+emulator::Counters warm_cost(const std::function<void()>& call) {
+  call();
+  const emulator::Counters before = emulator::counters();
+  call();
+  const emulator::Counters& after = emulator::counters();
+  return {.allocations = after.allocations - before.allocations,
+          .waits = after.waits - before.waits,
+          .uploaded = after.uploaded - before.uploaded,
+          .downloaded = after.downloaded - before.downloaded};
+}
+
+// linreg_gpu_cost makes up what the kernels answer. Here they compute it.
+TEST_P(Emulated, AFitOfRealDataKeepsItsBudget) {
+  for (const auto& [d, k] : {std::pair{5, 1}, {40, 3}, {150, 1}, {200, 9}}) {
+    Problem problem = random_problem(40'000 / d + 5 * d, d, k, d == 40);
+    problem.ridge = k == 1 ? 0 : 0.5;
+    if (d == 150) problem.x.col(7).setConstant(2);
+    const Call call = prepare(problem);
+    const emulator::Counters cost = warm_cost([&] { (void)fit(call.x.view(), call.y.view(), call.options); });
+    EXPECT_LE(cost.waits, 2) << d;
+    EXPECT_EQ(cost.allocations, 0) << d;
+    EXPECT_LT(cost.uploaded + cost.downloaded, 2000 + 100 * d * (k + 1)) << d;
+  }
+}
+
+TEST_P(Emulated, RidgeSearchesAndWideFitsLeaveTheirMatricesOnTheDevice) {
+  const auto moved = [&](const Problem& problem, Validation kind) {
+    const Call call = prepare(problem);
+    const emulator::Counters before = emulator::counters();
+    (void)fit_ridge(call.x.view(), call.y.view(), call.options, {.validation = kind, .folds = 2});
+    return emulator::counters().uploaded + emulator::counters().downloaded - before.uploaded - before.downloaded;
+  };
+  const Problem tall = random_problem(2400, 240);
+  EXPECT_LT(moved(tall, Validation::k_fold), sizeof(double) * 240 * 240);
+  EXPECT_LT(moved(tall, Validation::leave_one_out), sizeof(double) * 240 * 240);
+
+  const Call wide = prepare(random_problem(200, 800));
+  const emulator::Counters cost = warm_cost([&] { (void)fit(wide.x.view(), wide.y.view(), wide.options); });
+  EXPECT_LT(cost.uploaded + cost.downloaded, sizeof(double) * 200 * 200 / 2);
+}
+
+TEST_P(Emulated, LabelsOnTheDeviceAreSortedThere) {
+  const Problem problem = random_problem(20'000, 2);
+  const Call call = prepare(problem);
+  std::vector<Index> mixed(20'000);
+  for (Index i = 0; i < 20'000; ++i) mixed[i] = (i % 50 - 20) * (Index{1} << 40);
+  const StoredLabels held(mixed, Memory::device);
+  const emulator::Counters cost = warm_cost([&] {
+    const GroupFits fits = fit_groups(call.x.view(), call.y.view(), {held.labels}, call.options);
+    EXPECT_EQ(fits.labels, std::vector(mixed.begin(), mixed.begin() + 50));
+  });
+  EXPECT_LT(cost.uploaded + cost.downloaded, 100 * 50);
+}
+
 TEST_P(Emulated, HostDataThatFitsIsUploadedOnce) {
   const Problem problem = hard_problem(20000);
   const std::size_t before = emulator::counters().uploaded;

@@ -118,10 +118,17 @@ def to_device(name: str, threads: int | None = None) -> _core.Device:
     raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {name!r}")
 
 
+def to_options(alpha: float, intercept: bool, device: _core.Device, rank_tolerance: float) -> dict[str, Any]:
+    return {"ridge": float(alpha), "intercept": bool(intercept), "rank_tolerance": rank_tolerance, "device": device}
+
+
 def to_problem(
     x: Any, y: Any, weights: Any, alpha: float, intercept: bool, device: _core.Device, rank_tolerance: float = 0.0
 ) -> _core.Problem:
     """`x` and `y` have been through `to_floats`."""
     if weights is not None:
         weights = export(to_weights(weights, x.shape[0]))
-    return _core.Problem(export(x), export(y), weights, float(alpha), bool(intercept), rank_tolerance, device)
+    options = to_options(alpha, intercept, device, rank_tolerance)
+    if weights is not None:
+        options["weights"] = weights
+    return _core.Problem(export(x), export(y), options)

@@ -42,7 +42,8 @@ class DescentRegressor(LinearModel):
         x, y = self._first_data(X, y, sample_weight)
         seed = int(check_random_state(self.random_state).randint(2**31)) if self.batch_size else 0
         problem = self._problem(x, y, sample_weight, self.alpha)
-        result = _core.descend(problem, self.learning_rate, self.max_iter, self.batch_size or 0, seed)
+        options = {"learning_rate": self.learning_rate, "epochs": self.max_iter, "batch_size": self.batch_size}
+        result = _core.descend(problem, {**options, "seed": seed})
         self._keep(result, y)
         self.loss_curve_ = result["losses"]
         self.n_iter_ = len(self.loss_curve_)

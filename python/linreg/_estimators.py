@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _core
-from ._arrays import empty_beside, export, is_single
+from ._arrays import empty_beside, export, is_single, to_options
 from ._base import LinearModel
 from ._columns import column_names
 from ._labels import to_codes
@@ -72,7 +72,7 @@ class ClosedForm(LinearModel):
         if covariance == "classical" and clusters is None and not self._wants_statistics(x, y):
             return self._keep(_core.fit(problem), y)
         codes = None if clusters is None else to_codes(clusters, "clusters")[0]
-        summary = _core.summarize(problem, COVARIANCES.index(covariance), codes, 0.95)
+        summary = _core.summarize(problem, {"covariance": COVARIANCES.index(covariance), "clusters": codes})
         return self._keep(summary.result(), y, Deferred(summary.members))
 
     def _further_data(self, X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
@@ -104,7 +104,7 @@ class ClosedForm(LinearModel):
             raise ValueError("partial_fit gives classical standard errors only")
         stream = getattr(self, "_stream", None) or _core.Accumulator(x.shape[1], y.shape[1] if y.ndim == 2 else 1)
         stream = stream.added(self._problem(x, y, sample_weight, 0.0))
-        options = _core.Options(self._alpha(), bool(self.fit_intercept), self.rank_tolerance, self._device(x))
+        options = to_options(self._alpha(), self.fit_intercept, self._device(x), self.rank_tolerance)
         self._keep(stream.solve(options), y, Deferred(partial(stream.summarize, options)))
         self._stream = stream
         return self

@@ -88,7 +88,7 @@ def fit_groups(
     x, y = to_floats(x, "x", matrix=True), to_floats(y, "y")
     codes, names = to_codes(labels, "labels")
     problem = to_problem(x, y, sample_weight, alpha, fit_intercept, to_device(device))
-    found = _core.fit_groups(problem, codes, bool(statistics))
+    found = _core.fit_groups(problem, {"labels": codes, "statistics": bool(statistics)})
     fits: dict[str, Any] = {name: found[name][:, 0].astype(np.int64) for name in ("ranks", "rows", "statuses")}
     fits["statuses"] = _STATUSES[fits["statuses"]]
     for name in found.keys() & {"coefficients", "std_errors"}:

@@ -17,6 +17,9 @@ from ._estimators import Ridge
 from ._folds import USE_GROUP_SPLITTER, Splits, as_folds, as_runs, list_splits
 from ._transactions import all_or_nothing
 
+# Values of the C++ enumeration Validation.
+K_FOLD, LEAVE_ONE_OUT = 1, 2
+
 
 def _routing_is_on() -> bool:
     return bool(get_config()["enable_metadata_routing"])
@@ -112,7 +115,8 @@ class RidgeCV(LinearModel):
     def _leave_one_out(self, x: Any, y: Any, weights: Any, alphas: Floats) -> None:
         if self.scoring not in (None, "neg_mean_squared_error"):
             raise ValueError("leave-one-out scores by the squared error; give `cv` for another scoring")
-        result = _core.fit_ridge(self._problem(x, y, weights), alphas, 0, None, bool(self.alpha_per_target))
+        options = {"penalties": alphas, "validation": LEAVE_ONE_OUT, "per_target": bool(self.alpha_per_target)}
+        result = _core.fit_ridge(self._problem(x, y, weights), options)
         self._keep(result, y)
         # scikit-learn divides the weighted sum by the number of rows.
         scores = -result["scores"].reshape(len(alphas), -1) * (1 if weights is None else to_host(weights).mean())
@@ -138,7 +142,8 @@ class RidgeCV(LinearModel):
         if self.scoring is None:
             folds = None if runs else as_folds(splits(), x.shape[0])
             if runs or folds is not None:
-                result = _core.fit_ridge(self._problem(x, y, weights), alphas, runs, folds, False)
+                options = {"penalties": alphas, "validation": K_FOLD, "folds": runs, "fold_labels": folds}
+                result = _core.fit_ridge(self._problem(x, y, weights), options)
         if result is not None and np.all(result["fold_variances"] > 0):
             variances = result["fold_variances"].reshape(-1, 1, len(result["intercepts"]))
             self.scores_ = 1 - np.mean(

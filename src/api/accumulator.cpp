@@ -4,8 +4,12 @@
 #include <cstring>
 
 #include "base/checksum.hpp"
+#include "data/checks.hpp"
+#include "data/factor_passes.hpp"
 #include "models/inference/summary.hpp"
-#include "models/ridge/search.hpp"
+#include "models/ridge/ridge.hpp"
+#include "solve/closed_form.hpp"
+#include "solve/factor_rows.hpp"
 
 namespace linreg {
 
@@ -18,22 +22,26 @@ struct Accumulator::State {
 
   auto tie() { return std::tie(features, updates, recent, older); }
 
-  [[nodiscard]] StreamingQr all() const {
+  [[nodiscard]] StreamingQr all(Backend& host) const {
     StreamingQr both = older;
-    both.merge(recent);
+    both.merge(recent, host);
     return both;
   }
 
-  void count_updates(Index count) {
+  [[nodiscard]] RowFactor factor(Backend& host) const { return to_row_factor(all(host), host); }
+
+  void count_updates(Index count, Backend& host) {
     updates += count;
     if (updates < std::max<Index>(1024, 4 * recent.columns())) return;
     try {
       StreamingQr fresh(recent.columns());
-      older.merge(recent);
+      older.merge(recent, host);
       recent = std::move(fresh);
       updates = 0;
-    } catch (const std::exception&) {
-      return;  // The rows are in, and both tallies are whole. Solving merges them again, and reports what fails.
+    } catch (const std::bad_alloc&) {
+      return;
+    } catch (const Error&) {
+      return;  // The rows are in, and both factors are whole. Solving merges them again, and reports what fails.
     }
   }
 };
@@ -44,14 +52,14 @@ constexpr std::string_view kMagic = "linregAC";
 constexpr Index kFormatVersion = 1;
 constexpr std::size_t kHeaderBytes = 24;  // The magic, the version and the length.
 
-bool is_sound(const StreamingQr& tally, Index columns) {
+bool is_sound(const StreamingQr& stream, Index columns) {
   const auto is_finite = [](DoubleDouble value) {
     return std::isfinite(value.high) && std::abs(value.low) <= std::abs(value.high);
   };
-  return tally.columns() == columns && std::ssize(tally.triangle) == columns * columns && tally.totals.rows >= 0 &&
-         tally.totals.rows < Index{1} << 60 && std::isfinite(tally.totals.log_weights) && is_finite(tally.weight) &&
-         (tally.empty() ? tally.weight.high == 0 && tally.r().isZero(0) : rounded(tally.weight) > 0) &&
-         std::ranges::all_of(tally.mean, is_finite) && tally.r().allFinite() && tally.r().isUpperTriangular(0);
+  return stream.columns() == columns && std::ssize(stream.triangle) == columns * columns && stream.totals.rows >= 0 &&
+         stream.totals.rows < Index{1} << 60 && std::isfinite(stream.totals.log_weights) && is_finite(stream.weight) &&
+         (stream.empty() ? stream.weight.high == 0 && stream.r().isZero(0) : rounded(stream.weight) > 0) &&
+         std::ranges::all_of(stream.mean, is_finite) && stream.r().allFinite() && stream.r().isUpperTriangular(0);
 }
 
 void check_shape(const Accumulator& accumulator, Index features, Index targets) {
@@ -104,27 +112,30 @@ void Accumulator::add(const MatrixView& x, const MatrixView& y, const std::optio
     RowPasses passes(local);
     const Index before = state_->recent.totals.rows;
     add_rows(passes, state_->recent);
-    if (state_->recent.totals.rows > before) state_->count_updates(is_short(rows) ? rows.count() : rows.columns());
+    if (state_->recent.totals.rows > before)
+      state_->count_updates(is_short(rows) ? rows.count() : rows.columns(), passes.host());
   });
 }
 
 void Accumulator::merge(const Accumulator& other) {
   guarded([&] {
     check_shape(*this, other.features(), other.targets());
-    state_->recent.merge(other.state_->all());
-    state_->count_updates(state_->recent.columns());
+    const auto host = make_host_backend(1);
+    state_->recent.merge(other.state_->all(*host), *host);
+    state_->count_updates(state_->recent.columns(), *host);
   });
 }
 
 void Accumulator::merge_across(Team& team) {
   guarded([&] {
+    const auto host = make_host_backend(1);
     const auto merge = [&](State& mine, const State& other) {
       check_shape(*this, other.features, other.older.columns() - other.features);
-      mine.older.merge(other.older);
+      mine.older.merge(other.older, *host);
     };
     *state_ = Tree(team).all_reduce(
         [&] {
-          return State{features(), 0, StreamingQr(state_->recent.columns()), state_->all()};
+          return State{features(), 0, StreamingQr(state_->recent.columns()), state_->all(*host)};
         },
         merge);
   });
@@ -143,8 +154,8 @@ void Accumulator::reset() { *this = Accumulator(features(), targets()); }
 Result Accumulator::solve(const Options& options) const {
   return guarded([&] {
     check_plain(options);
-    const StreamingQr all = state_->all();
-    FactorPasses passes(all, features(), Lease::threads_of(options.device));
+    const auto host = make_host_backend(Lease::threads_of(options.device));
+    FactorPasses passes(state_->factor(*host), features(), *host);
     return ClosedForm(passes, options).result();
   });
 }
@@ -152,8 +163,8 @@ Result Accumulator::solve(const Options& options) const {
 Summary Accumulator::summarize(const Options& options, const SummaryOptions& summary) const {
   return guarded([&] {
     check_plain(options);
-    const StreamingQr all = state_->all();
-    FactorPasses passes(all, features(), Lease::threads_of(options.device));
+    const auto host = make_host_backend(Lease::threads_of(options.device));
+    FactorPasses passes(state_->factor(*host), features(), *host);
     return linreg::summarize(passes, nullptr, options, summary);
   });
 }
@@ -164,12 +175,13 @@ RidgeResult Accumulator::fit_ridge(std::span<const Accumulator> folds, const Opt
     check_plain(options);
     if (folds.empty() || ridge.fold_labels.count > 0)
       fail(ErrorCode::invalid_argument, "the folds must be given as accumulators");
-    std::vector<StreamingQr> tallies;
+    const auto host = make_host_backend(Lease::threads_of(options.device));
+    std::vector<RowFactor> factors;
     for (const Accumulator& fold : folds) {
       check_shape(folds[0], fold.features(), fold.targets());
-      tallies.push_back(fold.state_->all());
+      factors.push_back(fold.state_->factor(*host));
     }
-    return linreg::fit_ridge(tallies, folds[0].features(), nullptr, options, ridge);
+    return linreg::fit_ridge(factors, folds[0].features(), nullptr, options, ridge);
   });
 }
 

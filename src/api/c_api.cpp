@@ -4,17 +4,15 @@
 #include <map>
 #include <variant>
 
+#include "api/c_arguments.hpp"
 #include "base/archive.hpp"
 #include "base/errors.hpp"
 #include "base/fields.hpp"
 
-using namespace linreg;  // NOLINT(google-build-using-namespace): the functions below are outside it.
+using namespace linreg;         // NOLINT(google-build-using-namespace): the functions below are outside it.
+using namespace linreg::c_api;  // NOLINT(google-build-using-namespace)
 
 // NOLINTBEGIN(readability-identifier-naming)
-struct linreg_device {
-  Device value;
-};
-
 struct linreg_accumulator {
   Accumulator value;
   /// Options that `add` was given and has no use for. They are kept so that none is dropped in silence.
@@ -63,122 +61,6 @@ namespace {
 thread_local char last_error[1024] = "";
 
 constexpr auto kCode = ErrorCode::invalid_argument;
-static_assert(static_cast<int>(ErrorCode::team_failure) == LINREG_TEAM_FAILURE &&
-              static_cast<int>(ElementType::f64) == LINREG_F64 && static_cast<int>(Memory::device) == LINREG_DEVICE &&
-              static_cast<int>(Covariance::cluster) == LINREG_CLUSTER &&
-              static_cast<int>(Validation::leave_one_out) == LINREG_LEAVE_ONE_OUT &&
-              static_cast<int>(Interval::prediction) == LINREG_PREDICTION);
-
-/// A caller's struct may be shorter than ours, or longer if it leaves what we do not know at zero.
-template <class T>
-T complete(const T* given) {
-  T ours{};
-  if (given == nullptr) return ours;
-  if (given->size < 2 * sizeof(size_t) || given->size > 4096)
-    fail(kCode, "set the `size` of an options struct to its sizeof, not ", given->size);
-  const auto* const bytes = reinterpret_cast<const char*>(given);
-  const std::size_t known = std::min(given->size, sizeof ours);
-  if (std::any_of(bytes + known, bytes + given->size, [](char byte) { return byte != 0; })) {
-    fail(kCode, "an option is set that linreg ", version(), " does not have");
-  }
-  std::memcpy(&ours, given, known);
-  return ours;
-}
-
-OutputView to_view(const linreg_view& view) {
-  return {const_cast<void*>(view.data),
-          static_cast<ElementType>(view.type),
-          static_cast<Memory>(view.memory),
-          view.rows,
-          view.cols,
-          view.row_stride,
-          view.col_stride};
-}
-
-Labels to_labels(const linreg_labels& labels) {
-  return {labels.data, labels.count, static_cast<Memory>(labels.memory)};
-}
-Device to_device(const linreg_device* device) { return device != nullptr ? device->value : Device(); }
-
-std::vector<double> to_values(const double* data, Index count) {
-  if (count < 0 || count > Index{1} << 40) fail(kCode, "an array cannot have ", count, " values");
-  return count == 0 ? std::vector<double>() : std::vector<double>(&required(data), data + count);
-}
-
-Model to_model(const linreg_model& model) {
-  if (model.features < 1 || model.targets < 1 || model.features > (Index{1} << 40) / model.targets) {
-    fail(kCode, "a model cannot have ", model.features, " features and ", model.targets, " targets");
-  }
-  return {to_values(model.coefficients, model.features * model.targets), to_values(model.intercepts, model.targets)};
-}
-
-linreg_model from_model(const Model& model) {
-  const Index k = std::ssize(model.intercepts);
-  return {model.coefficients.data(), model.intercepts.data(), std::ssize(model.coefficients) / k, k};
-}
-
-Options to_options(const linreg_options* given) {
-  const linreg_options options = complete(given);
-  const bool weighted = options.weights.rows != 0 || options.weights.cols != 0 || options.weights.data != nullptr;
-  return {options.ridge,
-          options.no_intercept == 0,
-          weighted ? std::optional<MatrixView>(to_view(options.weights)) : std::nullopt,
-          options.rank_tolerance,
-          to_device(options.device),
-          options.team != nullptr ? options.team->value.get() : nullptr};
-}
-
-DescentOptions to_options(const linreg_descent_options* given) {
-  const linreg_descent_options options = complete(given);
-  DescentOptions descent{{}, {}, options.batch_size, options.seed, options.force_gradient_kernel != 0};
-  if (options.learning_rate != 0) descent.learning_rate = options.learning_rate;
-  if (options.epochs != 0) descent.epochs = options.epochs;
-  if (options.on_epoch == nullptr) return descent;
-  descent.on_epoch = [options](const Epoch& epoch) {
-    const linreg_model model = from_model(epoch.model);
-    return options.on_epoch(epoch.number, epoch.loss, &model, options.context) == 0;
-  };
-  return descent;
-}
-
-/// Labels with a count of 0 mean none, so a count that was forgotten would drop them. Only a rank with no rows has
-/// that.
-void check_counted(const linreg_labels& labels, Index rows, const char* name) {
-  if (labels.count < 0 || (labels.count == 0 && labels.data != nullptr && rows != 0)) {
-    fail(kCode, "the ", name, " are given, but their count is ", labels.count);
-  }
-}
-
-SummaryOptions to_options(const linreg_summary_options* given, Index rows) {
-  const linreg_summary_options options = complete(given);
-  check_counted(options.clusters, rows, "clusters");
-  return {static_cast<Covariance>(options.covariance), to_labels(options.clusters),
-          options.confidence != 0 ? options.confidence : SummaryOptions().confidence};
-}
-
-RidgeOptions to_options(const linreg_ridge_options* given, Index rows) {
-  const linreg_ridge_options options = complete(given);
-  check_counted(options.fold_labels, rows, "fold labels");
-  if (options.penalties != nullptr && options.penalty_count == 0) {
-    fail(kCode, "the penalties are given, but penalty_count is 0");
-  }
-  if (options.folds != 0 && options.validation != LINREG_K_FOLD) {
-    fail(kCode, "a number of folds is given, but the validation is not k-fold");
-  }
-  return {to_values(options.penalties, options.penalty_count),
-          static_cast<Validation>(options.validation),
-          options.folds != 0 ? options.folds : RidgeOptions().folds,
-          to_labels(options.fold_labels),
-          options.per_target != 0,
-          options.standardize != 0,
-          options.keep_path != 0};
-}
-
-GroupOptions to_options(const linreg_group_options* given) {
-  const linreg_group_options options = complete(given);
-  return {to_labels(options.labels), to_labels(options.offsets), options.statistics != 0,
-          static_cast<Memory>(options.memory)};
-}
 
 template <class T>
 const T& held(const linreg_result* result, const char* maker) {

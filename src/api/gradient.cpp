@@ -1,7 +1,7 @@
 // The two calls that apply a given model: gradient and predict.
 #include <linreg/descent.hpp>
 
-#include "data/checks.hpp"
+#include "api/call.hpp"
 #include "models/descent/objective.hpp"
 
 namespace linreg {
@@ -31,7 +31,7 @@ void predict(const MatrixView& x, const Model& model, const OutputView& out, con
     check_model(model, x.cols, out.cols);
     LocalPasses passes(device, {x, {}, {}}, Work::reading, out);
     const Matrix coefficients = to_coefficients(model, x.cols);
-    if (passes.predict(span_of(coefficients), out)) return;
+    if (passes.predict(coefficients, out)) return;
     passes.scan();
     fail(ErrorCode::overflow, "a prediction is too large for the output's type");
   });

@@ -1,13 +1,11 @@
-// The fit of an easy group from its Gram matrix, and the test that it is easy: the first rung of the ladder, with an
-// explicit inverse. Shared by host and device code.
+// The fit of an easy group from its Gram matrix, and the test that it is easy. It is the one-pass fit, with an explicit
+// inverse in place of estimates. Shared by host and device code.
 #pragma once
 
-#include "backend/projection.hpp"
+#include "backend/accuracy.hpp"
+#include "backend/rank_rule.hpp"
 
 namespace linreg {
-
-/// An estimated error under this share of the largest term meets the contract's 1e-11, with room for a low estimate.
-inline constexpr double kSafeError = 2e-13;
 
 /// What all groups of a call share, and the layout of a group's record.
 struct SmallFit {
@@ -81,7 +79,8 @@ class SmallSolver {
       trace += inverse(j, j);
       ratios += 1 + square(centre_[j] / norm_[j]) * weight_;
     }
-    if (!(trace * cancelled_ < 1e7 && 64 * trace * ratios * square(fit_.tolerance) < 1)) return false;
+    if (!(trace * cancelled_ < kMostTrace)) return false;
+    if (!rules_out_dependence(::sqrt(trace), fit_.tolerance * ::sqrt(ratios))) return false;
     if (fit_.ridge > 0 && !invert(fit_.ridge)) return false;
 
     find_sensitivity();
@@ -96,6 +95,11 @@ class SmallSolver {
   }
 
  private:
+  /// An explicit inverse errs by the roundoff times its trace, and standard errors need nine digits of it.
+  static constexpr double kMostTrace = 1e7;
+  /// The shift from a few rows may miss the mean. Centring may then cancel two digits of a column's squares at most.
+  static constexpr double kMostCancellation = 100;
+
   LINREG_HOST_DEVICE static double square(double value) { return value * value; }
   LINREG_HOST_DEVICE static double larger(double a, double b) { return a > b ? a : b; }
   [[nodiscard]] LINREG_HOST_DEVICE double& at(int i, int j) const { return g_[i * m_ + j]; }
@@ -103,7 +107,7 @@ class SmallSolver {
   [[nodiscard]] LINREG_HOST_DEVICE double inverse(int i, int j) const { return i < j ? at(j, i) : at(i, j); }
 
   LINREG_HOST_DEVICE bool centre() {
-    if (!(weight_ > 1e-30 && weight_ < 1e30)) return false;
+    if (!is_within(weight_, kWeightRange)) return false;
     const double share = fit_.intercept ? 1 / weight_ : 0;
     Crew::each(1, m_ - 1, [&](int /*i*/, int column) {
       const int j = 1 + column;
@@ -113,7 +117,7 @@ class SmallSolver {
     });
     cancelled_ = 1;
     for (int j = 1; j < m_; ++j) {
-      if (!(norm_[j] > 1e-100 && raw_[j] < 1e100 && raw_[j] < 100 * norm_[j])) return false;
+      if (!is_within(norm_[j], square(kMagnitudeRange)) || !(raw_[j] < kMostCancellation * norm_[j])) return false;
       if (raw_[j] > cancelled_ * norm_[j]) cancelled_ = raw_[j] / norm_[j];
     }
     Crew::each(1, m_ - 1, [&](int /*i*/, int j) { norm_[1 + j] = ::sqrt(norm_[1 + j]); });
@@ -123,8 +127,8 @@ class SmallSolver {
     return true;
   }
 
-  /// Scales the penalised Gram matrix to H, with a unit diagonal, and inverts that by Gauss-Jordan sweeps. Column 0
-  /// keeps the scales.
+  /// Scales the penalised Gram matrix to H, with a unit diagonal, and inverts that by the sweep operator (Goodnight,
+  /// 1979). Column 0 keeps the scales.
   LINREG_HOST_DEVICE bool invert(double ridge) {
     Crew::each(1, d_, [&](int /*i*/, int j) {
       at(1 + j, 0) = ridge > 0 ? 1 / ::sqrt(square(norm_[1 + j]) + ridge) : 1 / norm_[1 + j];
@@ -133,7 +137,7 @@ class SmallSolver {
         d_, [&](int i, int j) { at(1 + i, 1 + j) = i == j ? -1 : -at(1 + j, 1 + i) * at(1 + i, 0) * at(1 + j, 0); });
     for (int p = 1; p <= d_; ++p) {
       const double pivot = -at(p, p);
-      if (!(pivot > 1e-8)) return false;
+      if (!(pivot * kMostTrace > 1)) return false;
       const double reciprocal = 1 / pivot;
       Crew::each(1, d_, [&](int /*i*/, int j) { first_[1 + j] = inverse(p, 1 + j); });
       Crew::lower(d_, [&](int i, int j) { at(1 + i, 1 + j) += first_[1 + i] * reciprocal * first_[1 + j]; });
@@ -156,7 +160,7 @@ class SmallSolver {
         squares += square(inverse(i, j));
         to_intercept += inverse(i, j) * centre_[j] * at(j, 0);
       }
-      first_[i] = squares * square((::fabs(centre_[i]) + 4 * norm_[i] / root) * at(i, 0));
+      first_[i] = squares * square(estimated_peak(centre_[i], norm_[i] / root) * at(i, 0));
       second_[i] = to_intercept;
     });
     double most = 0;
@@ -167,7 +171,7 @@ class SmallSolver {
       of_intercept += square(second_[j]);
       intercept_variance_ += second_[j] * centre_[j] * at(j, 0);
     }
-    sensitivity_ = 0x1p-53 * cancelled_ * ::sqrt(larger(most, of_intercept));
+    sensitivity_ = kRoundoff * cancelled_ * ::sqrt(larger(most, of_intercept));
   }
 
   LINREG_HOST_DEVICE bool solve_target(int t, double counted, double* record) {
@@ -188,9 +192,10 @@ class SmallSolver {
       length += w * w * (square(norm_[j]) + fit_.ridge);
       squares -= w * (at(j, y) + fit_.ridge * w);
     }
-    const double reach = norm_[y] + ::sqrt(length);
-    if (!(square(sensitivity_ * reach) < square(kSafeError) * larger(largest, b * b))) return false;
-    if (fit_.statistics && !(squares > 1e-6 * reach * reach)) return false;
+    const double solution_norm = ::sqrt(length);
+    const double error = normal_equations_error(sensitivity_, norm_[y], solution_norm);
+    if (!meets_contract(error, ::sqrt(larger(largest, b * b)))) return false;
+    if (fit_.statistics && !residual_squares_keep_digits(squares, norm_[y], solution_norm)) return false;
 
     const double variance = fit_.ridge > 0 ? kUnknown : squares / (counted - d_ - (fit_.intercept ? 1 : 0));
     Crew::each(1, fit_.statistics ? 1 + d_ : 1, [&](int /*i*/, int j) {

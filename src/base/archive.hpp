@@ -1,5 +1,6 @@
 // Values as bytes, for messages between ranks and for checkpoints. Every number is a little-endian word of 8 bytes,
-// and a list has its length in front. A struct offers `tie()`, or has a `describe` in fields.hpp.
+// and a list has its length in front. A struct offers `tie()`, has a `describe` in fields.hpp, or has its own `save`
+// and `load`.
 #pragma once
 
 #include <bit>
@@ -43,6 +44,8 @@ void write(Bytes& to, const T& value) {
     to.resize(to.size() + 8);
     std::byte* const word = &to[to.size() - 8];
     for (int i = 0; i < 8; ++i) word[i] = static_cast<std::byte>(static_cast<std::uint64_t>(value) >> 8 * i);
+  } else if constexpr (requires { value.save(to); }) {
+    value.save(to);
   } else if constexpr (requires { value.has_value(); }) {
     write(to, value.has_value());
     if (value) write(to, *value);
@@ -95,6 +98,8 @@ class Reader {
       for (int i = 0; i < 8; ++i) word |= static_cast<std::uint64_t>(rest_[i]) << 8 * i;
       rest_ = rest_.subspan(8);
       value = static_cast<T>(word);
+    } else if constexpr (requires { T::load(*this); }) {
+      value = T::load(*this);
     } else if constexpr (requires { value.has_value(); }) {
       if (take<bool>()) value = take<typename T::value_type>();
     } else if constexpr (requires { value.begin(); }) {

@@ -1,4 +1,5 @@
-// Arithmetic on unevaluated sums of two doubles, good to about 32 digits. Shared by host and device code.
+// Double-double arithmetic (Dekker, 1971): unevaluated sums of two doubles, good to about 32 digits. Shared by host and
+// device code.
 // It relies on each operation being rounded as written, hence -ffp-contract=off.
 #pragma once
 
@@ -11,6 +12,9 @@
 #endif
 
 namespace linreg {
+
+/// The relative error of one f64 operation.
+inline constexpr double kRoundoff = 0x1p-53;
 
 struct DoubleDouble {
   double high = 0.0;

@@ -2,7 +2,6 @@
 
 #include <Eigen/Householder>
 #include <numeric>
-#include <random>
 
 namespace linreg {
 
@@ -37,28 +36,6 @@ Vector row_squares(const Eigen::Ref<const Matrix>& matrix) {
   Vector squares = Vector::Zero(matrix.rows());
   for (const auto& column : matrix.colwise()) squares += column.cwiseAbs2();
   return squares;
-}
-
-Matrix probes(Index rows, Index count) {
-  std::minstd_rand random(20270102);
-  const double half_width = std::sqrt(3.0);
-  Matrix z(rows, count);
-  for (double& value : span_of(z)) value = half_width * (static_cast<double>(random()) * 0x1p-30 - 1);
-  return z;
-}
-
-double estimate_norm(const Matrix& u) {
-  Vector v = probes(u.cols(), 1);
-  for (int step = 0; step < 4; ++step) {
-    const Vector image = u.triangularView<Eigen::Upper>() * v.normalized();
-    v = u.transpose().triangularView<Eigen::Lower>() * image;
-  }
-  return std::sqrt(v.norm());
-}
-
-double estimate_inverse_norm(const Matrix& u, Vector start) {
-  for (int step = 0; step < 2; ++step) solve_normal(u, start /= start.norm());
-  return std::sqrt(start.norm());
 }
 
 std::map<double, Indices> places_of(std::span<const double> values) {

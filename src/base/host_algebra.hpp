@@ -18,9 +18,6 @@ using RowMatrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::R
 using Indices = std::vector<Index>;
 using DoubleDoubles = std::vector<DoubleDouble>;
 
-/// The relative error of one f64 operation.
-inline constexpr double kRoundoff = 0x1p-53;
-
 template <class Dense>
 auto span_of(Dense& values) {
   return std::span(values.data(), static_cast<std::size_t>(values.size()));
@@ -45,12 +42,6 @@ void solve_normal(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b);
 
 /// The squared length of each row, read in the order of memory.
 Vector row_squares(const Eigen::Ref<const Matrix>& matrix);
-
-/// Fixed pseudo-random entries of variance 1.
-Matrix probes(Index rows, Index count);
-/// Low estimates of ||U|| and ||U^-1||, by a few steps of power iteration.
-double estimate_norm(const Matrix& u);
-double estimate_inverse_norm(const Matrix& u, Vector start);
 
 /// The places at which each value stands.
 std::map<double, Indices> places_of(std::span<const double> values);

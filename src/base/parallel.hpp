@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/float_environment.hpp"
+#include "base/interrupt.hpp"
 #include "base/views.hpp"
 
 namespace linreg {
@@ -22,13 +23,16 @@ inline bool may_start_threads() {
 /// Calls `work(part)` for each part, each on a thread of its own. Rethrows the first part's exception, if any.
 template <class F>
 void for_each_part(int parts, F work) {
+  poll_interrupt();
   if (parts == 1) return work(0);
+  InterruptScope* const interruptible = InterruptScope::current();
   std::vector<std::exception_ptr> failures(parts);
   const FloatEnvironment inherited = FloatEnvironment::of_caller();
 #pragma omp parallel for num_threads(parts) schedule(static, 1) if (may_start_threads())
   for (int part = 0; part < parts; ++part) {
     try {
       const FloatEnvironment plain;
+      const InterruptScope::Shared shared(interruptible);
       work(part);
     } catch (...) {
       failures[part] = std::current_exception();

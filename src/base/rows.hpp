@@ -1,5 +1,5 @@
-// Rows, and how a pass sees them. Columns are numbered as in Z = [1 X Y], which has m = 1 + d + k of them. The first
-// p = 1 + d are the predictors.
+// The rows of a problem. Columns are numbered as in Z = [1 X Y], which has m = 1 + d + k of them. The first p = 1 + d
+// are the predictors. S is the diagonal matrix of the weights s.
 #pragma once
 
 #include <linreg/matrix_view.hpp>
@@ -37,18 +37,11 @@ struct Rows {
 
 inline constexpr std::array kViews{&Rows::x, &Rows::y, &Rows::weights};
 
-/// How a pass sees the data: column j as z * scale[j] - shift[j], and a weight as s * weight_scale.
-/// Scales are powers of two, so they round nothing. Column 0 always has scale 1 and shift 0.
-struct Frame {
-  explicit Frame(Index columns = 0) : scale(columns, 1.0), shift(columns, 0.0) {}
+struct Range {
+  Index first = 0;
+  Index count = 0;
 
-  std::vector<double> scale, shift;
-  double weight_scale = 1.0;
-  /// The data is known to be finite, so rows of weight zero are skipped: they might overflow in this frame.
-  /// Until then they are multiplied by zero, which lets a NaN in them show.
-  bool checked = false;
-
-  auto tie() { return std::tie(scale, shift, weight_scale, checked); }
+  auto tie() { return std::tie(first, count); }
 };
 
 }  // namespace linreg

@@ -1,13 +1,20 @@
 #include "cpu/backend.hpp"
 
+#include <sys/mman.h>
+
+#include "backend/algebra.hpp"
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
+#include "cpu/eigenvectors.hpp"
 #include "cpu/factorizations.hpp"
+#include "cpu/jacobi.hpp"
 #include "cpu/passes.hpp"
-#include "cpu/prefetch.hpp"
 
 namespace linreg::cpu {
 namespace {
+
+/// Up to this many multiplications, a plain loop is done before the kernels have packed their panels.
+constexpr Index kMostUnpacked = 1024;
 
 WeightTotals total_weights(const Rows& rows, Index /*first*/) {
   // One logarithm serves for as many weights as can be multiplied safely.
@@ -26,78 +33,137 @@ WeightTotals total_weights(const Rows& rows, Index /*first*/) {
   return totals;
 }
 
-void gather_view(const MatrixView& from, const Index* chosen, const MatrixView& to) {
-  if (to.cols == 0) return;
-  with_element_type(from.type, [&](auto type) {
-    using T = decltype(type);
-    const T* const in = static_cast<const T*>(from.data);
-    T* const out = const_cast<T*>(static_cast<const T*>(to.data));
-    const auto later = [&](Index i, Index by) {
-      return address_of(in + chosen[std::min(i + by, to.rows - 1)] * from.row_stride);
-    };
-    if (runs_along_rows(to)) {
-      const Index bytes = from.col_stride == 1 ? std::min<Index>(bytes_per_row(from), 512) : 0;
-      for (Index i = 0; i < to.rows; ++i) {
-        for (Index at = 0; at < bytes + kLineBytes - 1; at += kLineBytes) prefetch(later(i, 12) + at);
-        const T* const row = in + chosen[i] * from.row_stride;
-        for (Index j = 0; j < to.cols; ++j) out[i * to.row_stride + j] = row[j * from.col_stride];
-      }
-      return;
-    }
-    for (Index j = 0; j < to.cols; ++j) {
-      for (Index i = 0; i < to.rows; ++i) {
-        prefetch(later(i, 48) + j * from.col_stride * Index{sizeof(T)});
-        out[i + j * to.col_stride] = in[chosen[i] * from.row_stride + j * from.col_stride];
-      }
-    }
-  });
+OutputView on_host(const MatrixRef& matrix) { return matrix.view(Memory::host); }
+std::span<double> span_of_packed(const MatrixRef& matrix) {
+  return {matrix.data, static_cast<std::size_t>(matrix.size())};
+}
+std::span<const Index> span_of_labels(const Labels& labels) {
+  return {labels.data, static_cast<std::size_t>(labels.count)};
 }
 
 class Cpu final : public Backend {
  public:
-  explicit Cpu(int threads) : threads_(threads) {}
+  explicit Cpu(int threads) : Backend(Memory::host), threads_(threads) {}
 
   [[nodiscard]] std::string description() const override {
     return join(threads_, threads_ == 1 ? " thread, " : " threads, ", instruction_set());
   }
 
-  std::vector<double> gram(const Rows& rows, const GramRequest& request) override {
-    return cpu::gram(rows, request, threads_);
+  DenseMatrix allocate(Index rows, Index cols) override {
+    std::shared_ptr<double[]> storage = cpu::allocate(rows * cols);
+    const MatrixRef elements = column_major_ref(storage.get(), rows, cols);
+    return {elements, std::move(storage), this};
+  }
+  DenseMatrix upload(const MatrixRef& from) override { return {from, nullptr, this}; }
+  DenseMatrix download(const DenseMatrix& from) override { return from.row_stride == 1 ? from : copy_of(from); }
+  void wait() override {}
+
+  void gemm(double alpha, const MatrixRef& a, const MatrixRef& b, double beta, const MatrixRef& c) override {
+    if (beta == 0) run(unified::Fill{c, 0, 0});
+    if (c.size() * a.cols > kMostUnpacked)
+      return cpu::gemm(alpha, on_host(a), on_host(b), on_host(c), Part::all, threads_);
+    for (Index j = 0; j < c.cols; ++j) {
+      for (Index l = 0; l < a.cols; ++l) {
+        const double factor = alpha * b(l, j);
+        for (Index i = 0; i < c.rows; ++i) c(i, j) += a(i, l) * factor;
+      }
+    }
   }
 
-  std::vector<double> gradient(const Rows& rows, std::span<const double> coefficients) override {
-    return cpu::gradient(rows, coefficients, threads_);
+  void syrk(const MatrixRef& a, const MatrixRef& c) override {
+    run(unified::Fill{c, 0, 0});
+    cpu::gemm(1, on_host(a.transposed()), on_host(a), on_host(c), Part::triangle, threads_);
   }
 
-  std::vector<DoubleDouble> exact_gradient(const Rows& rows, const Frame& frame,
-                                           const Combinations& residuals) override {
-    return cpu::exact_gradient(rows, frame, residuals, threads_);
+  void trmv(const MatrixRef& u, Transpose transpose, const MatrixRef& x) override {
+    // Each column of U is read once, in an order that lets x be overwritten.
+    const auto column = [&](Index j, Index count) { return Vector::Map(&u(0, j), count); };
+    const auto head = [&](Index count) { return Vector::Map(x.data, count); };
+    for (Index j = 0; j < u.cols && transpose == Transpose::no; ++j) {
+      head(j) += x[j] * column(j, j);
+      x[j] *= u(j, j);
+    }
+    for (Index j = u.cols; j-- > 0 && transpose == Transpose::yes;) x[j] = column(j, j + 1).dot(head(j + 1));
   }
 
-  bool predict(const MatrixView& x, std::span<const double> coefficients, const OutputView& out) override {
-    return cpu::predict(x, coefficients, out, threads_);
+  void trsm(const MatrixRef& x, const MatrixRef& u) override { cpu::trsm(on_host(x), on_host(u), Part::all, threads_); }
+  DenseMatrix trtri(const MatrixRef& u) override { return own(cpu::inverse_of_upper(linreg::map_of(u), threads_)); }
+
+  MatrixRef potrf(const MatrixRef& h) override {
+    auto u = linreg::map_of(h);
+    if (!cholesky_on_host(h.rows, span_of_packed(h), {}, threads_)) u.diagonal().setConstant(kUnknown);
+    u.triangularView<Eigen::StrictlyLower>().setZero();
+    return h;
   }
 
-  Projected project(const Rows& rows, const Projection& projection, const MatrixView& out,
-                    std::span<const Index> cuts) override {
-    return cpu::project(rows, projection, out, cuts, threads_);
+  void potrs(const MatrixRef& u, const MatrixRef& b) override {
+    auto solutions = linreg::map_of(b);
+    if (std::isnan(u(0, 0))) {
+      solutions.setConstant(kUnknown);  // Substitution would pass over zeros.
+    } else {
+      solve_normal(linreg::map_of(u), solutions, threads_);
+    }
   }
 
-  std::vector<Index> fit_groups(const Rows& rows, std::span<const Index> cuts, const SmallFit& fit,
+  DenseMatrix geqrf(const MatrixRef& a) override { return own(cpu::qr_triangle(linreg::map_of(a), threads_)); }
+  void syevd(const MatrixRef& a, const MatrixRef& values) override {
+    cpu::syevd(on_host(a), span_of_packed(values), threads_);
+  }
+  void gesvj(const MatrixRef& a, const MatrixRef& v) override { cpu::gesvj(on_host(a), on_host(v), threads_); }
+  void run(const UnifiedKernel& kernel) override { cpu::run(kernel, threads_); }
+
+  DenseMatrix gram(const Rows& rows, const GramRequest& request) override {
+    DenseMatrix answer = zeros(*this, rows.columns(), request.leading + 1);
+    cpu::gram(rows, request, answer.data, threads_);
+    return answer;
+  }
+
+  DenseMatrix gradient(const Rows& rows, const MatrixRef& coefficients) override {
+    return adopt(cpu::gradient(rows, span_of_packed(coefficients), threads_), rows.predictors() + 2, coefficients.cols,
+                 this);
+  }
+
+  DenseMatrix exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals) override {
+    const DoubleDoubles sums = cpu::exact_gradient(rows, frame, residuals, threads_);
+    DenseMatrix answer = allocate(std::ssize(sums), 2);
+    for (Index i = 0; i < answer.rows; ++i) {
+      answer(i, 0) = sums[i].high;
+      answer(i, 1) = sums[i].low;
+    }
+    return answer;
+  }
+
+  void take_steps(const Rows& rows, const Batches& batches, const MatrixRef& coefficients) override {
+    cpu::take_steps(rows, batches, span_of_packed(coefficients), threads_);
+  }
+
+  bool predict(const MatrixView& x, const MatrixRef& coefficients, const OutputView& out) override {
+    return cpu::predict(x, span_of_packed(coefficients), out, threads_);
+  }
+
+  bool write_rows(const Rows& rows, const Projection& projection, const RowOutput& output,
+                  const OutputView& out) override {
+    return cpu::write_rows(rows, projection, output, out, threads_);
+  }
+
+  DenseMatrix robust_meat(const Rows& rows, const Projection& projection, int leverage_power) override {
+    return adopt(cpu::robust_meat(rows, projection, leverage_power, threads_), projection.width(),
+                 projection.targets * projection.width(), this);
+  }
+
+  DenseMatrix run_scores(const Rows& rows, const Projection& projection, std::span<const Index> cuts) override {
+    DenseMatrix sums = zeros(*this, projection.targets * projection.width() + 1, std::ssize(cuts) - 1);
+    cpu::run_scores(rows, projection, cuts, sums, threads_);
+    return sums;
+  }
+
+  LeftOutErrors leave_one_out(const Rows& rows, const Projection& projection) override {
+    return cpu::leave_one_out(rows, projection, threads_);
+  }
+
+  std::vector<Index> fit_groups(const Rows& rows, const Labels& cuts, const SmallFit& fit,
                                 const OutputView& records) override {
-    return cpu::fit_groups(rows, cuts, fit, records, threads_);
-  }
-
-  Rows gather(const Rows& rows, std::span<const Index> chosen) override {
-    const Rows copy = compact_rows(rows, std::ssize(chosen), Memory::host, [&](Index bytes) {
-      gathered_.resize(std::max(gathered_.size(), bytes / sizeof(double)));
-      return gathered_.data();
-    });
-    map_shares(copy, useful_threads(copy, 2, threads_), [&](const Rows& share, Index first) {
-      for (const auto view : kViews) gather_view(rows.*view, chosen.data() + first, share.*view);
-      return 0;
-    });
-    return copy;
+    return cpu::fit_groups(rows, span_of_labels(cuts), fit, records, threads_);
   }
 
   Scan scan(const Rows& rows) override { return cpu::scan(rows, threads_); }
@@ -110,26 +176,32 @@ class Cpu final : public Backend {
     return totals;
   }
 
-  void start_steps(std::span<const double> coefficients) override {
-    held_.assign(coefficients.begin(), coefficients.end());
+  void sample(const MatrixView& view, std::span<const Index> chosen, const MatrixRef& to) override {
+    cpu::sample(view, chosen, to);
   }
-
-  void take_steps(const Rows& rows, const Batches& batches) override {
-    cpu::take_steps(rows, batches, held_, threads_);
+  RowsCopy gather(const Rows& rows, const Labels& chosen) override {
+    return cpu::gather(rows, span_of_labels(chosen), threads_);
   }
-
-  std::vector<double> finish_steps() override { return std::move(held_); }
-
-  bool cholesky(Index order, std::span<double> h, std::span<double> b) override {
-    return cholesky_on_host(order, h, b, threads_);
-  }
+  Runs find_runs(const Labels& labels) override { return cpu::find_runs(span_of_labels(labels)); }
 
  private:
+  DenseMatrix own(Matrix values) { return linreg::upload(*this, std::move(values)); }
+
   int threads_;
-  std::vector<double> held_, gathered_;
 };
 
 }  // namespace
+
+std::shared_ptr<double[]> allocate(Index count) {
+  std::shared_ptr<double[]> storage = std::make_shared_for_overwrite<double[]>(count);
+  // Faults on small pages take longer than filling a large matrix does.
+  constexpr std::size_t kHugePage = 2 << 20;
+  void* start = storage.get();
+  std::size_t bytes = count * sizeof(double);
+  if (std::align(kHugePage, kHugePage, start, bytes) != nullptr)
+    madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return storage;
+}
 
 std::unique_ptr<Backend> make_backend(int threads) { return std::make_unique<Cpu>(threads); }
 

@@ -6,7 +6,7 @@
 
 namespace linreg::cpu {
 
-/// The passes on at most `threads` OpenMP threads, with the widest vectors that this processor has.
+/// The host's backend, on at most `threads` OpenMP threads, with the widest vectors that this processor has.
 std::unique_ptr<Backend> make_backend(int threads);
 
 }  // namespace linreg::cpu

@@ -5,10 +5,9 @@
 
 #include "base/views.hpp"
 
-namespace linreg {
+namespace linreg::cpu {
 namespace {
 
-using cpu::Part;
 using Block = Eigen::Ref<Matrix>;
 
 /// Eigen takes blocks of up to this many columns.
@@ -27,9 +26,9 @@ bool factor_upper(Block h, int threads) {  // NOLINT(misc-no-recursion): it halv
   if (!factor_upper(h.topLeftCorner(first, first), threads)) return false;
   const auto across = h.topRightCorner(first, rest);
   const OutputView below = view_of_dense(across.transpose());
-  cpu::trsm(below, view_of_dense(h.topLeftCorner(first, first)), Part::all, threads);
-  cpu::gemm(-1, below, view_of_dense(across), view_of_dense(h.bottomRightCorner(rest, rest).transpose()),
-            Part::triangle, threads);
+  trsm(below, view_of_dense(h.topLeftCorner(first, first)), Part::all, threads);
+  gemm(-1, below, view_of_dense(across), view_of_dense(h.bottomRightCorner(rest, rest).transpose()), Part::triangle,
+       threads);
   return factor_upper(h.bottomRightCorner(rest, rest), threads);
 }
 
@@ -39,17 +38,17 @@ bool factor_upper(Block h, int threads) {  // NOLINT(misc-no-recursion): it halv
 
 Matrix gram_of(const Eigen::Ref<const Matrix>& a, int threads) {
   Matrix gram = Matrix::Zero(a.cols(), a.cols());
-  cpu::gemm(1, view_of_dense(a.transpose()), view_of_dense(a), view_of_dense(gram), Part::triangle, threads);
+  gemm(1, view_of_dense(a.transpose()), view_of_dense(a), view_of_dense(gram), Part::triangle, threads);
   gram.triangularView<Eigen::StrictlyUpper>() = gram.transpose();
   return gram;
 }
 
 // Solving U X = I, and not X U = I, keeps whitened rows nearest to orthonormal.
-Matrix inverse_of_upper(const Matrix& u, int threads) {
+Matrix inverse_of_upper(const Eigen::Ref<const Matrix>& u, int threads) {
   const Index order = u.cols();
   Matrix inverse = Matrix::Identity(order, order);
   if (order == 0) return inverse;
-  cpu::trsm(view_of_dense(inverse.transpose()), turned(u), Part::triangle, threads);
+  trsm(view_of_dense(inverse.transpose()), turned(u), Part::triangle, threads);
   std::ranges::reverse(span_of(inverse));
   return inverse;
 }
@@ -63,12 +62,12 @@ bool cholesky_on_host(Index order, std::span<double> h, std::span<double> b, int
 
 void solve_normal(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Matrix> b, int threads) {
   if (b.cols() < 4 || u.cols() < 16) {
-    for (auto column : b.colwise()) solve_normal(u, column);
+    for (auto column : b.colwise()) linreg::solve_normal(u, column);
     return;
   }
-  cpu::trsm(view_of_dense(b.transpose()), view_of_dense(u), Part::all, threads);
+  trsm(view_of_dense(b.transpose()), view_of_dense(u), Part::all, threads);
   b.colwise().reverseInPlace();
-  cpu::trsm(view_of_dense(b.transpose()), turned(u), Part::all, threads);
+  trsm(view_of_dense(b.transpose()), turned(u), Part::all, threads);
   b.colwise().reverseInPlace();
 }
 
@@ -79,11 +78,11 @@ void apply_reflections(Matrix v, const Eigen::ArrayXd& coefficients, Eigen::Ref<
   Matrix inverse_t = gram_of(v, 1);
   inverse_t.diagonal() = (coefficients != 0).select(coefficients.inverse(), 1.0);
   Matrix shares = product(to.transpose(), v, threads);
-  cpu::trsm(view_of_dense(shares), view_of_dense(inverse_t), Part::all, threads);
-  cpu::gemm(-1, view_of_dense(v), view_of_dense(shares.transpose()), view_of_dense(to), Part::all, threads);
+  trsm(view_of_dense(shares), view_of_dense(inverse_t), Part::all, threads);
+  gemm(-1, view_of_dense(v), view_of_dense(shares.transpose()), view_of_dense(to), Part::all, threads);
 }
 
-Matrix qr_triangle(const Matrix& tall, int threads) {
+Matrix qr_triangle(const Eigen::Ref<const Matrix>& tall, int threads) {
   const Index cols = tall.cols();
   Indices starts(tall.rows(), cols);
   for (Index j = cols; j-- > 0;) {
@@ -105,4 +104,4 @@ Matrix qr_triangle(const Matrix& tall, int threads) {
   return a.topRows(cols).triangularView<Eigen::Upper>();
 }
 
-}  // namespace linreg
+}  // namespace linreg::cpu

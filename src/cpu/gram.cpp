@@ -22,8 +22,8 @@ constexpr Index kFewestOverlapped = 88;
 
 void load(Panel& panel, const Rows& rows, Index first, const GramRequest& request, bool has_x = false) {
   panel.load_weighted(rows, first, request.frame, has_x);
-  if (!request.whitener.empty())
-    substitute(panel.columns(), request.leading, {request.whitener.data(), request.leading, 1});
+  const MatrixRef& r = request.whitener;
+  if (!r.empty()) substitute(panel.columns(), request.leading, {r.data, r.row_stride, r.col_stride});
 }
 
 /// A low panel overlaps best with memory. A high one spreads the cost of adding up each tile's lanes.
@@ -96,18 +96,13 @@ void share_tiles(const Rows& rows, const GramRequest& request, std::span<const T
 
 }  // namespace
 
-std::vector<double> gram(const Rows& rows, const GramRequest& request, int threads) {
+void gram(const Rows& rows, const GramRequest& request, double* answer, int threads) {
   const Index m = rows.columns();
   const std::vector<Tile> tiles = list_tiles(request.leading, m);
-  std::vector<double> answer((request.leading + 1) * m);
-  if (std::ssize(tiles) > kMostPrivateTiles) {
-    share_tiles(rows, request, tiles, threads, answer.data());
-    return answer;
-  }
+  if (std::ssize(tiles) > kMostPrivateTiles) return share_tiles(rows, request, tiles, threads, answer);
   const int parts = useful_threads(rows, 1 + static_cast<double>(request.leading) / 16, threads);
   const auto sums = sum_shares(rows, parts, [&](const Rows& share) { return sum_all_tiles(share, request, tiles); });
-  place(tiles, sums, request.leading, m, answer.data());
-  return answer;
+  place(tiles, sums, request.leading, m, answer);
 }
 
 const char* instruction_set() { return kLanes == 8 ? "AVX-512" : hwy::TargetName(HWY_TARGET); }
@@ -121,8 +116,10 @@ namespace linreg::cpu {
 HWY_EXPORT(gram);
 HWY_EXPORT(instruction_set);
 
-std::vector<double> gram(const Rows& rows, const GramRequest& request, int threads) {
-  return HWY_DYNAMIC_DISPATCH(gram)(rows, request, threads);
+void gram(const Rows& rows, const GramRequest& request, double* answer, int threads) {
+  GramRequest shifted = request;
+  std::copy_n(request.shift.data, request.shift.rows, shifted.frame.shift.begin());
+  HWY_DYNAMIC_DISPATCH(gram)(rows, shifted, answer, threads);
 }
 
 const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(instruction_set)(); }

@@ -1,6 +1,7 @@
 // Easy groups, each summed and solved by one thread, in buffers that the thread allocates once.
 #include <atomic>
 
+#include "backend/small_fit.hpp"
 #include "base/parallel.hpp"
 #include "cpu/passes.hpp"
 
@@ -82,6 +83,7 @@ std::vector<Index> fit_groups(const Rows& rows, std::span<const Index> cuts, con
     if (rows.columns() > kWidest) return;
     Worker worker(rows, fit);
     for (Index first = next.fetch_add(turn); first < count; first = next.fetch_add(turn)) {
+      poll_interrupt();
       for (Index g = first; g < std::min(count, first + turn); ++g) {
         double* const record = static_cast<double*>(records.writable()) + g * records.row_stride;
         const Index top = cuts[g] - cuts[0];

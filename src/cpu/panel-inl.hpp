@@ -13,6 +13,7 @@
 #include <new>
 
 #include "backend/backend.hpp"
+#include "base/interrupt.hpp"
 #include "base/views.hpp"
 #include "cpu/simd-inl.hpp"
 
@@ -64,6 +65,7 @@ class Panel {
   /// Takes rows from `first` on, as seen in `frame`, and leaves them unweighted. Columns that they lack become zero.
   /// With `has_x`, every part of X has been loaded already.
   void load(const Rows& rows, Index first, const Frame& frame, bool has_x = false) {
+    poll_now_and_then();
     count_ = std::min(height_, rows.count() - first);
     const Range all{first, count_};
     static constexpr double kNoShift[kLanes] = {};
@@ -87,6 +89,7 @@ class Panel {
 
   /// Takes all rows of one view into the columns from `first` on, with a scale and a shift for each.
   Columns load_at(Index first, const MatrixView& view, const double* scale, const double* shift) {
+    poll_now_and_then();
     count_ = view.rows;
     pack(view, {0, count_}, {column(first), scale, shift});
     pad(column(first), view.cols);
@@ -126,6 +129,14 @@ class Panel {
     const double* scale;
     const double* shift;
   };
+
+  /// The work on a panel grows with its width, so narrow panels poll seldom enough for that to cost nothing.
+  void poll_now_and_then() {
+    constexpr Index kColumnsPerPoll = 2048;
+    if ((columns_since_poll_ += columns_) < kColumnsPerPoll) return;
+    columns_since_poll_ = 0;
+    poll_interrupt();
+  }
 
   [[nodiscard]] Place place_of(Index j, const Frame& frame) const {
     return {column(j), frame.scale.data() + j, frame.shift.data() + j};
@@ -201,6 +212,7 @@ class Panel {
   Index stride_;
   hwy::AlignedFreeUniquePtr<double[]> data_;
   Index count_ = 0;
+  Index columns_since_poll_ = 0;
 };
 
 }  // namespace linreg::cpu::HWY_NAMESPACE

@@ -1,9 +1,11 @@
-// Sends each pass to a fused kernel if one takes it, and else through staged rows.
+// Makes the GPU current for each of Backend's calls, and sends it to the kernels or the libraries.
 #include "cuda/backend.hpp"
 
-#include "base/views.hpp"
+#include "backend/small_fit.hpp"
+#include "backend/unified_kernel.hpp"
+#include "cuda/algebra.hpp"
 #include "cuda/gram.hpp"
-#include "cuda/staged.hpp"
+#include "cuda/projection.hpp"
 #include "cuda/transfer.hpp"
 
 namespace linreg::cuda {
@@ -39,85 +41,173 @@ class Cuda final : public Gpu {
     return properties.name;
   }
 
-  std::vector<double> gram(const Rows& rows, const GramRequest& request) override {
+  DenseMatrix allocate(Index rows, Index cols) override {
+    const Entered entered(index_);
+    std::shared_ptr<void> storage = workspace().allocate(bytes_of(rows * cols));
+    const MatrixRef elements = column_major_ref(static_cast<double*>(storage.get()), rows, cols);
+    return {elements, std::move(storage), this};
+  }
+
+  DenseMatrix upload(const MatrixRef& from) override {
+    const Entered entered(index_);
+    DenseMatrix to = allocate(from.rows, from.cols);
+    const DenseMatrix staged = stage_on_host(from);
+    for (Index j = 0; j < from.cols; ++j) {
+      for (Index i = 0; i < from.rows; ++i) staged(i, j) = from(i, j);
+    }
+    workspace().queue_copy(to.data, staged.data, bytes_of(from.size()), cudaMemcpyHostToDevice);
+    return to;
+  }
+
+  DenseMatrix download(const DenseMatrix& from) override {
+    const Entered entered(index_);
+    const DenseMatrix packed = from.is_packed() ? from : allocate(from.rows, from.cols);
+    if (!from.is_packed()) run(unified::Gather{from, packed});
+    DenseMatrix staged = stage_on_host(from);
+    workspace().queue_copy(staged.data, packed.data, bytes_of(from.size()), cudaMemcpyDeviceToHost);
+    return staged;
+  }
+
+  void wait() override {
+    const Entered entered(index_);
+    workspace().wait();
+  }
+
+  void gemm(double alpha, const MatrixRef& a, const MatrixRef& b, double beta, const MatrixRef& c) override {
+    const Entered entered(index_);
+    cuda::gemm(libraries(), alpha, a, b, beta, c);
+  }
+
+  void syrk(const MatrixRef& a, const MatrixRef& c) override {
+    const Entered entered(index_);
+    cuda::syrk(libraries(), a, c);
+  }
+
+  void trmv(const MatrixRef& u, Transpose transpose, const MatrixRef& x) override {
+    const Entered entered(index_);
+    cuda::trmv(libraries(), u, transpose, x);
+  }
+
+  void trsm(const MatrixRef& x, const MatrixRef& u) override {
+    const Entered entered(index_);
+    cuda::trsm(libraries(), CUBLAS_SIDE_RIGHT, u, x);
+  }
+
+  DenseMatrix trtri(const MatrixRef& u) override {
+    const Entered entered(index_);
+    DenseMatrix inverse = allocate(u.rows, u.cols);
+    run(unified::Fill{inverse, 0, 1});
+    cuda::trsm(libraries(), CUBLAS_SIDE_LEFT, u, inverse);
+    return inverse;
+  }
+
+  MatrixRef potrf(const MatrixRef& h) override {
+    const Entered entered(index_);
+    return cuda::potrf(libraries(), h);
+  }
+
+  void potrs(const MatrixRef& u, const MatrixRef& b) override {
+    const Entered entered(index_);
+    cuda::potrs(libraries(), u, b);
+  }
+
+  DenseMatrix geqrf(const MatrixRef& a) override {
+    const Entered entered(index_);
+    DenseMatrix r = allocate(a.cols, a.cols);
+    cuda::geqrf(libraries(), a, r);
+    return r;
+  }
+
+  void syevd(const MatrixRef& a, const MatrixRef& values) override {
+    const Entered entered(index_);
+    cuda::syevd(libraries(), a, values);
+  }
+
+  void gesvj(const MatrixRef& a, const MatrixRef& v) override {
+    const Entered entered(index_);
+    cuda::gesvj(libraries(), a, v);
+  }
+
+  void run(const UnifiedKernel& kernel) override {
+    const Entered entered(index_);
+    cuda::run(workspace(), kernel);
+  }
+
+  DenseMatrix gram(const Rows& rows, const GramRequest& request) override {
     const Entered entered(index_);
     const Frame& frame = request.frame;
-    const double* const scale = workspace().upload(frame);
-    const bool scaled = std::ranges::any_of(frame.scale, [](double each) { return each != 1; });
-    GramInputs inputs{
-        scaled ? scale : nullptr, scale + rows.columns(), frame.weight_scale, frame.checked, request.leading, {}};
-    if (!request.whitener.empty()) {
-      const double* const r = workspace().upload<double>(Use::coefficients, request.whitener);
-      inputs.whitener = row_major(r, request.leading, request.leading, Memory::device);
-    }
-    const Index size = (request.leading + 1) * rows.columns();
-    double* const answer = workspace().reserve(Use::answer, size);
-    cuda::gram(workspace(), own_->libraries, rows, inputs, answer);
-    return workspace().download(answer, size);
+    const bool is_scaled = std::ranges::any_of(frame.scale, [](double scale) { return scale != 1; });
+    const double* const scale = is_scaled ? workspace().upload<double>(Use::frame, frame.scale) : nullptr;
+    const double* const shift =
+        request.shift.empty() ? workspace().upload<double>(Use::coefficients, frame.shift) : request.shift.data;
+    DenseMatrix answer = allocate(rows.columns(), request.leading + 1);
+    cuda::gram(workspace(), libraries(), rows,
+               {scale, shift, frame.weight_scale, frame.checked, request.leading, request.whitener}, answer.data);
+    return answer;
   }
 
   [[nodiscard]] double gram_error(Index columns) const override { return cuda::gram_error(own_->workspace, columns); }
 
-  std::vector<double> gradient(const Rows& rows, std::span<const double> coefficients) override {
+  DenseMatrix gradient(const Rows& rows, const MatrixRef& coefficients) override {
     const Entered entered(index_);
-    const Index targets = std::ssize(coefficients) / rows.predictors();
-    const double* const sums = queue_gradient(rows, workspace().upload(Use::coefficients, coefficients), targets);
-    return workspace().download(sums, targets * (rows.predictors() + 2));
+    return keep(queue_gradient(rows, coefficients), rows.predictors() + 2, coefficients.cols);
   }
 
-  std::vector<DoubleDouble> exact_gradient(const Rows& rows, const Frame& frame,
-                                           const Combinations& residuals) override {
+  DenseMatrix exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals) override {
     const Entered entered(index_);
-    return cuda::exact_gradient(workspace(), rows, frame, residuals);
+    return keep(cuda::exact_gradient(workspace(), rows, frame, residuals), std::ssize(residuals.columns), 2);
   }
 
-  bool predict(const MatrixView& x, std::span<const double> coefficients, const OutputView& out) override {
+  void take_steps(const Rows& rows, const Batches& batches, const MatrixRef& coefficients) override {
     const Entered entered(index_);
-    const double* const c = workspace().upload(Use::coefficients, coefficients);
+    for (const Index batch : batches.order) {
+      const auto [range, step] = batches.at(batch, rows.count());
+      const double* const sums = queue_gradient(rows.slice(range.first, range.count), coefficients);
+      apply_step(workspace(), step, sums, coefficients.rows, coefficients.cols, coefficients.data);
+    }
+  }
+
+  bool predict(const MatrixView& x, const MatrixRef& coefficients, const OutputView& out) override {
+    const Entered entered(index_);
     const Predictions predictions{out, workspace().zeros<int>(Use::flags, 1)};
-    if (!fused_gradient(workspace(), {x, {}, {}}, c, out.cols, predictions)) {
-      staged_predict(workspace(), own_->libraries, x, c, predictions);
+    if (!fused_gradient(workspace(), {x, {}, {}}, coefficients.data, out.cols, predictions)) {
+      staged_predict(workspace(), libraries(), x, coefficients.data, predictions);
     }
     return workspace().download(predictions.bad, 1)[0] == 0;
   }
 
-  Projected project(const Rows& rows, const Projection& projection, const MatrixView& out,
-                    std::span<const Index> cuts) override {
+  bool write_rows(const Rows& rows, const Projection& projection, const RowOutput& output,
+                  const OutputView& out) override {
     const Entered entered(index_);
-    return staged_project(workspace(), own_->libraries, rows, projection, out, cuts);
+    return cuda::write_rows(libraries(), rows, projection, output, out);
   }
 
-  std::vector<Index> fit_groups(const Rows& rows, std::span<const Index> cuts, const SmallFit& fit,
+  DenseMatrix robust_meat(const Rows& rows, const Projection& projection, int leverage_power) override {
+    const Entered entered(index_);
+    return keep(cuda::robust_meat(libraries(), rows, projection, leverage_power), projection.width(),
+                projection.targets * projection.width());
+  }
+
+  DenseMatrix run_scores(const Rows& rows, const Projection& projection, std::span<const Index> cuts) override {
+    const Entered entered(index_);
+    DenseMatrix sums = allocate(projection.targets * projection.width() + 1, std::ssize(cuts) - 1);
+    run(unified::Fill{sums, 0, 0});
+    cuda::run_scores(libraries(), rows, projection, cuts, sums);
+    return sums;
+  }
+
+  LeftOutErrors leave_one_out(const Rows& rows, const Projection& projection) override {
+    const Entered entered(index_);
+    return cuda::leave_one_out(libraries(), rows, projection);
+  }
+
+  std::vector<Index> fit_groups(const Rows& rows, const Labels& cuts, const SmallFit& fit,
                                 const OutputView& records) override {
     const Entered entered(index_);
     // With no rows there are only empty groups, and the kernel reads nothing.
     return cuda::fit_groups(workspace(), rows.count() > 0 ? rows : Rows::of_shape(0, fit.d, fit.k), cuts, fit,
                             static_cast<double*>(records.writable()));
   }
-
-  std::shared_ptr<void> allocate(Index bytes) override {
-    const Entered entered(index_);
-    const auto buffer = std::make_shared<DeviceBuffer>();
-    return {buffer, buffer->reserve<char>(bytes)};
-  }
-
-  void scatter(std::span<const double> rows, std::span<const Index> chosen, const OutputView& to) override {
-    const Entered entered(index_);
-    cuda::scatter(workspace(), rows, chosen, to);
-  }
-
-  Rows gather(const Rows& rows, std::span<const Index> chosen) override {
-    const Entered entered(index_);
-    const Rows copy = compact_rows(rows, std::ssize(chosen), Memory::device,
-                                   [&](Index bytes) { return workspace().reserve<char>(Use::gathered, bytes); });
-    const Index* const places = workspace().upload(Use::terms, chosen);
-    for (const auto view : kViews) {
-      if ((rows.*view).cols > 0) convert(workspace(), rows.*view, copy.*view, nullptr, places);
-    }
-    return copy;
-  }
-
-  [[nodiscard]] Index scratch_values() const override { return own_->workspace.scratch_values(); }
 
   Scan scan(const Rows& rows) override {
     const Entered entered(index_);
@@ -129,29 +219,42 @@ class Cuda final : public Gpu {
     return cuda::weight_totals(workspace(), weights);
   }
 
-  void start_steps(std::span<const double> coefficients) override {
+  void sample(const MatrixView& view, std::span<const Index> chosen, const MatrixRef& to) override {
     const Entered entered(index_);
-    held_ = {workspace().upload(Use::coefficients, coefficients), coefficients.size()};
+    convert(workspace(), view, to.view(Memory::device), nullptr, workspace().upload(Use::starts, chosen));
   }
 
-  void take_steps(const Rows& rows, const Batches& batches) override {
+  RowsCopy gather(const Rows& rows, const Labels& chosen) override {
     const Entered entered(index_);
-    for (const Index batch : batches.order) {
-      const auto [range, step] = batches.at(batch, rows.count());
-      const double* const sums = queue_gradient(rows.slice(range.first, range.count), held_.data(), rows.y.cols);
-      apply_step(workspace(), step, sums, rows.predictors(), rows.y.cols, held_.data());
+    std::shared_ptr<void> storage;
+    const Rows copy = compact_rows(rows, chosen.count, Memory::device,
+                                   [&](Index bytes) { return (storage = workspace().allocate(bytes)).get(); });
+    const Index* const places = workspace().on_device(Use::terms, chosen);
+    for (const auto view : kViews) {
+      if ((rows.*view).cols > 0) convert(workspace(), rows.*view, copy.*view, nullptr, places);
     }
+    return {copy, std::move(storage)};
   }
 
-  std::vector<double> finish_steps() override {
+  Runs find_runs(const Labels& labels) override {
     const Entered entered(index_);
-    return workspace().download(held_.data(), std::ssize(held_));
+    return cuda::find_runs(workspace(), labels);
   }
 
-  bool cholesky(Index order, std::span<double> h, std::span<double> b) override {
+  bool can_sort(Index labels) override {
+    // Five arrays of our own and two of CUB's, of which two stay; and room to spare for the work that follows.
+    constexpr Index kBytesForLabel = 10 * sizeof(Index);
     const Entered entered(index_);
-    return own_->libraries.cholesky(order, h, b);
+    return kBytesForLabel * labels <= workspace().usable_bytes();
   }
+
+  std::shared_ptr<void> allocate_for_caller(Index bytes) override {
+    const Entered entered(index_);
+    const auto buffer = std::make_shared<DeviceBuffer>();
+    return {buffer, buffer->reserve<char>(bytes)};
+  }
+
+  [[nodiscard]] Index scratch_values() const override { return own_->workspace.scratch_values(); }
 
   Index available_bytes(Index wanted) override {
     const Entered entered(index_);
@@ -176,33 +279,39 @@ class Cuda final : public Gpu {
     own_->transfer.download(from, to, threads);
   }
 
-  std::vector<double> sample(const MatrixView& view, std::span<const Index> rows) override {
-    const Entered entered(index_);
-    return cuda::sample(workspace(), view, rows);
-  }
-
-  void wait() override {
-    const Entered entered(index_);
-    workspace().wait();
-  }
-
  private:
   struct Entered : CurrentDevice {
     explicit Entered(int index) : CurrentDevice(index) { check(status(), "selecting the GPU"); }
   };
 
   Workspace& workspace() { return own_->workspace; }
+  Libraries& libraries() { return own_->libraries; }
+  static Index bytes_of(Index doubles) { return doubles * Index{sizeof(double)}; }
 
-  const double* queue_gradient(const Rows& rows, const double* coefficients, Index targets) {
-    if (const auto fused = fused_gradient(workspace(), rows, coefficients, targets)) {
+  /// A packed matrix of the same shape, for a copy to or from the device.
+  DenseMatrix stage_on_host(const MatrixRef& like) {
+    std::shared_ptr<void> storage = workspace().staging(bytes_of(like.size()));
+    const MatrixRef elements = column_major_ref(static_cast<double*>(storage.get()), like.rows, like.cols);
+    return {elements, std::move(storage), nullptr};
+  }
+
+  /// Copies a result out of scratch memory.
+  DenseMatrix keep(const double* scratch, Index rows, Index cols) {
+    DenseMatrix kept = allocate(rows, cols);
+    workspace().queue_copy(kept.data, scratch, bytes_of(kept.size()), cudaMemcpyDeviceToDevice);
+    return kept;
+  }
+
+  /// By a fused kernel if one takes it, and else through staged rows.
+  const double* queue_gradient(const Rows& rows, const MatrixRef& coefficients) {
+    if (const auto fused = fused_gradient(workspace(), rows, coefficients.data, coefficients.cols)) {
       return add_partials(workspace(), *fused);
     }
-    return staged_gradient(workspace(), own_->libraries, rows, coefficients, targets);
+    return staged_gradient(workspace(), libraries(), rows, coefficients.data, coefficients.cols);
   }
 
   int index_;
   std::unique_ptr<Resources> own_;
-  std::span<double> held_;  // On the device.
 };
 
 }  // namespace

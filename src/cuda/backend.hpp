@@ -2,7 +2,7 @@
 
 #include <cuda_runtime.h>
 
-#include "backend/backend.hpp"
+#include "backend/gpu.hpp"
 
 namespace linreg::cuda {
 

@@ -60,17 +60,7 @@ __global__ void convert_kernel(MatrixView from, MatrixView to, bool by_row, int*
   if (!store(to, row, col, element(from, chosen == nullptr ? row : chosen[row], col)) && bad != nullptr) *bad = 1;
 }
 
-__global__ void scatter_kernel(const double* rows, const Index* chosen, Index count, MatrixView to) {
-  const Index i = grid_index();
-  if (i < count * to.cols) store(to, chosen[i / to.cols], i % to.cols, rows[i]);
-}
-
 }  // namespace
-
-void scatter(Workspace& workspace, std::span<const double> rows, std::span<const Index> chosen, const OutputView& to) {
-  workspace.launch(scatter_kernel, divide_up(std::ssize(rows), kThreads), 0, workspace.upload(Use::staged, rows),
-                   workspace.upload(Use::starts, chosen), std::ssize(chosen), to);
-}
 
 Scan scan(Workspace& workspace, const Rows& rows) {
   const Index m = rows.columns();
@@ -95,14 +85,6 @@ WeightTotals weight_totals(Workspace& workspace, const MatrixView& weights) {
 void convert(Workspace& workspace, const MatrixView& from, const MatrixView& to, int* bad, const Index* chosen) {
   workspace.launch(convert_kernel, divide_up(to.rows * to.cols, kThreads), 0, from, to, runs_along_rows(to), bad,
                    chosen);
-}
-
-std::vector<double> sample(Workspace& workspace, const MatrixView& view, std::span<const Index> rows) {
-  const Index size = std::ssize(rows) * view.cols;
-  double* const to = workspace.reserve(Use::staged, size);
-  convert(workspace, view, col_major(to, std::ssize(rows), view.cols, Memory::device), nullptr,
-          workspace.upload(Use::starts, rows));
-  return workspace.download(to, size);
 }
 
 }  // namespace linreg::cuda

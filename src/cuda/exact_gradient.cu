@@ -54,8 +54,8 @@ __global__ void exact_gradient_kernel(Rows rows, const double* scales, double we
 
 }  // namespace
 
-std::vector<DoubleDouble> exact_gradient(Workspace& workspace, const Rows& rows, const Frame& frame,
-                                         const Combinations& residuals) {
+const double* exact_gradient(Workspace& workspace, const Rows& rows, const Frame& frame,
+                             const Combinations& residuals) {
   constexpr int kShared = sizeof(double) * 3 * kThreads;
   const Index terms = std::ssize(residuals.columns);
   const Index panels = divide_up(rows.count(), kThreads);
@@ -66,11 +66,7 @@ std::vector<DoubleDouble> exact_gradient(Workspace& workspace, const Rows& rows,
                    workspace.upload(frame), frame.weight_scale, workspace.upload<Index>(Use::starts, residuals.starts),
                    residuals.count(), workspace.upload<Index>(Use::terms, residuals.columns),
                    workspace.upload<DoubleDouble>(Use::coefficients, residuals.coefficients), shares, partials);
-  const std::vector<double> totals =
-      workspace.download(add_partials(workspace, {partials, 2 * shares, terms}), 2 * terms);
-  std::vector<DoubleDouble> sums(terms);
-  for (Index i = 0; i < terms; ++i) sums[i] = {totals[i], totals[terms + i]};
-  return sums;
+  return add_partials(workspace, {partials, 2 * shares, terms});
 }
 
 }  // namespace linreg::cuda

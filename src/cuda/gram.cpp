@@ -1,6 +1,7 @@
 // Chooses the kernels of a Gram pass, and cuts the rows into chunks where they must be copied.
 #include "cuda/gram.hpp"
 
+#include "cuda/algebra.hpp"
 #include "cuda/gram_kernels.hpp"
 
 namespace linreg::cuda {
@@ -34,11 +35,7 @@ ColumnBlocks cut_columns(const Workspace& workspace, Index d) {
 }
 
 /// The number of runs whose products, at one to a processor, fill nine tenths of as few waves as possible.
-Index splits_that_fill_the_gpu(Index pairs) {
-  int device = 0;
-  int processors = 0;
-  check(cudaGetDevice(&device), "querying the GPU");
-  check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device), "querying the GPU");
+Index splits_that_fill_the_gpu(Index pairs, Index processors) {
   Index places = processors;
   while (10 * (places % pairs) > places) places += processors;
   return places / pairs;
@@ -53,7 +50,7 @@ Chunking cut_rows(const Workspace& workspace, Index n, Index width, ColumnBlocks
   Index splits = 1;
   if (pairs > 0) {
     const Index most = std::min(budget / result_size, std::min(height, n) / kShortestRun);
-    splits = std::clamp(most, Index{1}, splits_that_fill_the_gpu(pairs));
+    splits = std::clamp(most, Index{1}, splits_that_fill_the_gpu(pairs, workspace.processors()));
   }
   const Index longest = std::min(kLongestRun, height / splits / kCopiedRows * kCopiedRows);
   // Runs are made equal, so that the last call multiplies little padding.
@@ -166,7 +163,8 @@ void gram_of_staged_rows(Workspace& workspace, Libraries& libraries, const Rows&
     stage(workspace, rows.slice(range.first, range.count),
           {inputs.scale, inputs.shift, inputs.weight_scale, inputs.checked}, z.slice_rows(0, padded));
     if (inputs.whitener.cols > 0) {
-      libraries.whiten(z.slice_rows(0, range.count).slice_cols(0, inputs.leading), inputs.whitener);
+      trsm(libraries, CUBLAS_SIDE_RIGHT, inputs.whitener,
+           {pass.scratch(), range.count, inputs.leading, 1, z.col_stride});
     }
     add_triangles(workspace, copy.slice(0, range.count), {.blocks = blocks, .staged = true}, sums);
   });

@@ -12,7 +12,7 @@ struct GramInputs {
   double weight_scale;
   bool checked;
   Index leading;
-  MatrixView whitener;  ///< No columns, or an upper triangular f64 matrix of order `leading`, in either layout.
+  MatrixRef whitener;
 };
 
 /// Queues the work that writes the answer to a GramRequest, (leading + 1) m values, to device memory. It neither waits

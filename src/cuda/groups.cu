@@ -2,6 +2,7 @@
 // shared memory, and solves it there. Reads each row once.
 #include <numeric>
 
+#include "backend/small_fit.hpp"
 #include "cuda/gram_panel.cuh"
 
 namespace linreg::cuda {
@@ -116,11 +117,11 @@ __global__ void __launch_bounds__(kThreads, resident_blocks_of(Blocks))
 
 }  // namespace
 
-std::vector<Index> fit_groups(Workspace& workspace, const Rows& rows, std::span<const Index> cuts, const SmallFit& fit,
+std::vector<Index> fit_groups(Workspace& workspace, const Rows& rows, const Labels& cuts, const SmallFit& fit,
                               double* records) {
   constexpr std::array kByBlocks{groups_kernel<1>, groups_kernel<2>, groups_kernel<3>, groups_kernel<5>,
                                  groups_kernel<5>, groups_kernel<7>, groups_kernel<7>};
-  const Index groups = std::ssize(cuts) - 1;
+  const Index groups = cuts.count - 1;
   const Index blocks_of_8 = divide_up(rows.columns(), 8);
   if (blocks_of_8 > std::ssize(kByBlocks)) {
     std::vector<Index> all(groups);
@@ -135,9 +136,9 @@ std::vector<Index> fit_groups(Workspace& workspace, const Rows& rows, std::span<
   const int warps = std::min(kWarps, bytes / (room_of_warp(fit) * int{sizeof(double)}));
   auto* const hard = workspace.zeros<Bits>(Use::flags, 1 + groups);
   workspace.launch(kernel, workspace.resident_blocks(kernel, divide_up(groups, warps), bytes), bytes, rows,
-                   workspace.upload(Use::starts, cuts), groups, fit, warps, records, hard);
-  const std::vector<Bits> found = workspace.download(hard, 1 + static_cast<Index>(workspace.download(hard, 1)[0]));
-  std::vector<Index> sorted(found.begin() + 1, found.end());
+                   workspace.on_device(Use::starts, cuts), groups, fit, warps, records, hard);
+  const std::vector<Bits> found = workspace.download(hard + 1, static_cast<Index>(workspace.download(hard, 1)[0]));
+  std::vector<Index> sorted(found.begin(), found.end());
   std::ranges::sort(sorted);
   return sorted;
 }

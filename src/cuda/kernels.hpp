@@ -75,19 +75,19 @@ struct Staged {
 void stage_plain(Workspace& workspace, const Rows& rows, const Frame& frame, const double* scales, bool masked,
                  const Staged& to);
 void fill_scratch(Workspace& workspace, const Staged& at, Index target, int power);
-void write_outputs(Workspace& workspace, const Staged& at, const Projection& projection, const double* spreads,
-                   const Predictions& to);
+void write_outputs(Workspace& workspace, const Staged& at, const RowOutput& output, const Predictions& to);
 void add_runs(Workspace& workspace, const MatrixView& columns, Index first, const Index* cuts, Index runs, double* to,
               Index size);
 void sum_left_out(Workspace& workspace, const Staged& at, Index targets, Index split, Index first, Bits* pivotal,
                   Index most, double* to);
 
-std::vector<double> sample(Workspace& workspace, const MatrixView& view, std::span<const Index> rows);
-std::vector<DoubleDouble> exact_gradient(Workspace& workspace, const Rows& rows, const Frame& frame,
-                                         const Combinations& residuals);
-std::vector<Index> fit_groups(Workspace& workspace, const Rows& rows, std::span<const Index> cuts, const SmallFit& fit,
+// Backend's comments hold for the rest.
+
+/// The high parts, followed by the low ones.
+const double* exact_gradient(Workspace& workspace, const Rows& rows, const Frame& frame, const Combinations& residuals);
+std::vector<Index> fit_groups(Workspace& workspace, const Rows& rows, const Labels& cuts, const SmallFit& fit,
                               double* records);
-void scatter(Workspace& workspace, std::span<const double> rows, std::span<const Index> chosen, const OutputView& to);
+Runs find_runs(Workspace& workspace, const Labels& labels);
 Scan scan(Workspace& workspace, const Rows& rows);
 WeightTotals weight_totals(Workspace& workspace, const MatrixView& weights);
 

@@ -1,17 +1,47 @@
-// The few calls to cuBLAS and cuSOLVER. Their handles cost milliseconds, so each is made on first use.
+// The handles of cuBLAS and cuSOLVER, and the products that passes over staged rows need.
 #pragma once
 
 #include <cublas_v2.h>
 #include <cusolverDn.h>
 
+#include <limits>
+
 #include "cuda/workspace.hpp"
 
 namespace linreg::cuda {
+
+inline constexpr double kOne = 1;
+inline constexpr double kZero = 0;
+
+inline void check(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  fail(status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorCode::out_of_memory : ErrorCode::device_failure,
+       "cuBLAS failed: ", cublasGetStatusString(status));
+}
+
+inline void check(cusolverStatus_t status) {
+  if (status == CUSOLVER_STATUS_SUCCESS) return;
+  fail(status == CUSOLVER_STATUS_ALLOC_FAILED ? ErrorCode::out_of_memory : ErrorCode::device_failure,
+       "cuSOLVER failed with status ", static_cast<int>(status));
+}
+
+/// Both libraries take 32-bit sizes. Rows come in chunks, so only a count of columns can be too large.
+inline int narrow(Index size) {
+  if (size > std::numeric_limits<int>::max()) {
+    fail(ErrorCode::invalid_argument, "the GPU takes fewer than 2^31 columns and targets, not ", size);
+  }
+  return static_cast<int>(size);
+}
 
 /// Views here are f64, column-major and on the device.
 class Libraries {
  public:
   explicit Libraries(Workspace& workspace) : workspace_(workspace) {}
+
+  [[nodiscard]] Workspace& workspace() const { return workspace_; }
+  /// For queuing work on the workspace's stream. A handle costs milliseconds, so each is made on first use.
+  cublasHandle_t blas();
+  cusolverDnHandle_t solver();
 
   /// Y <- A C + beta Y, where C has no gaps.
   void multiply(const MatrixView& a, const double* c, double beta, const OutputView& y);
@@ -23,16 +53,7 @@ class Libraries {
   /// and each C has no gaps. `operands` lies on the device, and lists every A, then every B, then every C.
   void listed_products(const MatrixView& like, double* const* operands, Index count, double beta);
 
-  /// A <- A R^-1, by substitution, for an upper triangular R in either layout.
-  void whiten(const OutputView& a, const MatrixView& r);
-
-  /// As Backend::cholesky.
-  bool cholesky(Index order, std::span<double> h, std::span<double> b);
-
  private:
-  cublasHandle_t blas();
-  cusolverDnHandle_t solver();
-
   Workspace& workspace_;
   Owner<cublasHandle_t, cublasDestroy> blas_;
   Owner<cusolverDnHandle_t, cusolverDnDestroy> solver_;

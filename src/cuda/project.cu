@@ -31,18 +31,19 @@ __global__ void scratch_kernel(Staged at, Index target, int power) {
   if (i >= at.height * at.width) return;
   const Index row = i % at.height;
   at.scratch[i] =
-      at.q[i] * (target < 0 ? at.q[i] : score(at.s[row], -at.r[target * at.height + row], at.g[row], power));
+      at.q[i] * (target < 0 ? at.q[i] : robust_score(at.s[row], -at.r[target * at.height + row], at.g[row], power));
 }
 
-__global__ void output_kernel(Staged at, Sink sink, Index targets, const double* spreads, MatrixView out, int* bad) {
+template <class Output>
+__global__ void output_kernel(Staged at, Output output, MatrixView out, int* bad) {
   const Index row = grid_index() % out.rows;
   const Index column = grid_index() / out.rows;
   if (column >= out.cols) return;
   const auto r = [&](Index c) { return -at.r[c * at.height + row]; };
   const auto g = [&](Index v) { return at.g[v * at.height + row]; };
-  const double value = row_output(sink, targets, spreads, column, at.s[row], r, g);
+  const double value = output(column, at.s[row], r, g);
   const bool fits = store(out, row, column, value) || value != value;  // NOLINT(misc-redundant-expression): NaN.
-  if (!fits || !isfinite(r(column % targets)) || !(at.s[row] >= 0)) *bad = 1;
+  if (!fits || !isfinite(r(column % at.models)) || !(at.s[row] >= 0)) *bad = 1;
 }
 
 /// One warp for each column of each run, of which it adds the rows that lie in this chunk.
@@ -89,10 +90,13 @@ void fill_scratch(Workspace& workspace, const Staged& at, Index target, int powe
   workspace.launch(scratch_kernel, divide_up(at.height * at.width, kThreads), 0, at, target, power);
 }
 
-void write_outputs(Workspace& workspace, const Staged& at, const Projection& projection, const double* spreads,
-                   const Predictions& to) {
-  workspace.launch(output_kernel, divide_up(to.out.rows * to.out.cols, kThreads), 0, at, projection.sink,
-                   projection.targets, spreads, to.out, to.bad);
+void write_outputs(Workspace& workspace, const Staged& at, const RowOutput& output, const Predictions& to) {
+  std::visit(
+      [&]<class Output>(const Output& kind) {
+        workspace.launch(output_kernel<Output>, divide_up(to.out.rows * to.out.cols, kThreads), 0, at, kind, to.out,
+                         to.bad);
+      },
+      output);
 }
 
 void add_runs(Workspace& workspace, const MatrixView& columns, Index first, const Index* cuts, Index runs, double* to,

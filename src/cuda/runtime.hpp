@@ -6,7 +6,7 @@
 #include <memory>
 #include <type_traits>
 
-#include "backend/backend.hpp"
+#include "backend/gpu.hpp"
 #include "base/errors.hpp"
 
 namespace linreg::cuda {

@@ -7,9 +7,9 @@
 #include <new>
 #include <string>
 
-#include "backend/backend.hpp"
 #include "base/errors.hpp"
 #include "base/float_environment.hpp"
+#include "base/rows.hpp"
 
 namespace linreg {
 

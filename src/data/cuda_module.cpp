@@ -40,6 +40,4 @@ const CudaModule& cuda_module() {
   return loaded;
 }
 
-const char* version() { return LINREG_VERSION; }
-
 }  // namespace linreg

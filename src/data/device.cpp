@@ -87,6 +87,8 @@ bool repays_the_trip(const MatrixView& x, double flops, int threads) {
 
 }  // namespace
 
+const char* version() { return LINREG_VERSION; }
+
 Device Device::automatic() { return Device(std::make_shared<State>()); }
 
 Device Device::cpu(int threads) {
@@ -122,9 +124,9 @@ std::string Device::description() const {
 }
 
 Lease::Lease(const Device& device, std::span<const MatrixView> views, double flops)
-    : state_(device.state()), threads_(state_.thread_count()) {
+    : state_(device.state()), threads_(state_.thread_count()), host_(make_host_backend(threads_)) {
   int gpu = gpu_holding(views);
-  bool on_gpu = state_.kind ? state_.kind == DeviceKind::cuda : views[0].memory == Memory::device;
+  on_gpu_ = state_.kind ? state_.kind == DeviceKind::cuda : views[0].memory == Memory::device;
   if (state_.kind == DeviceKind::cuda) {
     if (gpu >= 0 && gpu != state_.index) {
       fail(ErrorCode::invalid_argument, "the data lies on GPU ", gpu, ", but the Device is GPU ", state_.index);
@@ -133,17 +135,18 @@ Lease::Lease(const Device& device, std::span<const MatrixView> views, double flo
   }
   if (gpu >= 0) check_host_labels(views);
 
-  if (!state_.kind && !on_gpu && repays_the_trip(views[0], flops, threads_)) {
+  if (!state_.kind && !on_gpu_ && repays_the_trip(views[0], flops, threads_)) {
     try {
       gpu_ = state_.borrow(std::max(gpu, 0));
-      on_gpu = true;
+      on_gpu_ = true;
     } catch (const Error&) {
-      on_gpu = false;  // No usable GPU: `automatic` then means the CPU.
+      on_gpu_ = false;  // No usable GPU: `automatic` then means the CPU.
     }
   }
-  if (!on_gpu) cpu_ = cpu::make_backend(threads_);
   if (gpu >= 0 && !gpu_) gpu_ = state_.borrow(gpu);
 }
+
+std::unique_ptr<Backend> make_host_backend(int threads) { return cpu::make_backend(threads); }
 
 int Lease::threads_of(const Device& device) { return device.state().thread_count(); }
 

@@ -1,68 +1,77 @@
-// A tally stands for these rows of Z = [1 X Y]: (1, mean) with the whole weight, and (0, R) with weight 1.
+// A factor stands for these rows of Z = [1 X Y]: (1, mean) with the whole weight, and (0, R) with weight 1.
+#include "data/factor_passes.hpp"
+
 #include "base/errors.hpp"
-#include "cpu/backend.hpp"
-#include "cpu/factorizations.hpp"
-#include "data/streaming_qr.hpp"
 
 namespace linreg {
 
-FactorPasses::FactorPasses(const StreamingQr& tally, Index features, int threads, Passes* real)
-    : tally_(tally),
-      threads_(threads),
+FactorPasses::FactorPasses(RowFactor factor, Index features, Backend& host, Passes* real)
+    : factor_(std::move(factor)),
+      host_(host),
       real_(real),
       shape_(real != nullptr ? real->rows()
-                             : Rows::of_shape(1 + tally.columns(), features, tally.columns() - features,
-                                              tally.input_was_f32 ? ElementType::f32 : ElementType::f64)),
-      backend_(cpu::make_backend(threads)) {
-  if (tally.empty()) fail(ErrorCode::invalid_data, "there are no rows of positive weight");
+                             : Rows::of_shape(1 + factor_.columns(), features, factor_.columns() - features,
+                                              factor_.input_was_f32 ? ElementType::f32 : ElementType::f64)) {
+  if (factor_.empty()) fail(ErrorCode::invalid_data, "there are no rows of positive weight");
 }
 
-std::vector<double> FactorPasses::sample(std::span<const Index> chosen) {
-  std::vector<double> values(chosen.size(), 1.0);
-  for (const DoubleDouble mean : tally_.mean) values.insert(values.end(), chosen.size(), rounded(mean));
-  return values;
+DenseMatrix FactorPasses::typical_row() {
+  Matrix shift(1 + factor_.columns(), 1);
+  shift << 0, rounded(factor_.mean);
+  return upload(backend(), std::move(shift));
 }
 
-std::vector<double> FactorPasses::gram(const GramRequest& request) {
+DenseMatrix FactorPasses::sample(std::span<const Index> chosen, Backend& into) {
+  if (real_ == nullptr) fail(ErrorCode::invalid_argument, "this needs the rows, and only their sums are left");
+  return real_->sample(chosen, into);
+}
+
+DenseMatrix FactorPasses::gram(const GramRequest& request) {
+  Backend& on = backend();
   const Frame& frame = request.frame;
   const Index m = shape_.columns();
-  Matrix z = Matrix::Zero(m, m);
-  z(0, 0) = std::sqrt(rounded(tally_.weight) * frame.weight_scale);
-  for (Index j = 1; j < m; ++j) {
-    z(0, j) = z(0, 0) * rounded(tally_.mean[j - 1] * frame.scale[j] - DoubleDouble{frame.shift[j]});
-    z.col(j).tail(m - 1) = tally_.r().col(j - 1) * (frame.scale[j] * std::sqrt(frame.weight_scale));
+  const Index leading = request.leading;
+  const DenseMatrix shift =
+      request.shift.empty() ? lend(host_, Vector::Map(frame.shift.data(), m)) : fetch(request.shift);
+  Vector first_row(m);
+  first_row[0] = std::sqrt(rounded(factor_.weight) * frame.weight_scale);
+  for (Index j = 1; j < m; ++j)
+    first_row[j] = first_row[0] * rounded(factor_.mean[j - 1] * frame.scale[j] - DoubleDouble{shift[j]});
+
+  const DenseMatrix z = zeros(on, m, m);
+  const Vector scales = Vector::Map(&frame.scale[1], m - 1) * std::sqrt(frame.weight_scale);
+  on.run(unified::Gather{lend(on, first_row).transposed(), z.block(0, 0, 1, m)});
+  on.run(unified::Gather{factor_.r, z.block(1, 1, m - 1, m - 1), {}, Selected(on, scales)});
+  if (!request.whitener.empty()) on.trsm(z.columns(0, leading), request.whitener);
+
+  DenseMatrix sums = on.allocate(m, leading + 1);
+  on.syrk(z.columns(0, leading), sums.block(0, 0, leading, leading));
+  if (leading < m) {
+    on.gemm(1, z.columns(leading, m - leading).transposed(), z.columns(0, leading), 0,
+            sums.block(leading, 0, m - leading, leading));
   }
-  auto leading = z.leftCols(request.leading);
-  if (!request.whitener.empty()) {
-    const auto r = RowMatrix::Map(request.whitener.data(), request.leading, request.leading);
-    cpu::trsm(view_of_dense(leading), view_of_dense(r), cpu::Part::all, threads_);
-  }
-  std::vector<double> answer((request.leading + 1) * m);
-  auto sums = Matrix::Map(answer.data(), m, request.leading + 1);
-  cpu::gemm(1, view_of_dense(z.transpose()), view_of_dense(leading), view_of_dense(sums.leftCols(request.leading)),
-            cpu::Part::triangle, threads_);
-  sums.rightCols(1) = z.colwise().squaredNorm().transpose();
-  return answer;
+  on.run(unified::ColumnSquares{z, sums.col(leading)});
+  return sums;
 }
 
-std::vector<DoubleDouble> FactorPasses::exact_gradient(const Frame& frame, const Combinations& residuals) {
+DoubleDoubles FactorPasses::exact_gradient(const Frame& frame, const Combinations& residuals) {
   if (real_ != nullptr) return real_->exact_gradient(frame, residuals);
   Combinations centred = residuals;
   for (std::size_t term = 0; term < centred.columns.size(); ++term) {
     if (centred.columns[term] == 0) centred.coefficients[term] = {};
   }
-  const Index m = tally_.columns();
-  const double one = 1;
-  const Rows rows{row_major(tally_.triangle.data(), m, m), {}, strided(&one, m, 1, 0, 0)};
-  std::vector<DoubleDouble> sums = backend_->exact_gradient(rows, frame, centred);
+  Backend& on = backend();
+  const DenseMatrix ones = upload(on, Matrix::Ones(factor_.columns(), 1));  // As weights, which the frame scales.
+  const Rows rows{factor_.r.view(on.memory()), {}, ones.view(on.memory())};
+  DoubleDoubles sums = to_double_doubles(on.exact_gradient(rows, frame, centred));
 
-  const auto mean = [&](Index j) { return j == 0 ? DoubleDouble{1} : tally_.mean[j - 1] * frame.scale[j]; };
+  const auto mean = [&](Index j) { return j == 0 ? DoubleDouble{1} : factor_.mean[j - 1] * frame.scale[j]; };
   for (Index c = 0; c < residuals.count(); ++c) {
     DoubleDouble r;
     for (Index term = residuals.starts[c]; term < residuals.starts[c + 1]; ++term) {
       r += mean(residuals.columns[term]) * residuals.coefficients[term];
     }
-    r = r * (tally_.weight * frame.weight_scale);
+    r = r * (factor_.weight * frame.weight_scale);
     for (Index term = residuals.starts[c]; term < residuals.starts[c + 1]; ++term) {
       sums[term] = residuals.columns[term] == 0 ? r : sums[term] + mean(residuals.columns[term]) * r;
     }
@@ -72,9 +81,9 @@ std::vector<DoubleDouble> FactorPasses::exact_gradient(const Frame& frame, const
 
 /// The root mean square stands for the largest value.
 std::vector<double> FactorPasses::scan() {
-  std::vector<double> largest{rounded(tally_.weight)};
-  for (Index j = 0; j < tally_.columns(); ++j) {
-    largest.push_back(std::hypot(rounded(tally_.mean[j]), tally_.r().col(j).stableNorm() / std::sqrt(largest[0])));
+  std::vector<double> largest{rounded(factor_.weight)};
+  for (Index j = 0; j < factor_.columns(); ++j) {
+    largest.push_back(std::hypot(rounded(factor_.mean[j]), factor_.norms[j] / std::sqrt(largest[0])));
   }
   return largest;
 }

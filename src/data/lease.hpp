@@ -3,9 +3,12 @@
 #include <memory>
 #include <span>
 
-#include "backend/backend.hpp"
+#include "backend/gpu.hpp"
 
 namespace linreg {
+
+/// The host's backend, on at most so many threads.
+std::unique_ptr<Backend> make_host_backend(int threads);
 
 /// The hardware for one call, chosen by a Device and borrowed from it.
 class Lease {
@@ -16,12 +19,18 @@ class Lease {
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
 
-  [[nodiscard]] DeviceKind kind() const { return cpu_ ? DeviceKind::cpu : DeviceKind::cuda; }
-  [[nodiscard]] Memory memory() const { return cpu_ ? Memory::host : Memory::device; }
-  [[nodiscard]] Backend& backend() const { return cpu_ ? *cpu_ : *gpu_; }
+  /// The backend that computes.
+  [[nodiscard]] Backend& backend() const { return on_gpu_ ? *gpu_ : *host_; }
+  [[nodiscard]] DeviceKind kind() const { return on_gpu_ ? DeviceKind::cuda : DeviceKind::cpu; }
+  [[nodiscard]] Memory memory() const { return backend().memory(); }
+
+  /// Every call has the host's backend.
+  [[nodiscard]] Backend& host() const { return *host_; }
   /// The GPU that computes or holds data. There is one whenever either is so.
   [[nodiscard]] Gpu& gpu() const { return *gpu_; }
   [[nodiscard]] bool has_gpu() const { return gpu_ != nullptr; }
+  [[nodiscard]] Backend& owner_of(Memory memory) const { return memory == Memory::host ? *host_ : *gpu_; }
+
   /// How many host threads the call may use.
   [[nodiscard]] int threads() const { return threads_; }
   static int threads_of(const Device& device);
@@ -29,7 +38,8 @@ class Lease {
  private:
   Device::State& state_;
   int threads_;
-  std::unique_ptr<Backend> cpu_;
+  bool on_gpu_ = false;
+  std::unique_ptr<Backend> host_;
   std::unique_ptr<Gpu> gpu_;
 };
 

@@ -1,14 +1,11 @@
 #include "data/local_passes.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cmath>
-#include <type_traits>
 
 #include "base/errors.hpp"
+#include "base/interrupt.hpp"
 #include "base/views.hpp"
-#include "cpu/backend.hpp"
 
 namespace linreg {
 namespace {
@@ -25,14 +22,6 @@ constexpr int kOutputSlot = 3;
   const bool in_x = column < rows.predictors();
   fail(kCode, in_x ? "X" : "y", " is ", what, " at row ", row, ", column ", column - (in_x ? 1 : rows.predictors()),
        " (counting from 0)");
-}
-
-/// For the room that a vector has reserved. Faults on small pages take longer than copying a wide X does.
-void ask_for_huge_pages(std::vector<double>& values) {
-  constexpr std::size_t kPage = 2 << 20;
-  void* start = values.data();
-  std::size_t bytes = values.capacity() * sizeof(double);
-  if (std::align(kPage, kPage, start, bytes) != nullptr) madvise(start, bytes / kPage * kPage, MADV_HUGEPAGE);
 }
 
 double flops_of(const Rows& rows, Work work) {
@@ -80,7 +69,7 @@ Rows LocalPasses::bring(Rows part, int side) {
   for (MatrixView* view : {&part.x, &part.y, &part.weights}) {
     if (is_away(*view)) {
       const OutputView local = local_buffer(slot, *view, side);
-      lease_->gpu().copy(*view, local, threads());
+      lease_->gpu().copy(*view, local, lease_->threads());
       *view = static_cast<const MatrixView&>(local);
     }
     ++slot;
@@ -88,134 +77,164 @@ Rows LocalPasses::bring(Rows part, int side) {
   return part;
 }
 
-Rows LocalPasses::local_rows(Index first, Index count) {
+Rows LocalPasses::block(Index first, Index count) {
   if (block_rows_ < rows_.count()) return bring(rows_.slice(first, count), 0);
   if (!whole_) whole_ = bring(rows_, 0);
   return whole_->slice(first, count);
 }
 
-/// `visit` gets the block, and the number of its first row among those here.
 void LocalPasses::for_each_block(Range range, const std::function<void(const Rows&, Index)>& visit) {
   const Index start = std::max(Index{0}, range.first - first_row_);
   const Index end = std::min(rows_.count(), range.first + range.count - first_row_);
   std::optional<Rows> next;
   int side = 0;
   for (Index first = start; first < end; first += block_rows_) {
-    const Rows block = next ? *next : local_rows(first, std::min(block_rows_, end - first));
-    if (const Index after = first + block_rows_; side_bytes_ > 0 && after < end) {
+    poll_interrupt();
+    const Rows rows = next ? *next : block(first, std::min(block_rows_, end - first));
+    const Index after = first + block_rows_;
+    const bool overlaps = side_bytes_ > 0 && after < end;
+    if (overlaps) {
       if (first == start) lease_->gpu().wait();  // The two streams share their pinned buffers.
       lease_->gpu().overlap_upload(
           [&, after] { next = bring(rows_.slice(after, std::min(block_rows_, end - after)), side ^= 1); });
     }
-    visit(block, first);
+    visit(rows, first);
+    if (overlaps) lease_->gpu().wait();
   }
 }
 
 template <class Pass>
-auto LocalPasses::sum_blocks(Range range, Pass pass) {
-  decltype(pass(rows_)) result;
-  std::vector<DoubleDouble> totals;
-  for_each_block(range, [&](const Rows& block, Index /*first*/) {
-    result = pass(block);
-    if (block_rows_ == rows_.count()) return;
-    totals.resize(result.size());
-    for (std::size_t i = 0; i < result.size(); ++i) {
-      totals[i] += DoubleDouble{result[i]};
-      if constexpr (std::is_same_v<decltype(result), std::vector<DoubleDouble>>) {
-        result[i] = totals[i];
-      } else {
-        result[i] = rounded(totals[i]);
-      }
+DenseMatrix LocalPasses::sum_blocks(Range range, Pass pass) {
+  if (rows_.count() > 0 && block_rows_ == rows_.count() && range.first <= first_row_ &&
+      range.first + range.count >= first_row_ + rows_.count()) {
+    return pass(block(0, rows_.count()));
+  }
+  DenseMatrix total;
+  DenseMatrix errors;
+  for_each_block(range, [&](const Rows& rows, Index /*first*/) {
+    const DenseMatrix part = pass(rows);
+    if (total.empty()) {
+      total = part;
+      return;
     }
+    if (errors.empty()) errors = zeros(backend(), total.rows, total.cols);
+    backend().run(unified::Accumulate{part, total, errors});
   });
-  return result;
+  return total;
 }
 
-std::vector<double> LocalPasses::sample_here(std::span<const Index> chosen) {
-  std::vector<double> values;
-  values.reserve(chosen.size() * rows_.columns());
-  ask_for_huge_pages(values);
-  values.resize(rows_.weighted() ? 0 : chosen.size(), 1.0);
-  for (const MatrixView& view : {rows_.weights, rows_.x, rows_.y}) {
-    if (view.memory == Memory::device) {
-      const std::vector<double> part = lease_->gpu().sample(view, chosen);
-      values.insert(values.end(), part.begin(), part.end());
+DenseMatrix LocalPasses::sample_here(std::span<const Index> chosen, Memory memory) {
+  Backend& into = lease_->owner_of(memory);
+  DenseMatrix values = into.allocate(std::ssize(chosen), rows_.columns());
+  if (!rows_.weighted()) into.run(unified::Fill{values.col(0), 1, 1});
+  Index left = rows_.weighted() ? 0 : 1;
+  for (const MatrixView* view : {&rows_.weights, &rows_.x, &rows_.y}) {
+    if (view->cols == 0) continue;
+    const MatrixRef place = values.columns(std::exchange(left, left + view->cols), view->cols);
+    if (view->memory == memory) {
+      into.sample(*view, chosen, place);
       continue;
     }
-    const std::size_t start = values.size();
-    values.resize(start + chosen.size() * view.cols);
-    constexpr Index kTogether = 16;  // Columns that share cache lines, if the view is row-major.
-    for (Index left = 0; left < view.cols; left += kTogether) {
-      for (std::size_t i = 0; i < chosen.size(); ++i) {
-        for (Index col = left; col < std::min(view.cols, left + kTogether); ++col)
-          values[start + col * chosen.size() + i] = element(view, chosen[i], col);
-      }
-    }
+    Backend& owner = lease_->owner_of(view->memory);
+    const DenseMatrix part = owner.allocate(place.rows, place.cols);
+    owner.sample(*view, chosen, part);
+    into.run(unified::Gather{into.hold(part), place});
   }
   return values;
 }
 
-std::vector<double> LocalPasses::sample(std::span<const Index> chosen) {
-  std::vector<Index> here;
-  std::vector<std::size_t> places;
-  for (std::size_t i = 0; i < chosen.size(); ++i) {
-    if (chosen[i] < first_row_ || chosen[i] >= first_row_ + rows_.count()) continue;
+DenseMatrix LocalPasses::sample(std::span<const Index> chosen, Memory memory) {
+  const auto is_here = [&](Index row) { return row >= first_row_ && row < first_row_ + rows_.count(); };
+  if (first_row_ == 0 && !chosen.empty() && std::ranges::all_of(chosen, is_here)) return sample_here(chosen, memory);
+  Indices here;
+  Indices places;
+  for (Index i = 0; i < std::ssize(chosen); ++i) {
+    if (!is_here(chosen[i])) continue;
     here.push_back(chosen[i] - first_row_);
     places.push_back(i);
   }
   if (here.empty()) return {};
-  std::vector<double> found = sample_here(here);
-  if (here.size() == chosen.size()) return found;
-  std::vector<double> values(chosen.size() * rows_.columns());
-  for (std::size_t i = 0; i < found.size(); ++i)
-    values[i / here.size() * chosen.size() + places[i % here.size()]] = found[i];
+  Backend& into = lease_->owner_of(memory);
+  DenseMatrix values = zeros(into, std::ssize(chosen), rows_.columns());
+  into.run(unified::Scatter{sample_here(here, memory), values, Selected(into, places)});
   return values;
 }
 
-std::vector<double> LocalPasses::gram(const GramRequest& request) {
-  return sum_blocks(everything(), [&](const Rows& block) { return lease_->backend().gram(block, request); });
+DenseMatrix LocalPasses::gram(const GramRequest& request) {
+  return sum_blocks(everything(), [&](const Rows& rows) { return backend().gram(rows, request); });
 }
 
 std::vector<double> LocalPasses::gradient(std::span<const double> coefficients, bool subtract_y, Range range) {
-  return sum_blocks(range, [&](const Rows& block) {
-    return lease_->backend().gradient({block.x, subtract_y ? block.y : MatrixView{}, block.weights}, coefficients);
-  });
+  if (rows_.count() == 0) return {};
+  const Index p = rows_.predictors();
+  const DenseMatrix held = lend(backend(), Matrix::Map(coefficients.data(), p, std::ssize(coefficients) / p));
+  const DenseMatrix sums = fetch(sum_blocks(range, [&](const Rows& rows) {
+    return backend().gradient({rows.x, subtract_y ? rows.y : MatrixView{}, rows.weights}, held);
+  }));
+  return {sums.data, sums.data + sums.size()};
 }
 
-std::vector<DoubleDouble> LocalPasses::exact_gradient(const Frame& frame, const Combinations& residuals) {
-  return sum_blocks(everything(),
-                    [&](const Rows& block) { return lease_->backend().exact_gradient(block, frame, residuals); });
+DoubleDoubles LocalPasses::exact_gradient(const Frame& frame, const Combinations& residuals) {
+  DoubleDoubles totals;
+  for_each_block(everything(), [&](const Rows& rows, Index /*first*/) {
+    DoubleDoubles part = to_double_doubles(backend().exact_gradient(rows, frame, residuals));
+    for (std::size_t i = 0; i < totals.size(); ++i) part[i] += totals[i];
+    totals = std::move(part);
+  });
+  return totals;
+}
+
+Matrix LocalPasses::epoch(const Matrix& coefficients, const Batches& batches) {
+  const Index size = batches.size;
+  if (size > block_rows_) {
+    fail(ErrorCode::out_of_memory, "a mini-batch of ", size, " rows is too large to bring over at once: ", block_rows_,
+         " fit");
+  }
+  const DenseMatrix held = upload(backend(), coefficients);
+  if (block_rows_ == rows_.count()) {
+    backend().take_steps(block(0, rows_.count()), batches, held);
+  } else {
+    constexpr Index kOnly = 0;
+    for (const Index batch : batches.order) {
+      const Range range = batches.at(batch, rows_.count()).first;
+      backend().take_steps(block(range.first, range.count), {size, {&kOnly, 1}, batches.step}, held);
+    }
+  }
+  return to_host(held);
 }
 
 bool LocalPasses::write_blocks(const OutputView& out,
                                const std::function<bool(const Rows&, const OutputView&)>& write) {
   bool finite = true;
-  for_each_block(everything(), [&](const Rows& block, Index first) {
-    const OutputView part = out.slice_rows(first, block.count());
+  for_each_block(everything(), [&](const Rows& rows, Index first) {
+    const OutputView part = out.slice_rows(first, rows.count());
     const OutputView local = is_away(out) ? local_buffer(kOutputSlot, part, 0) : part;
-    finite = write(block, local) && finite;
-    if (is_away(out)) lease_->gpu().copy(local, part, threads());
+    finite = write(rows, local) && finite;
+    if (is_away(out)) lease_->gpu().copy(local, part, lease_->threads());
   });
   if (out.memory == Memory::device) lease_->gpu().wait();
   return finite;
 }
 
-bool LocalPasses::predict(std::span<const double> coefficients, const OutputView& out) {
-  return write_blocks(out, [&](const Rows& block, const OutputView& to) {
-    return lease_->backend().predict(block.x, coefficients, to);
-  });
+bool LocalPasses::predict(const Matrix& coefficients, const OutputView& out) {
+  const DenseMatrix held = lend(backend(), coefficients);
+  return write_blocks(out, [&](const Rows& rows, const OutputView& to) { return backend().predict(rows.x, held, to); });
 }
 
-bool LocalPasses::write_projection(const Projection& projection, const OutputView& out) {
-  return write_blocks(out, [&](const Rows& block, const OutputView& to) {
-    return lease_->backend().project(block, projection, to, {}).finite;
-  });
+bool LocalPasses::write_rows(const Projection& projection, const RowOutput& output, const OutputView& out) {
+  return write_blocks(
+      out, [&](const Rows& rows, const OutputView& to) { return backend().write_rows(rows, projection, output, to); });
 }
 
-Projected LocalPasses::project(const Projection& projection) {
-  Projected all;
-  for_each_block(everything(), [&](const Rows& block, Index first) {
-    Projected part = lease_->backend().project(block, projection, {}, {});
+DenseMatrix LocalPasses::robust_meat(const Projection& projection, int leverage_power) {
+  return sum_blocks(everything(),
+                    [&](const Rows& rows) { return backend().robust_meat(rows, projection, leverage_power); });
+}
+
+LeftOutErrors LocalPasses::leave_one_out(const Projection& projection) {
+  LeftOutErrors all;
+  for_each_block(everything(), [&](const Rows& rows, Index first) {
+    LeftOutErrors part = backend().leave_one_out(rows, projection);
     for (Index& row : part.pivotal) row += first_row_ + first;
     all.merge(part);
   });
@@ -225,42 +244,18 @@ Projected LocalPasses::project(const Projection& projection) {
 Scan LocalPasses::scan() {
   const Index m = rows_.columns();
   Scan all;
-  for_each_block(everything(), [&](const Rows& block, Index first) {
-    all.merge(lease_->backend().scan(block));
+  for_each_block(everything(), [&](const Rows& rows, Index first) {
+    all.merge(backend().scan(rows));
     if (all.first_bad == Scan::kClean) return;
     const Index row = first + all.first_bad / m;
-    report_bad_value(rows_, row, all.first_bad % m, sample_here({&row, 1})[all.first_bad % m]);
+    report_bad_value(rows_, row, all.first_bad % m, sample_here({&row, 1}, Memory::host)(0, all.first_bad % m));
   });
   return all;
 }
 
 WeightTotals LocalPasses::weight_totals() {
   if (!rows_.weighted()) return {rows_.count(), 0};
-  if (rows_.weights.memory == Memory::device) return lease_->gpu().weight_totals(rows_.weights);
-  return cpu::make_backend(threads())->weight_totals(rows_.weights);
-}
-
-std::vector<double> LocalPasses::epoch(std::span<const double> coefficients, const Batches& batches) {
-  const Index size = batches.size;
-  if (size > block_rows_) {
-    fail(ErrorCode::out_of_memory, "a mini-batch of ", size, " rows is too large to bring over at once: ", block_rows_,
-         " fit");
-  }
-  lease_->backend().start_steps(coefficients);
-  if (block_rows_ == rows_.count()) {
-    lease_->backend().take_steps(local_rows(0, rows_.count()), batches);
-  } else {
-    constexpr Index kOnly = 0;
-    for (const Index batch : batches.order) {
-      const Range range = batches.at(batch, rows_.count()).first;
-      lease_->backend().take_steps(local_rows(range.first, range.count), {size, {&kOnly, 1}, batches.step});
-    }
-  }
-  return lease_->backend().finish_steps();
-}
-
-bool LocalPasses::cholesky(Index order, std::span<double> h, std::span<double> b) {
-  return lease_->backend().cholesky(order, h, b);
+  return lease_->owner_of(rows_.weights.memory).weight_totals(rows_.weights);
 }
 
 }  // namespace linreg

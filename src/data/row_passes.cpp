@@ -1,9 +1,8 @@
 #include "data/row_passes.hpp"
 
 #include <algorithm>
+#include <numbers>
 #include <numeric>
-
-#include "data/bins.hpp"
 
 namespace linreg {
 namespace {
@@ -38,65 +37,43 @@ struct TeamShape {
   }
 };
 
-/// Answers merge by their own rule, or else add up. A rank with no rows answers with an empty list.
-template <class T>
-void merge_answers(T& into, const T& from) {
-  if constexpr (requires { into.merge(from); }) {
-    into.merge(from);
-  } else if constexpr (requires { into.begin(); }) {
-    into.resize(std::max(into.size(), from.size()));
-    for (std::size_t i = 0; i < from.size(); ++i) merge_answers(into[i], from[i]);
-  } else {
-    into += from;
+constexpr std::array<Responder, 8> kCommonPasses{
+    respond<&LocalPasses::sample>,         respond<&LocalPasses::gram>,         respond<&LocalPasses::gradient>,
+    respond<&LocalPasses::exact_gradient>, respond<&LocalPasses::scan>,         respond<&LocalPasses::weight_totals>,
+    respond<&LocalPasses::robust_meat>,    respond<&LocalPasses::leave_one_out>};
+
+/// In place of a request's number, this says that the result follows.
+constexpr Index kFinished = -1;
+
+/// Spread by the golden ratio, so that no period in the data can hide from them.
+Indices rows_for_medians(Index n) {
+  Indices rows = first_indices(std::min<Index>(n, unified::kMedianRows));
+  if (n <= unified::kMedianRows) return rows;
+  for (Index& row : rows) {
+    const double turns = (static_cast<double>(row) + 0.5) * std::numbers::phi;
+    row = static_cast<Index>((turns - std::floor(turns)) * static_cast<double>(n));
   }
-}
-
-/// The type in which a rank holds an argument that it has received.
-template <class T>
-struct Held {
-  using Type = T;
-};
-template <class T>
-struct Held<std::span<const T>> {
-  using Type = std::vector<T>;
-};
-
-template <class Answer, class... Parameters>
-void answer(Answer (LocalPasses::*method)(Parameters...), LocalPasses& local, Tree& tree, Reader& request) {
-  const auto work = [&] {
-    const auto arguments = request.take<std::tuple<typename Held<std::remove_cvref_t<Parameters>>::Type...>>();
-    return std::apply([&](const auto&... values) { return (local.*method)(values...); }, arguments);
-  };
-  tree.reduce(work, merge_answers<Answer>);
-}
-
-/// A request starts with its place in this list. One past the end means that the result follows.
-constexpr std::tuple kRequests{&LocalPasses::sample,       &LocalPasses::gram,          &LocalPasses::exact_gradient,
-                               &LocalPasses::scan,         &LocalPasses::weight_totals, &LocalPasses::gradient,
-                               &LocalPasses::project,      &LocalPasses::placed_labels, &LocalPasses::tally_ranges,
-                               &LocalPasses::tally_labels, &LocalPasses::cluster_meat};
-constexpr int kFinished = std::tuple_size_v<decltype(kRequests)>;
-
-template <auto Method, int Place = 0>
-constexpr int place_of() {
-  if constexpr (std::is_same_v<std::tuple_element_t<Place, std::remove_const_t<decltype(kRequests)>>,
-                               decltype(Method)>) {
-    if (std::get<Place>(kRequests) == Method) return Place;
-  }
-  if constexpr (Place + 1 < kFinished) return place_of<Method, Place + 1>();
-  return kFinished;
+  return rows;
 }
 
 }  // namespace
 
-RowPasses::RowPasses(Team& team, std::optional<LocalPasses>& local, const std::function<Bytes()>& open) : tree_(team) {
-  const auto greet = [&] {
+RowPasses::RowPasses(Team& team, std::optional<LocalPasses>& local, const std::function<Bytes()>& open,
+                     std::span<const Responder> model_passes)
+    : tree_(team), responders_(kCommonPasses.begin(), kCommonPasses.end()) {
+  responders_.insert(responders_.end(), model_passes.begin(), model_passes.end());
+  const auto describe_own = [&] {
     const Bytes settings = open();
     const Rows& mine = local->rows();
-    return TeamShape{{mine.count()},      mine.x.cols, mine.y.cols,         mine.x.type == ElementType::f32,
-                     local->gram_error(), settings,    local->is_labelled()};
+    return TeamShape{{mine.count()},
+                     mine.x.cols,
+                     mine.y.cols,
+                     mine.x.type == ElementType::f32,
+                     local->gram_error(),
+                     settings,
+                     local->labels().count > 0};
   };
-  const TeamShape all = tree_->all_reduce(greet, std::mem_fn(&TeamShape::merge));
+  const TeamShape all = tree_->all_reduce(describe_own, std::mem_fn(&TeamShape::merge));
   const Index n = std::reduce(all.rows.begin(), all.rows.end());
   if (n == 0) fail(ErrorCode::invalid_argument, "X has no rows on any rank");
   local_ = &*local;
@@ -106,13 +83,11 @@ RowPasses::RowPasses(Team& team, std::optional<LocalPasses>& local, const std::f
   gram_error_ = all.gram_error;
 }
 
-template <auto Method, class... Arguments>
-auto RowPasses::ask(const Arguments&... arguments) {
-  const auto work = [&] { return (local_->*Method)(arguments...); };
-  if (!tree_) return work();
-  static_assert(place_of<Method>() < kFinished);
-  tree_->broadcast(to_bytes(place_of<Method>(), arguments...));
-  return tree_->reduce(work, merge_answers<decltype(work())>).get();
+Index RowPasses::number_of(Responder responder) const {
+  const auto found = std::ranges::find(responders_, responder);
+  if (found == responders_.end())
+    fail(ErrorCode::team_failure, "the ranks were not told of a pass that the call needs");
+  return found - responders_.begin();
 }
 
 Bytes RowPasses::lead_or_serve(const std::function<Bytes()>& body) {
@@ -120,23 +95,31 @@ Bytes RowPasses::lead_or_serve(const std::function<Bytes()>& body) {
     const Bytes message =
         tree_->broadcast(tree_->rank() == 0 ? to_bytes(kFinished, Outcome<Bytes>::of("", body)) : Bytes());
     Reader request(message);
-    int place = request.take<int>();
-    if (place == kFinished) return request.take<Outcome<Bytes>>().get();
-    std::apply([&](auto... method) { ((place-- == 0 ? answer(method, *local_, *tree_, request) : void()), ...); },
-               kRequests);
+    const auto number = request.take<Index>();
+    if (number == kFinished) return request.take<Outcome<Bytes>>().get();
+    responders_.at(number)(*local_, *tree_, request);
   }
 }
 
-std::vector<double> RowPasses::sample(std::span<const Index> chosen) { return ask<&LocalPasses::sample>(chosen); }
+DenseMatrix RowPasses::typical_row() {
+  DenseMatrix medians = backend().allocate(shape_.columns(), 1);
+  backend().run(unified::Medians{sample(rows_for_medians(shape_.count()), backend()), medians});
+  return medians;
+}
+
+DenseMatrix RowPasses::sample(std::span<const Index> chosen, Backend& into) {
+  // Other ranks may have no GPU, and their rows travel through the host anyway.
+  return tree_ ? into.hold(ask<&LocalPasses::sample>(chosen, Memory::host)) : local_->sample(chosen, into.memory());
+}
 
 WeightTotals RowPasses::weight_totals() { return ask<&LocalPasses::weight_totals>(); }
 
-std::vector<double> RowPasses::gram(const GramRequest& request) {
+DenseMatrix RowPasses::gram(const GramRequest& request) {
   ++count_;
   return ask<&LocalPasses::gram>(request);
 }
 
-std::vector<DoubleDouble> RowPasses::exact_gradient(const Frame& frame, const Combinations& residuals) {
+DoubleDoubles RowPasses::exact_gradient(const Frame& frame, const Combinations& residuals) {
   ++count_;
   return ask<&LocalPasses::exact_gradient>(frame, residuals);
 }
@@ -153,47 +136,25 @@ std::vector<double> RowPasses::gradient(std::span<const double> coefficients, bo
   return ask<&LocalPasses::gradient>(coefficients, subtract_y, Range{0, shape_.count()});
 }
 
-Projected RowPasses::project(const Projection& projection) {
+DenseMatrix RowPasses::robust_meat(const Projection& projection, int leverage_power) {
   ++count_;
-  return ask<&LocalPasses::project>(projection);
+  return ask<&LocalPasses::robust_meat>(projection, leverage_power);
 }
 
-std::vector<Index> RowPasses::all_labels() { return ask<&LocalPasses::placed_labels>(shape_.count()); }
-
-std::vector<StreamingQr> RowPasses::count_passes(Tallies&& found) {
-  count_ += found.passes;
-  std::vector<StreamingQr> tallies;
-  for (auto& [label, tally] : found.bins.items) tallies.push_back(std::move(tally));
-  return tallies;
-}
-
-std::vector<StreamingQr> RowPasses::tally_ranges(std::span<const Range> ranges, bool apart) {
-  return count_passes(ask<&LocalPasses::tally_ranges>(ranges, apart));
-}
-
-std::vector<StreamingQr> RowPasses::tally_labels() { return count_passes(ask<&LocalPasses::tally_labels>()); }
-
-ClusterMeat RowPasses::cluster_meat(const Projection& projection) {
+LeftOutErrors RowPasses::leave_one_out(const Projection& projection) {
   ++count_;
-  ClusterMeat meat = ask<&LocalPasses::cluster_meat>(projection, tree_.has_value());
-  std::vector<double> sums;
-  for (auto& [label, cluster] : std::exchange(meat.open.items, {})) {
-    const std::vector<double> own = std::move(cluster.sums);
-    sums.insert(sums.end(), own.begin(), own.end());
-  }
-  meat.finish(sums, projection.targets, projection.width(shape_.predictors()), threads());
-  return meat;
+  return ask<&LocalPasses::leave_one_out>(projection);
 }
 
-std::vector<double> RowPasses::epoch(std::span<const double> coefficients, const Batches& batches) {
+Matrix RowPasses::epoch(const Matrix& coefficients, const Batches& batches) {
   ++count_;
   if (!tree_) return local_->epoch(coefficients, batches);
-  std::vector<double> held(coefficients.begin(), coefficients.end());
+  std::vector<double> held = to_vector(coefficients);
   for (const Index batch : batches.order) {
     const auto [range, step] = batches.at(batch, shape_.count());
     step.apply_all(held, ask<&LocalPasses::gradient>(held, true, range), shape_.predictors());
   }
-  return held;
+  return Matrix::Map(held.data(), coefficients.rows(), coefficients.cols());
 }
 
 }  // namespace linreg

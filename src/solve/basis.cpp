@@ -1,10 +1,12 @@
 #include "solve/basis.hpp"
 
 #include <algorithm>
+#include <boost/pending/disjoint_sets.hpp>
 #include <cmath>
 #include <deque>
 #include <iterator>
 
+#include "backend/accuracy.hpp"
 #include "solve/cholesky_qr.hpp"
 #include "solve/rank.hpp"
 #include "solve/refine.hpp"
@@ -12,7 +14,9 @@
 namespace linreg {
 namespace {
 
+/// A column of a QR factor errs by a modest multiple of the roundoff, as a share of its length. This is a thousand.
 constexpr double kFactorNoise = 1e-13;
+/// Columns that determine each other to about four digits are reported as nearly dependent.
 constexpr double kNearDependence = 1e-4;
 /// The solution of least norm is well conditioned while no entry of T, in the caller's units, is above this.
 constexpr double kLargestShare = 100;
@@ -70,7 +74,7 @@ void link_batch(Passes& passes, const Moments& moments, const TriangularFactor& 
     const Vector t = norm * relation.t.cwiseQuotient(solver.norm());
     Regression& regression = regressions.emplace_back(moments, relation.column, solver.columns(), t);
     const double error = solver.error_of_relation(t, norm * relation.residual) * imbalance(moments, regression);
-    if (is_small(passes.rows()) || !(error <= kSafeError * regression.largest_term(moments))) {
+    if (is_small(passes.rows()) || !meets_contract(error, regression.largest_term(moments))) {
       jobs.push_back({&regression, &solver});
     }
     terms += t.size() + (uses_all ? 0 : t.size() * t.size() / 64);  // A term takes the room of some 64 doubles.
@@ -87,24 +91,16 @@ template <class Relations, class Members>
 void append_groups(const Relations& relations, Members members, Index features, bool exact,
                    std::vector<Dependency>& out) {
   if (relations.empty()) return;
-  Indices leader = first_indices(features);
-  const auto find = [&](Index j) {
-    while (leader[j] != j) j = leader[j] = leader[leader[j]];
-    return j;
-  };
+  boost::disjoint_sets_with_storage<> sets(features);
   for (const auto& relation : relations) {
     const Indices columns = members(relation);
-    for (const Index j : columns) {
-      const Index a = find(j);
-      const Index b = find(columns[0]);
-      leader[std::max(a, b)] = std::min(a, b);
-    }
+    for (const Index j : columns) sets.union_set(j, columns[0]);
   }
   std::vector<Indices> groups(features);
-  for (Index j = 0; j < features; ++j) groups[find(j)].push_back(j);
-  for (Indices& group : groups) {
-    if (group.size() > 1) out.push_back({std::move(group), exact});
-  }
+  for (Index j = 0; j < features; ++j) groups[sets.find_set(j)].push_back(j);
+  std::erase_if(groups, [](const Indices& group) { return group.size() < 2; });
+  std::ranges::sort(groups);
+  for (Indices& group : groups) out.push_back({std::move(group), exact});
 }
 
 }  // namespace
@@ -131,9 +127,9 @@ Basis find_basis(Passes& passes, Moments& moments, double rank_tolerance) {
   if (is_wide(rows)) {
     found = choose_basis(centred_rows(passes, moments, columns), rule, moments, columns);
   } else {
-    std::optional<Solved> solved = solve_gram(passes, moments, columns, Vector::Zero(std::ssize(columns)));
+    std::optional<Solved> solved = NormalEquations(moments, columns).finish();
     TriangularFactor all = solved ? std::move(solved->triangle) : reorthogonalise(passes, moments, columns);
-    if (!rule.rules_out_dependence(all.inverse_norm())) found = choose_basis(all.u(), rule, moments, columns);
+    if (!rule.rules_out_dependence(all.inverse_norm())) found = choose_basis(to_host(all.u()), rule, moments, columns);
     if (found.relations.empty()) {
       return {std::move(all), {}, constants, solved ? std::optional(std::move(solved->solutions)) : std::nullopt};
     }
@@ -142,7 +138,10 @@ Basis find_basis(Passes& passes, Moments& moments, double rank_tolerance) {
 
   const Indices kept = pick(columns, found.kept);
   Basis basis{
-      TriangularFactor(moments, kept, std::move(found.r), moments.norm(kept), gram_condition), {}, constants, {}};
+      TriangularFactor(moments, kept, upload(passes.host(), std::move(found.r)), moments.norm(kept), gram_condition),
+      {},
+      constants,
+      {}};
   for (Relation& relation : found.relations) relation.column = columns[relation.column];
   for (std::span waiting(found.relations); !waiting.empty();) {
     link_batch(passes, moments, basis.kept, waiting, basis.links);
@@ -165,7 +164,7 @@ std::vector<Dependency> dependencies(const Basis& basis, Index features) {
 
   const RankRule rule{.ratio = Vector::Ones(std::ssize(kept)), .noise = kFactorNoise, .near = kNearDependence};
   if (rule.rules_out_dependence(basis.kept.inverse_norm())) return all;
-  const Pivoted near = pivot(basis.kept.u(), rule, rule.ratio);
+  const Pivoted near = pivot(to_host(basis.kept.u()), rule, rule.ratio);
   const auto near_members = [&](const Relation& relation) {
     return members(kept[relation.column], pick(near.kept, relation.support));
   };

@@ -2,9 +2,9 @@
 
 #include <linreg/fit.hpp>
 
-#include <cfloat>
 #include <optional>
 
+#include "backend/rank_rule.hpp"
 #include "solve/minimum_norm.hpp"
 #include "solve/triangular_factor.hpp"
 
@@ -29,12 +29,6 @@ inline double workspace_of_fit(const Rows& rows) {
   const auto k = static_cast<double>(rows.y.cols);
   return (is_wide(rows) ? 8 * n * (d + k) : 5 * d * d) + 8 * d * k;
 }
-
-/// The relative error that the rank rule allows for in a value of X.
-inline double rounding_of(const MatrixView& x) { return 2 * (x.type == ElementType::f32 ? FLT_EPSILON : DBL_EPSILON); }
-
-/// The rank rule for one column, from its lengths about its centre and about zero.
-inline bool is_constant(double norm, double size, double tolerance) { return norm <= tolerance * size; }
 
 /// The columns that are not constant to within the rank rule.
 Indices varying_columns(const Rows& rows, const Moments& moments, double rank_tolerance);

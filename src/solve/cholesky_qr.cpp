@@ -3,96 +3,95 @@
 #include <cmath>
 
 #include "base/errors.hpp"
-#include "cpu/factorizations.hpp"
 
 namespace linreg {
 namespace {
 
 /// Up to this condition of H, a step of refinement from its Cholesky factor gains about five digits or more.
-constexpr double kRefinable = 1e11;
+constexpr double kMostRefinableCondition = 1e11;
+/// Each pass lowers the condition of X by about 1e7, so three reach any that f64 can hold.
 constexpr int kMostWhitenings = 3;
+/// The rounding errors of H have a norm of about this times the root of its order.
+constexpr double kLeastShift = 2e-14;
+/// A dependent column can vanish altogether when it is whitened. This floor on its length keeps R invertible.
+constexpr double kLeastWhitenedLength = 1e-20;
 
-Matrix scaled(const Matrix& gram, const Indices& columns, const Vector& norm) {
-  const Vector inverse = norm.cwiseInverse();
-  if (std::ssize(columns) == gram.cols() && std::ranges::is_sorted(columns))
-    return inverse.asDiagonal() * gram * inverse.asDiagonal();
-  return inverse.asDiagonal() * gram(columns, columns) * inverse.asDiagonal();
-}
-
-/// Overwrites H with U and B with H^-1 B.
-bool cholesky(Passes& passes, Matrix& h, std::span<double> b = {}) {
-  if (h.size() > 0 && !passes.cholesky(h.rows(), span_of(h), b)) return false;
-  h.triangularView<Eigen::StrictlyLower>().setZero();
-  return h.diagonal().allFinite();
-}
+bool is_refinable(double inverse_norm) { return inverse_norm <= std::sqrt(kMostRefinableCondition); }
 
 /// The factor of H plus a multiple of I that just outweighs H's rounding errors. The smaller the multiple, the better
 /// conditioned the next pass.
-Matrix shifted_cholesky(Passes& passes, const Matrix& h) {
-  for (int attempt = 0; attempt < 12; ++attempt) {
-    Matrix u = h;
-    u.diagonal().array() += 2e-14 * std::sqrt(h.rows()) * std::pow(16.0, attempt);
-    if (cholesky(passes, u)) return u;
+DenseMatrix shifted_cholesky(const DenseMatrix& h) {
+  for (double shift = kLeastShift * std::sqrt(h.rows); shift < 2 * std::sqrt(h.rows); shift *= 16) {
+    const DenseMatrix shifted = copy_of(h);
+    h.backend().run(unified::AddConstant{shifted.diagonal(), shift});
+    if (DenseMatrix u = cholesky(shifted); has_succeeded(u)) return u;
   }
   fail(ErrorCode::overflow, "the Gram matrix is not finite: did the data change during the call?");
 }
 
-bool refinable(const TriangularFactor& triangle) { return triangle.inverse_norm() <= std::sqrt(kRefinable); }
-
 /// The matrix for GramRequest::whitener that centres `columns` and multiplies them by R^-1.
-std::vector<double> whitener(const Moments& moments, const Indices& columns, const Matrix& r) {
+DenseMatrix whitener(const Moments& moments, const Indices& columns, const DenseMatrix& r) {
+  Backend& backend = r.backend();
   const Index d = moments.features;
-  std::vector<double> values((d + 1) * (d + 1));
-  auto full = RowMatrix::Map(values.data(), d + 1, d + 1);
-  full.setIdentity();
-  full.row(0).tail(d) = moments.offset.head(d);
-  full.bottomRightCorner(d, d)(columns, columns) = r * moments.norm(columns).asDiagonal();
-  return values;
+  DenseMatrix full = identity(backend, 1 + d);
+  backend.run(unified::Gather{lend(backend, moments.offset.head(d)).transposed(), full.block(0, 1, 1, d)});
+  backend.run(unified::Scatter{r, full.block(1, 1, d, d), Selected(backend, columns),
+                               Selected(backend, columns, moments.norm(columns))});
+  return full;
 }
 
 }  // namespace
 
-std::optional<Solved> solve_gram(Passes& passes, const Moments& moments, const Indices& columns,
-                                 const Vector& penalty) {
-  Vector norm = moments.norm(columns).binaryExpr(penalty, [](double a, double b) { return std::hypot(a, b); });
-  Matrix h = scaled(moments.gram, columns, norm);
-  h.diagonal().setOnes();
-  Matrix solutions = norm.cwiseInverse().asDiagonal() * moments.cross(columns, Eigen::all);
-  if (!cholesky(passes, h, span_of(solutions))) return std::nullopt;
-  solutions.array().colwise() /= norm.array();
-  TriangularFactor triangle(moments, columns, std::move(h), std::move(norm), TriangularFactor::kFromGram);
-  if (!refinable(triangle)) return std::nullopt;
-  return Solved{std::move(triangle), std::move(solutions)};
+NormalEquations::NormalEquations(const Moments& moments, Indices columns, const Vector& penalty)
+    : moments_(moments), columns_(std::move(columns)), norm_(moments.norm(columns_)) {
+  Backend& backend = moments.sums.backend();
+  const Index order = norm_.size();
+  const DenseMatrix h = u_ = backend.allocate(order, order);
+  if (order == 0) return;
+  for (Index i = 0; i < penalty.size(); ++i) norm_[i] = std::hypot(norm_[i], penalty[i]);
+  const Selected unit_columns(backend, columns_, norm_.cwiseInverse());
+  moments.sums.centre(unit_columns, unit_columns, 0, h);
+  backend.run(unified::Fill{h.diagonal(), 1, 1});
+  estimate_.emplace(backend, order, moments.targets());
+  moments.sums.centre(unit_columns, {}, moments.features, estimate_->right_sides());
+  u_ = cholesky(h);
+  estimate_->queue(u_, penalty.size() == 0);
+}
+
+std::optional<Solved> NormalEquations::finish() && {
+  if (!estimate_) return Solved{{moments_, {}, u_, {}, TriangularFactor::kFromGram}, Matrix(0, moments_.targets())};
+  if (!is_refinable(estimate_->inverse_norm())) return std::nullopt;
+  Matrix solutions = estimate_->solutions().array().colwise() / norm_.array();
+  return Solved{
+      {moments_, std::move(columns_), std::move(u_), std::move(norm_), TriangularFactor::kFromGram, &*estimate_},
+      std::move(solutions)};
 }
 
 TriangularFactor reorthogonalise(Passes& passes, const Moments& moments, const Indices& columns) {
-  const Index p = 1 + moments.features;
+  Backend& backend = passes.backend();
   const Vector norm = moments.norm(columns);
-  Matrix r = shifted_cholesky(passes, scaled(moments.gram, columns, norm));
-  double condition = kRefinable;
-  bool settled = false;
+  DenseMatrix r = shifted_cholesky(moments.sums.scaled_gram(columns, norm));
+  double condition = kMostRefinableCondition;
+  bool settled = columns.empty();
   for (int pass = 0; pass < kMostWhitenings && !settled; ++pass) {
-    const std::vector<double> values = passes.gram({moments.frame, p, whitener(moments, columns, r)});
-    const Eigen::Map<const RowMatrix> sums(values.data(), p + 1, passes.rows().columns());
-    // A dependent column can vanish altogether here; the floor keeps R invertible.
-    const Vector length = sums.row(p).segment(1, p - 1)(columns).cwiseSqrt().cwiseMax(1e-20).transpose();
-    const Matrix h = scaled(centred_gram(sums, moments.intercept), columns, length);
-    Matrix u = h;
-    if (cholesky(passes, u)) {
-      const TriangularFactor whitened(moments, columns, u, length, TriangularFactor::kFromGram);
-      settled = refinable(whitened);
-      if (settled) condition = whitened.inverse_norm() * whitened.inverse_norm();
-    }
-    if (!settled) u = shifted_cholesky(passes, h);
-    r = product(u, Matrix(length.asDiagonal() * r), passes.threads());
+    const GramSums sums(passes.gram({moments.frame, 1 + moments.features, {}, whitener(moments, columns, r)}),
+                        moments.intercept);
+    const Vector length = sums.raw_squares()(columns).cwiseSqrt().cwiseMax(kLeastWhitenedLength);
+    const DenseMatrix h = sums.scaled_gram(columns, length);
+    DenseMatrix u = cholesky(copy_of(h));
+    ConditionEstimate estimate(backend, u.rows);
+    estimate.queue(u, false);
+    settled = is_refinable(estimate.inverse_norm());
+    if (settled) condition = std::pow(estimate.inverse_norm(), 2);
+    if (!settled) u = shifted_cholesky(h);
+    r = product(u, scaled(r, length, {}));
   }
   return {moments, columns, std::move(r), norm, condition};
 }
 
 Matrix centred_rows(Passes& passes, Moments& moments, const Indices& columns) {
-  const Index n = passes.rows().count();
-  std::vector<double> values = passes.sample(first_indices(n));
-  Eigen::Map<Matrix> rows(values.data(), n, passes.rows().columns());
+  const DenseMatrix values = passes.copy_rows(passes.host());
+  auto rows = map_of(values);
   const Eigen::ArrayXd root = (rows.col(0) * moments.frame.weight_scale).cwiseSqrt();
   auto data = rows.rightCols(rows.cols() - 1);
   for (Index j = 0; j < data.cols(); ++j) {

@@ -13,12 +13,27 @@ struct Solved {
   Matrix solutions;  ///< One column for each target.
 };
 
-/// Solves the normal equations of `columns`, with the squares of `penalty` added to their diagonal, on the backend.
-/// Gives nothing if they are too ill-conditioned for refinement to converge from that factor.
-std::optional<Solved> solve_gram(Passes& passes, const Moments& moments, const Indices& columns, const Vector& penalty);
+/// Solves the normal equations of some columns by Cholesky, on the backend that holds their Gram matrix. Making one
+/// queues all the work: the scaling, the factorisation, the solve and the estimate of its error.
+class NormalEquations {
+ public:
+  /// The squares of `penalty`, unless it is empty, are added to the diagonal.
+  NormalEquations(const Moments& moments, Indices columns, const Vector& penalty = {});
 
-/// A factor with the accuracy of Householder QR, by shifted CholeskyQR: up to three more passes, each on X R^-1 for
-/// the best R so far. The columns may be dependent.
+  [[nodiscard]] const Indices& columns() const { return columns_; }
+  /// Waits. Gives nothing if the equations are too ill-conditioned for refinement to converge from that factor.
+  std::optional<Solved> finish() &&;
+
+ private:
+  const Moments& moments_;
+  Indices columns_;
+  Vector norm_;
+  DenseMatrix u_;
+  std::optional<ConditionEstimate> estimate_;
+};
+
+/// A factor with the accuracy of Householder QR, by shifted CholeskyQR (Fukaya, Kannan, Nakatsukasa, Yamamoto and
+/// Yanagisawa, 2020): up to three more passes, each on X R^-1 for the best R so far. The columns may be dependent.
 TriangularFactor reorthogonalise(Passes& passes, const Moments& moments, const Indices& columns);
 
 /// The weighted, centred rows themselves, with unit columns: a smaller factor than any triangle when n <= d.

@@ -2,41 +2,26 @@
 
 #include <algorithm>
 
-#include "cpu/factorizations.hpp"
-#include "data/row_passes.hpp"
-#include "solve/cholesky_qr.hpp"
+#include "backend/accuracy.hpp"
+#include "data/checks.hpp"
 #include "solve/refine.hpp"
-#include "solve/row_space.hpp"
 
 namespace linreg {
 namespace {
 
-Matrix solve_with(const TriangularFactor& triangle, const Moments& moments, int threads) {
-  Matrix solutions = moments.cross(triangle.columns(), Eigen::all).array().colwise() / triangle.norm().array();
-  solve_normal(triangle.u(), solutions, threads);
-  return solutions.array().colwise() / triangle.norm().array();
+/// A residual in plain f64 errs by the roundoff times its terms. Above this share of their squares, the sum of squared
+/// residuals keeps about ten digits.
+constexpr double kLeastShareForPlainResiduals = 1e-13;
+
+Matrix solve_with(const TriangularFactor& triangle, const Moments& moments) {
+  return triangle.solve(moments.cross(triangle.columns(), Eigen::all));
 }
 
-/// The factor of the kept columns with the penalty's rows stacked below them.
-TriangularFactor stack_penalty(const TriangularFactor& kept, const MinimumNormMap& reduction, const Moments& moments,
-                               int threads) {
-  Matrix stacked(2 * kept.u().rows(), kept.u().cols());
-  stacked << kept.u() * kept.norm().asDiagonal(), reduction.penalty_root();
-  Vector norm = stacked.colwise().stableNorm().transpose();
-  stacked.array().rowwise() /= norm.transpose().array();
-  return {moments, kept.columns(), qr_triangle(stacked, threads), std::move(norm), kept.gram_condition()};
-}
-
-Solved solve_penalised(Passes& passes, const Moments& moments, const TriangularFactor& kept,
-                       const MinimumNormMap& reduction) {
-  if (moments.gram.size() > 0 && !reduction.is_linked()) {
-    if (auto solved = solve_gram(passes, moments, reduction.kept(), reduction.penalty_diagonal())) {
-      return std::move(*solved);
-    }
-  }
-  TriangularFactor triangle = stack_penalty(kept, reduction, moments, passes.threads());
-  Matrix solutions = solve_with(triangle, moments, passes.threads());
-  return {std::move(triangle), std::move(solutions)};
+std::optional<NormalEquations> queue_ridge(const Rows& rows, const Moments& moments, const Options& options) {
+  if (options.ridge == 0 || !moments.sums.has_gram()) return std::nullopt;
+  Indices columns = varying_columns(rows, moments, options.rank_tolerance);
+  const Vector penalty = MinimumNormMap(moments, columns, {}, {options.ridge}).penalty_diagonal();
+  return NormalEquations(moments, std::move(columns), penalty);
 }
 
 Moments measure_if_it_fits(Passes& passes, bool intercept) {
@@ -50,33 +35,47 @@ Moments measure_if_it_fits(Passes& passes, bool intercept) {
 ClosedForm::ClosedForm(Passes& of, const Options& options)
     : passes(of),
       moments(measure_if_it_fits(passes, options.intercept)),
-      basis(find_basis(passes, moments, options.rank_tolerance)),
-      ridge_(options.ridge) {}
+      ridge_(options.ridge),
+      early_ridge_(queue_ridge(passes.rows(), moments, options)),
+      basis(find_basis(passes, moments, options.rank_tolerance)) {}
+
+Solved ClosedForm::solve_penalised(const Penalty& penalty) {
+  std::optional<NormalEquations> equations = std::move(early_ridge_);
+  early_ridge_.reset();
+  if (moments.sums.has_gram() && !minimum_norm_->is_linked()) {
+    if (!equations || penalty.ridge != ridge_ || penalty.standardized || equations->columns() != minimum_norm_->kept())
+      equations.emplace(moments, minimum_norm_->kept(), minimum_norm_->penalty_diagonal());
+    if (std::optional<Solved> solved = std::move(*equations).finish()) return std::move(*solved);
+  }
+  TriangularFactor triangle = with_penalty(basis.kept);
+  Matrix solutions = solve_with(triangle, moments);
+  return {std::move(triangle), std::move(solutions)};
+}
 
 Model ClosedForm::solve(Penalty penalty, const Indices& targets) {
-  const MinimumNormMap& reduction = reduction_.emplace(moments, basis.kept.columns(), basis.links, penalty);
+  const MinimumNormMap& minimum_norm = minimum_norm_.emplace(moments, basis.kept.columns(), basis.links, penalty);
   std::optional<Solved> penalised;
-  if (reduction.is_penalised() && !reduction.kept().empty()) {
-    penalised = solve_penalised(passes, moments, basis.kept, reduction);
+  if (minimum_norm.is_penalised() && !minimum_norm.kept().empty()) {
+    penalised = solve_penalised(penalty);
   } else if (!basis.solutions) {
-    basis.solutions = solve_with(basis.kept, moments, passes.threads());
+    basis.solutions = solve_with(basis.kept, moments);
   }
   const TriangularFactor& solver = penalised ? penalised->triangle : basis.kept;
   const Matrix& solutions = penalised ? penalised->solutions : basis.solutions.value();
   // The estimate of the error does not see through the links.
-  const bool always_refine = is_small(passes.rows()) || reduction.is_linked();
+  const bool always_refine = is_small(passes.rows()) || minimum_norm.is_linked();
 
   fits.clear();
   fits.reserve(moments.targets());
   std::vector<Refinement> jobs;
   for (const Index t : targets) {
     const Vector w = solutions.col(t);
-    Regression& fit = fits.emplace_back(moments, moments.features + t, reduction.kept(), w);
+    Regression& fit = fits.emplace_back(moments, moments.features + t, minimum_norm.kept(), w);
     const double error = solver.error_of_fit(w, moments.norm[fit.target]);
-    if (always_refine || error > kSafeError * fit.largest_term(moments)) jobs.push_back({&fit, &solver});
+    if (always_refine || !meets_contract(error, fit.largest_term(moments))) jobs.push_back({&fit, &solver});
   }
-  refine(passes, moments, std::move(jobs), &reduction);
-  return reduction.expand(fits);
+  refine(passes, moments, std::move(jobs), &minimum_norm);
+  return minimum_norm.expand(fits);
 }
 
 Result ClosedForm::result(Model model) const {
@@ -89,49 +88,66 @@ Vector ClosedForm::residual_squares() {
   const TriangularFactor& kept = basis.kept;
   std::vector<Regression*> unknown;
   for (Regression& fit : fits) {
-    if (fit.squares) continue;
-    const Vector w = rounded(fit.w);
-    const Vector scaled = w.cwiseProduct(kept.norm());
-    const double norm = moments.norm[fit.target];
-    const double cross = w.dot(moments.cross.col(fit.target - moments.features)(kept.columns()));
-    fit.squares = norm * norm - 2 * cross + (kept.u().triangularView<Eigen::Upper>() * scaled).squaredNorm();
-    if (*fit.squares < 1e-6 * moments.roundoff / kRoundoff * std::pow(norm + scaled.norm(), 2)) unknown.push_back(&fit);
+    if (!fit.squares) unknown.push_back(&fit);
   }
+  Matrix w(kept.columns().size(), unknown.size());
+  for (Index i = 0; i < w.cols(); ++i) w.col(i) = rounded(unknown[i]->w);
+  const Matrix fitted = kept.times(w);
+  for (Index i = 0; i < w.cols(); ++i) {
+    Regression& fit = *unknown[i];
+    const double norm = moments.norm[fit.target];
+    const double cross = w.col(i).dot(moments.cross.col(fit.target - moments.features)(kept.columns()));
+    fit.squares = norm * norm - 2 * cross + fitted.col(i).squaredNorm();
+    const double solution_norm = w.col(i).cwiseProduct(kept.norm()).norm();
+    if (residual_squares_keep_digits(*fit.squares * kRoundoff / moments.roundoff, norm, solution_norm))
+      unknown[i] = nullptr;
+  }
+  std::erase(unknown, nullptr);
   if (!unknown.empty()) {
     const auto dwarfs_rounding = [&](const Regression* fit) {
-      return fit->squares > 1e-13 * fit->term_squares(moments);
+      return fit->squares > kLeastShareForPlainResiduals * fit->term_squares(moments);
     };
     std::vector<Slope> slopes;
     if (std::ranges::all_of(unknown, dwarfs_rounding)) slopes = plain_slopes(passes, moments, unknown);
     if (slopes.empty()) slopes = exact_slopes(passes, moments, unknown);
     for (std::size_t i = 0; i < unknown.size(); ++i) {
       const Vector slope = rounded(slopes[i].centred);
-      unknown[i]->squares =
-          reduction_->is_penalised() ? slopes[i].squares : slopes[i].squares_after(moments, -kept.solve(slope), slope);
+      unknown[i]->squares = minimum_norm_->is_penalised()
+                                ? slopes[i].squares
+                                : slopes[i].squares_after(moments, Vector(-kept.solve(slope)), slope);
     }
   }
   return Vector::NullaryExpr(std::ssize(fits), [&](Index t) { return fits[t].squares.value_or(0); });
 }
 
+// It is the QR factor of the kept columns with the penalty's rows stacked below them.
 TriangularFactor ClosedForm::with_penalty(const TriangularFactor& kept) const {
-  return stack_penalty(kept, *reduction_, moments, passes.threads());
+  Backend& backend = passes.backend();
+  const Index order = kept.u().rows;
+  Matrix penalty = minimum_norm_->penalty_root();
+  Vector norm = kept.norm().binaryExpr(penalty.colwise().stableNorm().transpose(),
+                                       [](double a, double b) { return std::hypot(a, b); });
+  penalty.array().rowwise() /= norm.transpose().array();
+  const DenseMatrix stacked = backend.allocate(2 * order, order);
+  backend.run(unified::Gather{backend.hold(kept.u()),
+                              stacked.block(0, 0, order, order),
+                              {},
+                              Selected(backend, Vector(kept.norm().cwiseQuotient(norm)))});
+  backend.run(unified::Gather{lend(backend, penalty), stacked.block(order, 0, order, order)});
+  return {moments, kept.columns(), qr_triangle(stacked), std::move(norm), kept.gram_condition()};
 }
 
-Matrix ClosedForm::on_rows(const Matrix& matrix, const Indices& columns) const {
-  Matrix full = Matrix::Zero(1 + moments.features, 1 + matrix.cols());
-  full(0, 0) = moments.intercept ? 1 / std::sqrt(moments.weight) : 0;
-  full.row(0).tail(matrix.cols()) = -moments.offset(columns).transpose() * matrix;
-  full.bottomRightCorner(moments.features, matrix.cols())(columns, Eigen::all) = matrix;
+DenseMatrix ClosedForm::on_rows(const DenseMatrix& matrix, const Indices& columns) const {
+  Backend& backend = matrix.backend();
+  const Index d = moments.features;
+  DenseMatrix full = zeros(backend, 1 + d, 1 + matrix.cols);
+  if (moments.intercept) backend.run(unified::AddConstant{full.block(0, 0, 1, 1), 1 / std::sqrt(moments.weight)});
+  if (matrix.empty()) return full;
+  const Vector offsets = -moments.offset(columns);
+  backend.run(unified::Gather{product(transposed(matrix), lend(backend, offsets)).transposed(),
+                              full.block(0, 1, 1, matrix.cols)});
+  backend.run(unified::Scatter{matrix, full.block(1, 1, d, matrix.cols), Selected(backend, columns)});
   return full;
-}
-
-Result fit(const MatrixView& x, const MatrixView& y, const Options& options) {
-  return run({x, y, options, Work::multiplying}, [&](Passes& passes) {
-    if (const RowSpace space(passes, options); space.is_regular()) {
-      if (auto result = space.solve(std::vector(passes.rows().y.cols, options.ridge))) return std::move(*result);
-    }
-    return ClosedForm(passes, options).result();
-  });
 }
 
 }  // namespace linreg

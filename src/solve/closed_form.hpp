@@ -1,9 +1,10 @@
-// The closed-form fit: the ladder of docs/accuracy.md, climbed only as far as the data needs.
+// The closed-form fit: the ladder of docs/accuracy.md, of which it takes only the rungs that the data needs.
 #pragma once
 
 #include <linreg/fit.hpp>
 
 #include "solve/basis.hpp"
+#include "solve/cholesky_qr.hpp"
 
 namespace linreg {
 
@@ -27,17 +28,25 @@ class ClosedForm {
   [[nodiscard]] TriangularFactor with_penalty(const TriangularFactor& kept) const;
   /// From a matrix that multiplies these `columns`, centred, to one that multiplies [1 X] as the frame shifts it.
   /// It gains a first column, for the intercept, of unit length or else zero.
-  [[nodiscard]] Matrix on_rows(const Matrix& matrix, const Indices& columns) const;
+  [[nodiscard]] DenseMatrix on_rows(const DenseMatrix& matrix, const Indices& columns) const;
 
   Passes& passes;
   Moments moments;
+
+ private:
+  double ridge_;
+  /// The equations with the options' ridge, queued before the rank is known, so that one wait serves both.
+  std::optional<NormalEquations> early_ridge_;
+
+ public:
   Basis basis;
   /// Of the last fit, for each target. Valid as long as this is.
   std::vector<Regression> fits;
 
  private:
-  double ridge_;
-  std::optional<MinimumNormMap> reduction_;
+  Solved solve_penalised(const Penalty& penalty);
+
+  std::optional<MinimumNormMap> minimum_norm_;
 };
 
 }  // namespace linreg

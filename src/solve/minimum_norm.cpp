@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/errors.hpp"
-#include "cpu/factorizations.hpp"
+#include "data/lease.hpp"
 
 namespace linreg {
 namespace {
@@ -39,10 +39,12 @@ MinimumNormMap::MinimumNormMap(const Moments& moments, Indices kept, std::vector
     }
     ++row;
   }
-  root_ = qr_triangle(stacked, 1);
+  const std::unique_ptr<Backend> host = make_host_backend(1);
+  root_ = to_host(qr_triangle(lend(*host, stacked)));
 }
 
-// A small coefficient of a huge column can be the difference of large ones, so the solve is refined in pairs.
+// A small coefficient of a huge column can be the difference of large ones, so the solve is refined in double-double
+// arithmetic.
 DoubleDoubles MinimumNormMap::kept_share(const DoubleDoubles& v) const {
   DoubleDoubles left(v.size());
   for (std::size_t i = 0; i < v.size(); ++i) left[i] = times_two_to(v[i] * factor(kept_[i]), exponent(kept_[i]));
@@ -93,8 +95,7 @@ Matrix MinimumNormMap::penalty_root() const {
 }
 
 Matrix MinimumNormMap::inverse_penalty_root() const {
-  const Vector inverse = penalty_diagonal().cwiseInverse();
-  return is_linked() ? Matrix(inverse.asDiagonal() * root_.transpose()) : Matrix(inverse.asDiagonal());
+  return penalty_diagonal().cwiseInverse().asDiagonal() * root_.transpose();
 }
 
 Model MinimumNormMap::expand(std::span<const Regression> fits) const {

@@ -36,9 +36,11 @@ class MinimumNormMap {
 
   /// Adds half the gradient of the penalty at v to `slope`, and returns the penalty.
   double add_penalty_slope(const DoubleDoubles& v, DoubleDoubles& slope) const;
-  /// A matrix P such that the penalty is ||P v||^2, and the diagonal that P has without links.
+  /// A matrix P such that the penalty is ||P v||^2.
   [[nodiscard]] Matrix penalty_root() const;
+  /// P^-1, where there are links.
   [[nodiscard]] Matrix inverse_penalty_root() const;
+  /// The diagonal that P has without links.
   [[nodiscard]] Vector penalty_diagonal() const;
 
   /// The model of least norm, in the caller's units, with a target for each fit. Throws Error if it overflows.

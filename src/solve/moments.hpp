@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/host_algebra.hpp"
 #include "data/passes.hpp"
+#include "solve/gram_sums.hpp"
 
 namespace linreg {
 
@@ -18,8 +18,8 @@ struct Moments {
   Vector offset{};              ///< Each column's centre less its shift.
   Vector norm{};                ///< The length of each centred column.
   Vector size{};                ///< The length of each column about zero.
-  Matrix gram{};                ///< X^T S X, centred, if it was asked for.
-  Matrix cross{};               ///< X^T S Y, likewise.
+  GramSums sums{};              ///< On the backend. They give X^T S X, if that was asked for.
+  Matrix cross{};               ///< X^T S Y, centred, if X^T S X was asked for.
 
   [[nodiscard]] Index targets() const { return norm.size() - features; }
   [[nodiscard]] DoubleDouble centre(Index j) const { return two_sum(frame.shift[j + 1], offset[j]); }
@@ -29,14 +29,11 @@ struct Moments {
   [[nodiscard]] double typical(Index j) const { return size[j] / std::sqrt(weight); }
 };
 
-/// With `everything`, the targets count as features too.
+/// How much to measure: each column by itself; the Gram matrix too; or that with the targets counted as features.
 enum class Detail { columns, gram, everything };
 
-/// One pass for most data. More if the squares leave the range of f64, or if the sample misjudged a centre.
-/// Throws Error for a value that is not finite and for bad weights.
+/// One pass and one wait for most data. More if the squares leave the range of f64, or if the sample misjudged a
+/// centre. Throws Error for a value that is not finite and for bad weights.
 Moments measure(Passes& passes, bool intercept, Detail detail);
-
-/// The symmetric, centred Gram matrix of the d features, from the answer to a GramRequest for all predictors.
-Matrix centred_gram(const Eigen::Map<const RowMatrix>& sums, bool intercept);
 
 }  // namespace linreg

@@ -5,6 +5,9 @@
 #include <cmath>
 #include <optional>
 
+#include "backend/rank_rule.hpp"
+#include "base/interrupt.hpp"
+
 namespace linreg {
 namespace {
 
@@ -108,9 +111,9 @@ class Elimination {
 }  // namespace
 
 bool RankRule::rules_out_dependence(double inverse_norm) const {
-  // Any v has a residual of at least ||v||_2 / ||R^-1||. The factor of 4 allows for a low estimate.
+  // Any v has a residual of at least ||v||_2 / ||R^-1||.
   const double per_length = std::max(rounding, own) * ratio.norm() + noise * std::sqrt(ratio.size()) + near;
-  return 4 * inverse_norm * per_length < 1;
+  return linreg::rules_out_dependence(inverse_norm, per_length);
 }
 
 Pivoted pivot(Matrix a, const RankRule& rule, const Vector& priority) {
@@ -120,6 +123,7 @@ Pivoted pivot(Matrix a, const RankRule& rule, const Vector& priority) {
   std::vector<Relation> relations;
   bool sorted = false;
   while (!waiting.empty()) {
+    poll_interrupt();
     if (!sorted) std::ranges::stable_sort(waiting, {}, [&](Index j) { return elimination.residual(j) * priority[j]; });
     const Index column = waiting.back();
     waiting.pop_back();

@@ -3,21 +3,30 @@
 #include <algorithm>
 #include <limits>
 
+#include "backend/accuracy.hpp"
+
 namespace linreg {
 namespace {
 
 /// A step gains three digits even at the limit of the rank rule.
 constexpr int kMostSteps = 12;
 
-/// A pass is being paid for anyway, so aim at each coefficient's own digits, down to what pairs can resolve.
+/// Up to this many values of X for each target, a pass takes mere microseconds.
+constexpr Index kMostValuesOfSmall = Index{1} << 15;
+/// A small problem is refined this much further, which is to the last digit of f64 with room for a low estimate.
+constexpr double kGoalOfSmall = 1e-5;
+/// The compensated gradient resolves no term to less than this share of the largest.
+constexpr double kResolution = 1e-19;
+
+/// A pass is being paid for anyway, so it aims at each coefficient's own digits.
 double goal(const Regression& regression, const Moments& moments, bool small) {
-  return (small ? 1e-5 : 1) *
-         std::max(kSafeError * regression.smallest_term(moments), 1e-19 * regression.largest_term(moments));
+  return (small ? kGoalOfSmall : 1) *
+         std::max(kSafeError * regression.smallest_term(moments), kResolution * regression.largest_term(moments));
 }
 
 }  // namespace
 
-bool is_small(const Rows& rows) { return rows.count() * rows.predictors() <= (Index{1} << 15) / rows.y.cols; }
+bool is_small(const Rows& rows) { return rows.count() * rows.predictors() <= kMostValuesOfSmall / rows.y.cols; }
 
 void refine(Passes& passes, const Moments& moments, std::vector<Refinement> jobs, const MinimumNormMap* penalty) {
   const bool small = is_small(passes.rows());
@@ -28,18 +37,29 @@ void refine(Passes& passes, const Moments& moments, std::vector<Refinement> jobs
     std::vector<Slope> slopes = exact_slopes(passes, moments, regressions);
 
     std::size_t unfinished = 0;
-    for (std::size_t i = 0; i < jobs.size(); ++i) {
-      Regression& regression = *jobs[i].regression;
-      const Vector plain = rounded(slopes[i].centred);
-      if (penalty != nullptr) penalty->add_penalty_slope(regression.w, slopes[i].centred);
-      const Vector step = -jobs[i].solver->solve(rounded(slopes[i].centred));
-      regression.advance(moments, step, slopes[i].mean_residual);
-      regression.squares = slopes[i].squares_after(moments, step, plain);
-      // Steps that no longer shrink are the gradient's own rounding.
-      const double error = jobs[i].solver->error_of_step(step);
-      if (error > goal(regression, moments, small) && error < 0.5 * last_errors[i]) {
-        jobs[unfinished] = jobs[i];
-        last_errors[unfinished++] = error;
+    for (std::size_t first = 0, end = 0; first < jobs.size(); first = end) {
+      // Neighbouring jobs that have one solver share a solve.
+      const TriangularFactor& solver = *jobs[first].solver;
+      while (end < jobs.size() && jobs[end].solver == &solver) ++end;
+      Matrix plain(solver.columns().size(), end - first);
+      Matrix penalised(plain.rows(), plain.cols());
+      for (std::size_t i = first; i < end; ++i) {
+        plain.col(i - first) = rounded(slopes[i].centred);
+        if (penalty != nullptr) penalty->add_penalty_slope(regressions[i]->w, slopes[i].centred);
+        penalised.col(i - first) = rounded(slopes[i].centred);
+      }
+      const Matrix steps = solver.solve(-penalised);
+      for (std::size_t i = first; i < end; ++i) {
+        Regression& regression = *regressions[i];
+        const Vector step = steps.col(i - first);
+        regression.advance(moments, step, slopes[i].mean_residual);
+        regression.squares = slopes[i].squares_after(moments, step, plain.col(i - first));
+        // Steps that no longer shrink are the gradient's own rounding.
+        const double error = solver.error_of_step(step, penalised.col(i - first));
+        if (error > goal(regression, moments, small) && error < 0.5 * last_errors[i]) {
+          jobs[unfinished] = jobs[i];
+          last_errors[unfinished++] = error;
+        }
       }
     }
     jobs.resize(unfinished);

@@ -14,8 +14,9 @@ struct Refinement {
   const TriangularFactor* solver;
 };
 
-/// Corrects the regressions from their compensated gradients until they have converged. One pass serves a step of
-/// all of them. `penalty` adds its ridge to each; it may be null.
+/// Iterative refinement on the corrected semi-normal equations (Björck, 1987). It corrects the regressions from their
+/// compensated gradients until they have converged. One pass serves a step of all of them. `penalty` adds its ridge to
+/// each; it may be null.
 void refine(Passes& passes, const Moments& moments, std::vector<Refinement> jobs, const MinimumNormMap* penalty);
 
 }  // namespace linreg

@@ -51,6 +51,12 @@ void Regression::append_dense(const Moments& moments, std::vector<double>& to) c
   to[first] = rounded(constant);
 }
 
+Matrix slopes_of(std::span<const Regression> regressions) {
+  Matrix slopes(regressions.empty() ? 0 : regressions[0].w.size(), regressions.size());
+  for (Index t = 0; t < slopes.cols(); ++t) slopes.col(t) = rounded(regressions[t].w);
+  return slopes;
+}
+
 namespace {
 
 /// From z^T S r for the column of ones, and for each of the regression's columns.

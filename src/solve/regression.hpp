@@ -7,7 +7,7 @@
 namespace linreg {
 
 /// One column of [X Y] as a constant plus a combination of columns of X, in the units of the frame.
-/// The coefficients are pairs, so that corrections below their last digit are not lost.
+/// The coefficients are double-doubles, so that corrections below their last digit are not lost.
 struct Regression {
   /// Takes the intercept that is best for `slopes`. `on` must outlive it.
   Regression(const Moments& moments, Index of, std::span<const Index> on, const Vector& slopes);
@@ -32,6 +32,9 @@ struct Regression {
   std::optional<double> squares{};
 };
 
+/// The coefficients of regressions on the same columns, side by side.
+Matrix slopes_of(std::span<const Regression> regressions);
+
 /// Half the gradient of the weighted residual sum of squares.
 struct Slope {
   DoubleDoubles centred;  ///< (X - centre)^T S r.
@@ -39,7 +42,8 @@ struct Slope {
   double squares;         ///< r^T S r.
 
   /// r^T S r after a Newton step, if the slope before any penalty was added to `centred` is `plain`.
-  [[nodiscard]] double squares_after(const Moments& moments, const Vector& step, const Vector& plain) const {
+  [[nodiscard]] double squares_after(const Moments& moments, const Vector& step,
+                                     const Eigen::Ref<const Vector>& plain) const {
     return std::max(0.0,
                     squares + step.dot(2 * plain - rounded(centred)) - moments.weight * mean_residual * mean_residual);
   }

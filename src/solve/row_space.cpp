@@ -1,7 +1,6 @@
 #include "solve/row_space.hpp"
 
-#include "cpu/backend.hpp"
-#include "cpu/factorizations.hpp"
+#include "backend/accuracy.hpp"
 #include "data/checks.hpp"
 #include "solve/basis.hpp"
 #include "solve/refine.hpp"
@@ -9,152 +8,145 @@
 namespace linreg {
 namespace {
 
-/// Up to this condition of B, a step of refinement gains six digits or more.
+/// Up to this condition of B, a step of refinement gains six digits or more, so a few steps are enough.
 constexpr double kMostCondition = 3e4;
+constexpr int kMostSteps = 4;
 /// Beyond this, with columns of unit length, there may be near dependencies to name.
 constexpr double kMostUnitCondition = 1e3;
+/// The reflection mixes the rows, which costs a light one the root of this ratio in accuracy.
 constexpr double kMostWeightRatio = 1e6;
-constexpr int kMostSteps = 4;
 
-bool in_range(double value) { return value > 1e-50 && value < 1e50; }
+/// Estimates of ||U|| and ||U^-1||.
+std::pair<double, double> estimate_norms(const DenseMatrix& u) {
+  ConditionEstimate estimate(u.backend(), u.rows);
+  estimate.queue(u, true);
+  return {estimate.norm().value_or(0), estimate.inverse_norm()};
+}
 
 }  // namespace
 
-RowSpace::RowSpace(Passes& passes, const Options& options)
+RowSpace::RowSpace(Passes& passes, bool intercept)
     : passes_(passes),
-      n_(passes.rows().count()),
+      backend_(passes.backend()),
+      intercept_(intercept),
       d_(passes.rows().x.cols),
       k_(passes.rows().y.cols),
-      rank_(n_ - (options.intercept ? 1 : 0)) {
+      values_(passes.copy_rows(backend_)),
+      weights_(map_of(fetch(values_.share(values_.col(0))))) {}
+
+std::optional<RowSpace> RowSpace::of(Passes& passes, const Options& options) {
   const Rows& rows = passes.rows();
-  if (!is_wide(rows) || is_small(rows) || rank_ < 2 || options.rank_tolerance > 0) return;
+  if (!is_wide(rows) || is_small(rows) || options.rank_tolerance > 0) return std::nullopt;
   check_memory(workspace_of_fit(rows), rows);
-  values_ = passes.sample(first_indices(n_));
-  if (!drop_weightless_rows()) return;
-  regular_ = centre(rounding_of(rows.x)) && factor(rounding_of(rows.x)) && is_connected() && judge_unit_columns();
+  RowSpace space(passes, options.intercept);
+  const bool is_regular = space.drop_weightless_rows() && space.centre() && space.factor() && space.is_connected() &&
+                          space.judge_unit_columns();
+  return is_regular ? std::optional(std::move(space)) : std::nullopt;
 }
 
-/// Returns false if too few are left, or if one holds a value that must be reported.
+/// Returns false if too few are left, or if one may hold a value that must be reported.
 bool RowSpace::drop_weightless_rows() {
-  const auto all = Matrix::Map(values_.data(), n_, 1 + d_ + k_);
-  Indices kept = first_indices(n_);
-  std::erase_if(kept, [&](Index i) { return all(i, 0) == 0; });
-  if (std::ssize(kept) == n_) return true;
-  if (!all.allFinite()) return false;
-  values_ = to_vector(all(kept, Eigen::all));
-  rank_ -= n_ - std::ssize(kept);
-  n_ = std::ssize(kept);
-  return rank_ >= 2;
+  Indices kept = first_indices(values_.rows);
+  std::erase_if(kept, [&](Index i) { return weights_[i] == 0; });
+  if (std::ssize(kept) < values_.rows) {
+    if (kept.empty() || !column_squares(values_).allFinite()) return false;
+    const DenseMatrix all = std::exchange(values_, backend_.allocate(std::ssize(kept), values_.cols));
+    backend_.run(unified::Gather{all, values_, Selected(backend_, kept)});
+    weights_ = Vector(weights_(kept));
+  }
+  return rank() >= 2;
 }
 
-void RowSpace::reflect(Eigen::Ref<Vector> column) const {  // NOLINT(performance-unnecessary-value-param): written.
-  if (rank_ < n_) column -= mirror_.dot(column) * mirror_;
-}
-
-bool RowSpace::centre(double rounding) {
-  auto all = Matrix::Map(values_.data(), n_, 1 + d_ + k_);
-  const Vector s = all.col(0);
-  const double weight = s.sum();
-  if (!in_range(weight) || !(s.minCoeff() * kMostWeightRatio >= s.maxCoeff())) return false;
-  given_.resize(n_, 1 + k_);
-  given_ << s, all.rightCols(k_);
-  roots_ = s.cwiseSqrt();
-  mirror_ = roots_.normalized() + Vector::Unit(n_, 0);
-  mirror_ *= std::sqrt(2 / mirror_.squaredNorm());
-
-  means_ = norms_ = typical_ = Vector::Zero(d_ + k_);
+bool RowSpace::centre() {
+  const double weight = weights_.sum();
+  if (!is_within(weight, kWeightRange) || !(weights_.minCoeff() * kMostWeightRatio >= weights_.maxCoeff()))
+    return false;
+  given_targets_ = copy_of(values_.share(values_.columns(1 + d_, k_)));
+  const Vector roots = weights_.cwiseSqrt();
+  if (intercept_) {
+    reflector_ = roots.normalized() + Vector::Unit(roots.size(), 0);
+    reflector_ *= std::sqrt(2 / reflector_.squaredNorm());
+  }
+  const DenseMatrix found = backend_.allocate(d_ + k_, 2);
+  backend_.run(unified::CentreAndReflect{values_.columns(1, d_ + k_), values_.col(0), lend(backend_, roots),
+                                         lend(backend_, reflector_), weight, d_, rounding_of(passes_.rows().x), found});
+  const DenseMatrix on_host = fetch(found);
+  means_ = map_of(on_host).col(0);
+  norms_ = map_of(on_host).col(1);
+  typical_ = (norms_.array().square() / weight + means_.array().square()).sqrt();
   for (Index j = 0; j < d_ + k_; ++j) {
-    auto column = all.col(1 + j);
-    if (rank_ < n_) {  // In two steps, so that no offset costs digits.
-      const double first = column[0];
-      const double rest = (column.array() - first).matrix().dot(s) / weight;
-      column = (column.array() - first) - rest;
-      means_[j] = first + rest;
-    }
-    reflect(column = column.cwiseProduct(roots_));
-    norms_[j] = column.norm();
-    typical_[j] = std::sqrt(norms_[j] * norms_[j] / weight + means_[j] * means_[j]);
-    if (!in_range(typical_[j]) && !(means_[j] == 0 && column.isZero(0))) return false;
-    if (j >= d_ || !is_constant(norms_[j], typical_[j] * std::sqrt(weight), rounding)) continue;
-    column.setZero();
-    norms_[j] = 0;
+    if (!is_within(typical_[j], kMagnitudeRange) && !(means_[j] == 0 && norms_[j] == 0)) return false;
   }
   return true;
 }
 
-Matrix RowSpace::row_products(Index step, const Vector& weights) const {
-  Rows turned{
-      view_of_dense(columns(0, d_).transpose()), {}, weights.size() > 0 ? view_of_dense(weights) : MatrixView()};
+DenseMatrix RowSpace::row_products(Index step, const MatrixRef& weights) const {
+  Rows turned{columns(0, d_).transposed().view(backend_.memory()), {}, weights.view(backend_.memory())};
   for (MatrixView* view : {&turned.x, &turned.weights}) {
     view->rows /= step;
     view->row_stride *= step;
   }
-  const std::vector<double> sums = cpu::make_backend(passes_.threads())->gram(turned, {Frame(1 + rank_), 1 + rank_});
-  return centred_gram(RowMatrix::Map(sums.data(), 2 + rank_, 1 + rank_), false);
+  return GramSums(backend_.gram(turned, {Frame(1 + rank()), 1 + rank()}), false).scaled_gram(first_indices(rank()));
 }
 
-// Some of the columns usually span the rest well enough.
+bool RowSpace::factor() {
+  gram_ = row_products(1, {});
+  u_ = cholesky(copy_of(gram_));
+  const auto [norm, inverse_norm] = estimate_norms(u_);
+  condition_ = std::max(1.0, norm * inverse_norm);
+  const double input_rounding = rounding_of(passes_.rows().x) * typical_.head(d_).norm() * std::sqrt(weights_.sum());
+  return rules_out_dependence(inverse_norm, input_rounding) && condition_ < kMostCondition;
+}
+
+// Columns fall into separate dependencies only where B^T (B B^T)^-1 B has zeros, so one full column of it is proof.
+bool RowSpace::is_connected() const {
+  Index chosen = 0;
+  norms_.head(d_).maxCoeff(&chosen);
+  const Matrix dual = solve_normal_equations(u_, to_host(columns(chosen, 1)));
+  const double noise = 100 * kRoundoff * condition_ * condition_ * dual.norm();
+  return (product_on_host(transposed(columns(0, d_)), dual).array().abs() >= noise * norms_.head(d_).array()).all();
+}
+
+// Some of the columns, four for each row, usually span the rest well enough.
 bool RowSpace::judge_unit_columns() {
-  const Vector weights = (norms_.head(d_).array() > 0).select(norms_.head(d_).array().square().inverse(), 0.0);
-  for (const Index step : {std::max(Index{1}, d_ / (4 * rank_)), Index{1}}) {
-    Matrix u = row_products(step, weights);
-    if (cholesky_on_host(rank_, span_of(u), {}, passes_.threads())) {
-      unit_condition_ = std::max(1.0, estimate_norm(u) * estimate_inverse_norm(u, probes(rank_, 1)));
-      if (unit_condition_ < kMostUnitCondition) return true;
-    }
+  const DenseMatrix weights =
+      upload(backend_, (norms_.head(d_).array() > 0).select(norms_.head(d_).array().square().inverse(), 0.0));
+  for (const Index step : {std::max(Index{1}, d_ / (4 * rank())), Index{1}}) {
+    const auto [norm, inverse_norm] = estimate_norms(cholesky(row_products(step, weights)));
+    unit_condition_ = std::max(1.0, norm * inverse_norm);
+    if (norm * inverse_norm < kMostUnitCondition) return true;
     if (step == 1) break;
   }
   return false;
 }
 
-bool RowSpace::factor(double rounding) {
-  u_ = gram_ = row_products(1, {});
-  if (!cholesky_on_host(rank_, span_of(u_), {}, passes_.threads())) return false;
-  u_.triangularView<Eigen::StrictlyLower>().setZero();
-  const double inverse_norm = estimate_inverse_norm(u_, probes(rank_, 1));
-  condition_ = std::max(1.0, estimate_norm(u_) * inverse_norm);
-  // The input's own rounding must be far too small to account for any of the rank.
-  const double noise = rounding * typical_.head(d_).norm() * roots_.norm();
-  return condition_ < kMostCondition && 16 * noise * inverse_norm < 1;
-}
-
-// Columns fall into separate dependencies only where B^T (B B^T)^-1 B has zeros, so one full column of it is proof.
-bool RowSpace::is_connected() const {
-  const auto b = columns(0, d_);
-  Index chosen = 0;
-  norms_.head(d_).maxCoeff(&chosen);
-  Vector dual = b.col(chosen);
-  solve_normal(u_, dual);
-  const double noise = 100 * kRoundoff * condition_ * condition_ * dual.norm();
-  return ((b.transpose() * dual).array().abs() >= noise * norms_.head(d_).array()).all();
-}
-
 bool RowSpace::solve_targets(double penalty, const Indices& targets, Model& model) const {
-  const int threads = passes_.threads();
-  const auto b = columns(0, d_);
-  Matrix penalised;
+  const DenseMatrix b = columns(0, d_);
+  DenseMatrix u = u_;
   if (penalty > 0) {
-    (penalised = gram_).diagonal().array() += penalty;
-    if (!in_range(penalty) || !cholesky_on_host(rank_, span_of(penalised), {}, threads)) return false;
+    if (!is_within(penalty, kMagnitudeRange)) return false;
+    const DenseMatrix penalised = copy_of(gram_);
+    backend_.run(unified::AddConstant{penalised.diagonal(), penalty});
+    u = cholesky(penalised);
   }
-  const Matrix y = columns(d_, k_)(Eigen::all, targets);
+  const Matrix y = map_of(fetch(columns(d_, k_)))(Eigen::all, targets);
   const Vector means = means_.head(d_);
-  const Vector peaks = means.cwiseAbs() + 4 * norms_.head(d_) / roots_.norm();
-  Matrix dual = Matrix::Zero(rank_, y.cols());
+  const Vector peaks = means.binaryExpr(norms_.head(d_) / std::sqrt(weights_.sum()),
+                                        [](double mean, double spread) { return estimated_peak(mean, spread); });
+  Matrix dual = Matrix::Zero(rank(), y.cols());
   Matrix w = Matrix::Zero(d_, y.cols());
   Matrix residuals = y;
-  const Matrix& solver = penalty > 0 ? penalised : u_;
   // A step shows the error that was left, but for the rounding of B^T a. This is that rounding, for an a of length 1.
-  Vector unseen = kRoundoff * norms_.head(d_).cwiseProduct(probes(d_, 1));
+  Vector unseen(d_);
+  passes_.host().run(unified::Probes{ref_of(unseen)});
+  unseen = kRoundoff * norms_.head(d_).cwiseProduct(unseen);
   for (int step = 0; step <= kMostSteps; ++step) {
     if (step == 2) {  // It may be too cautious, since the steps take away whatever of it lies within the rows.
-      Matrix within = product(b, unseen, threads);
-      solve_normal(solver, within, threads);
-      unseen -= product(b.transpose(), within, threads);
+      unseen -= product_on_host(transposed(b), solve_normal_equations(u, product_on_host(b, unseen)));
     }
-    solve_normal(solver, residuals, threads);
-    const Matrix change = product(b.transpose(), residuals, threads);
-    dual += residuals;
+    const Matrix dual_change = solve_normal_equations(u, residuals);
+    const Matrix change = product_on_host(transposed(b), dual_change);
+    dual += dual_change;
     w += change;
     bool settled = step > 0;
     for (Index i = 0; i < y.cols() && settled; ++i) {
@@ -166,23 +158,22 @@ bool RowSpace::solve_targets(double penalty, const Indices& targets, Model& mode
                                       means.cwiseProduct(unseen).norm()});
       const double shown =
           std::max(change.col(i).cwiseProduct(peaks).lpNorm<Eigen::Infinity>(), std::abs(means.dot(change.col(i))));
-      const double error = shown + hidden * dual.col(i).norm();
       const double largest = std::max({typical_[d_ + t], std::abs(model.intercepts[t]),
                                        w.col(i).cwiseAbs().cwiseProduct(typical_.head(d_)).maxCoeff()});
-      settled = error <= kSafeError * largest;
+      settled = meets_contract(shown + hidden * dual.col(i).norm(), largest);
     }
     if (settled) {
       Matrix::Map(model.coefficients.data(), d_, k_)(Eigen::all, targets) = w;
       return true;
     }
-    residuals = y - penalty * dual - product(b, w, threads);
+    residuals = y - penalty * dual - product_on_host(b, w);
   }
   return false;
 }
 
 std::optional<Result> RowSpace::solve(std::span<const double> penalties) const {
   Result result{
-      {std::vector<double>(d_ * k_), std::vector<double>(k_)}, rank_, unit_condition_, {}, 1, passes_.device()};
+      {std::vector<double>(d_ * k_), std::vector<double>(k_)}, rank(), unit_condition_, {}, 1, passes_.device()};
   for (const auto& [penalty, targets] : places_of(penalties)) {
     if (!solve_targets(penalty, targets, result)) return std::nullopt;
   }
@@ -192,15 +183,19 @@ std::optional<Result> RowSpace::solve(std::span<const double> penalties) const {
   return result;
 }
 
-Matrix RowSpace::rotated() const {
-  Matrix table = Matrix::Zero(n_, 1 + rank_ + k_);
-  table.col(0) = given_.col(0);
-  table.rightCols(k_) = given_.rightCols(k_);
-  table.middleCols(1, rank_).bottomRows(rank_) = u_.transpose();
-  for (Index j = 1; j <= rank_; ++j) {
-    reflect(table.col(j));
-    table.col(j).array() /= roots_.array();
+// B = U^T Q for an orthonormal Q, so U^T holds the rows in that basis. The reflection and the weights are then undone.
+DenseMatrix RowSpace::rotated() const {
+  const Index n = values_.rows;
+  DenseMatrix table = zeros(backend_, n, 1 + rank() + k_);
+  const DenseMatrix x = table.share(table.columns(1, rank()));
+  backend_.run(unified::Gather{values_.col(0), table.col(0)});
+  backend_.run(unified::Gather{given_targets_, table.columns(1 + rank(), k_)});
+  backend_.run(unified::Gather{u_.transposed(), x.block(n - rank(), 0, rank(), rank())});
+  if (intercept_) {
+    const DenseMatrix reflector = lend(backend_, reflector_);
+    backend_.gemm(-1, reflector, product(transposed(x), reflector).transposed(), 1, x);
   }
+  backend_.run(unified::Gather{x, x, Selected(backend_, Vector(weights_.cwiseSqrt().cwiseInverse()))});
   return table;
 }
 

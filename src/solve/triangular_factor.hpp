@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "solve/condition.hpp"
 #include "solve/moments.hpp"
 
 namespace linreg {
@@ -16,22 +17,26 @@ class TriangularFactor {
   static constexpr double kFromGram = std::numeric_limits<double>::infinity();
 
   /// `gram_condition` is the condition of the last Gram matrix that was factored to get U. It is 1 for a QR factor.
-  TriangularFactor(const Moments& moments, Indices columns, Matrix u, Vector norm, double gram_condition);
+  /// Without an `estimate` that was queued for U, it makes one.
+  TriangularFactor(const Moments& moments, Indices columns, DenseMatrix u, Vector norm, double gram_condition,
+                   const ConditionEstimate* estimate = nullptr);
 
   [[nodiscard]] const Indices& columns() const { return columns_; }
-  [[nodiscard]] const Matrix& u() const { return u_; }
+  [[nodiscard]] const DenseMatrix& u() const { return u_; }
   [[nodiscard]] const Vector& norm() const { return norm_; }
   [[nodiscard]] double gram_condition() const { return gram_condition_; }
   /// Estimates of ||U^-1|| and of ||U|| ||U^-1||.
   [[nodiscard]] double inverse_norm() const { return inverse_norm_; }
   [[nodiscard]] double condition() const;
 
-  /// The solution of the normal equations with this right-hand side.
-  [[nodiscard]] Vector solve(const Vector& right) const;
+  /// The solutions of the normal equations with these right-hand sides.
+  [[nodiscard]] Matrix solve(Matrix right) const;
+  /// U N W, whose columns are as long as those of X W.
+  [[nodiscard]] Matrix times(const Matrix& w) const { return product_on_host(u_, norm_.asDiagonal() * w); }
 
   /// An estimate of the largest error in a term w_j x_j or the intercept, after `solve` gave `solution` ...
   /// ... for a right-hand side that is exact,
-  [[nodiscard]] double error_of_step(const Vector& solution) const;
+  [[nodiscard]] double error_of_step(const Vector& solution, const Vector& right) const;
   /// ... for one summed in f64 against a target of this length,
   [[nodiscard]] double error_of_fit(const Vector& solution, double target_norm) const;
   /// ... or after `solution` was read off the factor that U came from, and leaves a residual of this length.
@@ -42,10 +47,11 @@ class TriangularFactor {
 
  private:
   Indices columns_;
-  Matrix u_;
+  DenseMatrix u_;
   Vector norm_;
   double gram_condition_;
   double inverse_norm_ = 1;
+  std::optional<double> norm_of_u_;
   /// The most that rounding in the scaled equations moves a term: the roundoff times
   /// max_j max|x_j| ||row j of J N^-1 H^-1||, where J appends the intercept.
   double sensitivity_ = 0;

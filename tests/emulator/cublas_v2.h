@@ -26,6 +26,10 @@ cublasStatus_t cublasDgemmStridedBatched(cublasHandle_t handle, cublasOperation_
 cublasStatus_t cublasDgemmBatched(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n,
                                   int k, const double* alpha, const double* const* a, int lda, const double* const* b,
                                   int ldb, const double* beta, double* const* c, int ldc, int count);
+cublasStatus_t cublasDsyrk(cublasHandle_t handle, cublasFillMode_t fill, cublasOperation_t op, int n, int k,
+                           const double* alpha, const double* a, int lda, const double* beta, double* c, int ldc);
+cublasStatus_t cublasDtrmv(cublasHandle_t handle, cublasFillMode_t fill, cublasOperation_t op,
+                           cublasDiagType_t diagonal, int n, const double* a, int lda, double* x, int step);
 cublasStatus_t cublasDtrsm(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t fill, cublasOperation_t op,
                            cublasDiagType_t diagonal, int m, int n, const double* alpha, const double* a, int lda,
                            double* b, int ldb);

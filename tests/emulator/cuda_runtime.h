@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstddef>
+#include <initializer_list>
 #include <type_traits>
 
 #include "emulator.hpp"
@@ -85,6 +86,18 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event);
 namespace emulator {
 cudaError_t allow_shared_memory(const void* kernel, int bytes);
 cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, std::function<void()> body);
+
+/// A CUB algorithm. Without `scratch`, it only says that it needs so many bytes of that.
+inline cudaError_t call_algorithm(void* scratch, std::size_t& bytes, std::size_t needed,
+                                  std::initializer_list<const void*> arrays, cudaStream_t stream,
+                                  std::function<void()> work) {
+  if (call_fails()) return cudaErrorLaunchFailure;
+  if (scratch == nullptr) bytes = needed;
+  if (scratch == nullptr || bytes < needed) return bytes < needed ? cudaErrorInvalidValue : cudaSuccess;
+  for (const void* array : arrays) require_device(array);
+  enqueue(stream, std::move(work));
+  return cudaSuccess;
+}
 }  // namespace emulator
 #pragma GCC visibility pop
 
@@ -108,7 +121,9 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
       emulator::require_device(argument);
     } else if constexpr (requires { argument.data; }) {
       emulator::require_device(argument.data);
-    } else if constexpr (requires { argument.weights; }) {
+    } else if constexpr (requires { argument.domain(); }) {
+      emulator::require_device(argument.domain().data);
+    } else if constexpr (requires { argument.x.data; }) {
       for (const void* data : {argument.x.data, argument.y.data, argument.weights.data}) emulator::require_device(data);
     }
   };

@@ -13,18 +13,24 @@ namespace emulator {
 
 struct Settings {
   std::size_t memory = std::size_t{8} << 30;
+  int processors = 3;
   int shared_memory = 227 * 1024;
   /// When this counts down to zero, that call to the runtime or a library fails. Negative: none does.
   long calls_until_failure = -1;
+  /// If it is set, the emulator only counts: no work runs, device memory has nothing behind it, and this fills each
+  /// download. It is told whether the memory was cleared since it was last downloaded.
+  void (*answer)(void* to, std::size_t bytes, bool was_cleared) = nullptr;
 };
 Settings& settings();
 
 struct Counters {
-  long allocations = 0;  ///< Ever made.
-  long live = 0;         ///< Allocations, events and handles not yet freed.
-  long waits = 0;
+  long launches = 0;         ///< Of kernels, and calls of the libraries.
+  long allocations = 0;      ///< Ever made.
+  long live = 0;             ///< Allocations, events and handles not yet freed.
+  long waits = 0;            ///< With the calls that may wait, such as any copy from or to pageable memory.
   std::size_t uploaded = 0;  ///< Bytes.
-  std::size_t used = 0;      ///< Bytes of device memory, now and at most.
+  std::size_t downloaded = 0;
+  std::size_t used = 0;  ///< Bytes of device memory, now and at most.
   std::size_t peak = 0;
 };
 Counters& counters();
@@ -34,6 +40,7 @@ bool call_fails();
 void count_live(int change);
 /// Stops the program unless the pointer is null or on the current device.
 void require_device(const void* pointer);
+/// A kernel, or a call of a library.
 void enqueue(void* stream, std::function<void()> work);
 
 // Kernels, and what their threads may call.

@@ -3,6 +3,7 @@
 
 #include <initializer_list>
 #include <set>
+#include <string>
 
 #include "cusolverDn.h"
 
@@ -10,6 +11,10 @@
 extern "C" void dpotrf_(const char* fill, const int* n, double* a, const int* lda, int* info, std::size_t);
 extern "C" void dpotrs_(const char* fill, const int* n, const int* count, const double* a, const int* lda, double* b,
                         const int* ldb, int* info, std::size_t);
+extern "C" void dgeqrf_(const int* m, const int* n, double* a, const int* lda, double* tau, double* work,
+                        const int* work_size, int* info);
+extern "C" void dsyev_(const char* job, const char* fill, const int* n, double* a, const int* lda, double* values,
+                       double* work, const int* work_size, int* info, std::size_t, std::size_t);
 // NOLINTEND(readability-identifier-naming)
 
 struct Handle {
@@ -33,10 +38,29 @@ void check_leading_dimensions(cublasOperation_t op_a, cublasOperation_t op_b, in
 }
 
 CBLAS_TRANSPOSE to_blas(cublasOperation_t op) { return op == CUBLAS_OP_N ? CblasNoTrans : CblasTrans; }
+CBLAS_UPLO to_blas(cublasFillMode_t fill) { return fill == CUBLAS_FILL_MODE_UPPER ? CblasUpper : CblasLower; }
+CBLAS_DIAG to_blas(cublasDiagType_t diagonal) { return diagonal == CUBLAS_DIAG_UNIT ? CblasUnit : CblasNonUnit; }
 const char* to_lapack(cublasFillMode_t fill) { return fill == CUBLAS_FILL_MODE_UPPER ? "U" : "L"; }
 cusolverStatus_t to_solver(cublasStatus_t status) { return static_cast<cusolverStatus_t>(status); }
 
+cusolverStatus_t report_size(int size, int* work_size) {
+  *work_size = size;
+  return emulator::call_fails() ? CUSOLVER_STATUS_EXECUTION_FAILED : CUSOLVER_STATUS_SUCCESS;
+}
+
+/// cuSOLVER says only that it prefers to be asynchronous, so a routine that iterates or may do part of its work on the
+/// host counts as a wait. It is not made to wait, since nothing may rely on that.
+cusolverStatus_t counted_as_wait(cublasStatus_t status) {
+  ++emulator::counters().waits;
+  return to_solver(status);
+}
+
 }  // namespace
+
+/// BLAS and LAPACK call this for an argument that they refuse, as the real libraries would.
+extern "C" [[gnu::visibility("default")]] int xerbla_(char* routine, blasint* /*argument*/, blasint length) {  // NOLINT
+  emulator::violation((std::string(routine, length) + " refused an argument").c_str());
+}
 
 const char* cublasGetStatusString(cublasStatus_t /*status*/) { return "emulated failure"; }
 
@@ -91,13 +115,25 @@ cublasStatus_t cublasDgemmBatched(cublasHandle_t handle, cublasOperation_t op_a,
   });
 }
 
+cublasStatus_t cublasDsyrk(cublasHandle_t handle, cublasFillMode_t fill, cublasOperation_t op, int n, int k,
+                           const double* alpha, const double* a, int lda, const double* beta, double* c, int ldc) {
+  return queue(handle, {a, c}, [=, times = *alpha, plus = *beta] {
+    cblas_dsyrk(CblasColMajor, to_blas(fill), to_blas(op), n, k, times, a, lda, plus, c, ldc);
+  });
+}
+
+cublasStatus_t cublasDtrmv(cublasHandle_t handle, cublasFillMode_t fill, cublasOperation_t op,
+                           cublasDiagType_t diagonal, int n, const double* a, int lda, double* x, int step) {
+  return queue(handle, {a, x},
+               [=] { cblas_dtrmv(CblasColMajor, to_blas(fill), to_blas(op), to_blas(diagonal), n, a, lda, x, step); });
+}
+
 cublasStatus_t cublasDtrsm(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t fill, cublasOperation_t op,
                            cublasDiagType_t diagonal, int m, int n, const double* alpha, const double* a, int lda,
                            double* b, int ldb) {
   return queue(handle, {a, b}, [=, times = *alpha] {
-    cblas_dtrsm(CblasColMajor, side == CUBLAS_SIDE_LEFT ? CblasLeft : CblasRight,
-                fill == CUBLAS_FILL_MODE_UPPER ? CblasUpper : CblasLower, to_blas(op),
-                diagonal == CUBLAS_DIAG_UNIT ? CblasUnit : CblasNonUnit, m, n, times, a, lda, b, ldb);
+    cblas_dtrsm(CblasColMajor, side == CUBLAS_SIDE_LEFT ? CblasLeft : CblasRight, to_blas(fill), to_blas(op),
+                to_blas(diagonal), m, n, times, a, lda, b, ldb);
   });
 }
 
@@ -107,10 +143,9 @@ cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t str
   return to_solver(cublasSetStream(handle, stream));
 }
 
-cusolverStatus_t cusolverDnDpotrf_bufferSize(cusolverDnHandle_t handle, cublasFillMode_t /*fill*/, int n, double* a,
-                                             int /*lda*/, int* work_size) {
-  *work_size = n;
-  return to_solver(queue(handle, {a}, [] {}));
+cusolverStatus_t cusolverDnDpotrf_bufferSize(cusolverDnHandle_t /*handle*/, cublasFillMode_t /*fill*/, int n,
+                                             double* /*a*/, int /*lda*/, int* work_size) {
+  return report_size(n, work_size);
 }
 
 cusolverStatus_t cusolverDnDpotrf(cusolverDnHandle_t handle, cublasFillMode_t fill, int n, double* a, int lda,
@@ -125,4 +160,29 @@ cusolverStatus_t cusolverDnDpotrs(cusolverDnHandle_t handle, cublasFillMode_t fi
                                   int lda, double* b, int ldb, int* info) {
   return to_solver(
       queue(handle, {a, b, info}, [=] { dpotrs_(to_lapack(fill), &n, &count, a, &lda, b, &ldb, info, 1); }));
+}
+
+cusolverStatus_t cusolverDnDgeqrf_bufferSize(cusolverDnHandle_t /*handle*/, int /*m*/, int n, double* /*a*/,
+                                             int /*lda*/, int* work_size) {
+  return report_size(32 * n, work_size);
+}
+
+cusolverStatus_t cusolverDnDgeqrf(cusolverDnHandle_t handle, int m, int n, double* a, int lda, double* tau,
+                                  double* work, int work_size, int* info) {
+  return counted_as_wait(
+      queue(handle, {a, tau, work, info}, [=] { dgeqrf_(&m, &n, a, &lda, tau, work, &work_size, info); }));
+}
+
+cusolverStatus_t cusolverDnDsyevd_bufferSize(cusolverDnHandle_t /*handle*/, cusolverEigMode_t /*mode*/,
+                                             cublasFillMode_t /*fill*/, int n, const double* /*a*/, int /*lda*/,
+                                             const double* /*values*/, int* work_size) {
+  return report_size(34 * n, work_size);
+}
+
+cusolverStatus_t cusolverDnDsyevd(cusolverDnHandle_t handle, cusolverEigMode_t mode, cublasFillMode_t fill, int n,
+                                  double* a, int lda, double* values, double* work, int work_size, int* info) {
+  return counted_as_wait(queue(handle, {a, values, work, info}, [=] {
+    dsyev_(mode == CUSOLVER_EIG_MODE_VECTOR ? "V" : "N", to_lapack(fill), &n, a, &lda, values, work, &work_size, info,
+           1, 1);
+  }));
 }

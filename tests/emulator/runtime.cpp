@@ -1,4 +1,4 @@
-// The emulated runtime: two devices of three processors each, their memory, and streams.
+// The emulated runtime: two devices, their memory, and streams.
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "cuda_runtime.h"
@@ -42,12 +43,21 @@ struct State {
   std::recursive_mutex mutex;
   std::map<const char*, Allocation> allocations;
   std::map<const void*, int> shared_allowed;
+  std::set<const void*> cleared;    // Only while counting.
   std::map<void*, Stream> streams;  // The default stream is under the null pointer.
 };
 
 // Never destroyed, since static objects of the tests free device memory late.
 State& state = *new State;
 thread_local int current_device = 0;
+
+bool only_counts() { return settings().answer != nullptr; }
+
+void push(void* stream, std::function<void()> work) {
+  if (only_counts()) return;
+  state.streams[stream].queue.push_back(std::move(work));
+  ++state.streams[stream].queued;
+}
 
 const Allocation* find(const void* pointer) {
   const auto* const at = static_cast<const char*>(pointer);
@@ -93,8 +103,10 @@ cudaError_t allocate(void** pointer, std::size_t bytes, cudaMemoryType type) {
     const std::size_t mapped = (bytes + kPage) / kPage * kPage;
     auto* const mapping =
         static_cast<char*>(mmap(nullptr, mapped + kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    mprotect(mapping, mapped, PROT_READ | PROT_WRITE);
-    std::memset(mapping, 0xff, mapped);
+    if (!on_device || !only_counts()) {
+      mprotect(mapping, mapped, PROT_READ | PROT_WRITE);
+      std::memset(mapping, 0xff, mapped);
+    }
     if (on_device) mprotect(mapping, mapped, PROT_NONE);
     char* const start = mapping + (mapped - bytes) / 8 * 8;
     state.allocations[start] = {mapping, mapped, bytes, type, current_device};
@@ -156,8 +168,8 @@ void require_device(const void* pointer) {
 
 void enqueue(void* stream, std::function<void()> work) {
   const std::lock_guard lock(state.mutex);
-  state.streams[stream].queue.push_back(std::move(work));
-  ++state.streams[stream].queued;
+  ++counters().launches;
+  push(stream, std::move(work));
 }
 
 cudaError_t allow_shared_memory(const void* kernel, int bytes) {
@@ -206,7 +218,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*index*/) {
   return call([&] { *properties = {"emulated device"}; });
 }
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int /*index*/) {
-  return call([&] { *value = which == cudaDevAttrMultiProcessorCount ? 3 : settings().shared_memory; });
+  return call(
+      [&] { *value = which == cudaDevAttrMultiProcessorCount ? settings().processors : settings().shared_memory; });
 }
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   return call([&] { *free = (*total = settings().memory) - counters().used; });
@@ -231,13 +244,16 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
     require_device(up ? to : from);
     if (kind == cudaMemcpyDeviceToDevice) require_device(to);
     counters().uploaded += up ? bytes : 0;
+    counters().downloaded += kind == cudaMemcpyDeviceToHost ? bytes : 0;
+    if (only_counts() && kind == cudaMemcpyDeviceToHost) settings().answer(to, bytes, state.cleared.erase(from) > 0);
     if (up && pageable) {
-      enqueue(stream, [to, held = std::string(static_cast<const char*>(from), bytes)] {
+      ++counters().waits;
+      push(stream, [to, held = std::string(static_cast<const char*>(from), bytes)] {
         std::ranges::copy(held, static_cast<char*>(to));
       });
       return;
     }
-    enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+    push(stream, [=] { std::memcpy(to, from, bytes); });
     if (pageable) run_until(state.streams[stream], LONG_MAX);
   });
 }
@@ -245,7 +261,8 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
 cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t stream) {
   return call([&] {
     require_device(to);
-    enqueue(stream, [=] { std::memset(to, value, bytes); });
+    if (only_counts()) state.cleared.insert(to);
+    push(stream, [=] { std::memset(to, value, bytes); });
   });
 }
 

@@ -1,5 +1,5 @@
-// Descent that needs no learning rate: conjugate gradients on centred, scaled columns. On a quadratic loss they are
-// descent with the best step and the best momentum in every epoch.
+// Descent that needs no learning rate: conjugate gradients (Hestenes and Stiefel, 1952) on centred, scaled columns. On
+// a quadratic loss they are descent with the best step and the best momentum in every epoch.
 //
 // A small gradient does not prove that the coefficients are right. So each run restarts from the compensated
 // gradient, and descent has converged only when a whole run no longer moves any term.
@@ -19,18 +19,18 @@ constexpr Index kWidestAnalysed = 2048;
 constexpr double kRunReduction = 1e-12;
 constexpr int kMostRuns = 8;
 
-class Accelerated {
+class ConjugateGradients {
  public:
-  Accelerated(RowPasses& passes, const Moments& moments, const MinimumNormMap& reduction, const DescentOptions& descent,
-              Vector scaling)
+  ConjugateGradients(RowPasses& passes, const Moments& moments, const MinimumNormMap& minimum_norm,
+                     const DescentOptions& descent, Vector scaling)
       : passes_(passes),
         moments_(moments),
-        reduction_(reduction),
+        minimum_norm_(minimum_norm),
         descent_(descent),
         scaling_(std::move(scaling)),
-        on_gram_(moments.gram.size() > 0 && !descent.force_gradient_kernel),
+        on_gram_(moments.sums.has_gram() && !descent.force_gradient_kernel),
         objective_(moments.targets()) {
-    if (on_gram_) gram_ = moments.gram(kept(), kept());
+    if (on_gram_) gram_ = to_host(moments.sums.scaled_gram(kept()));
     for (Index t = 0; t < moments.targets(); ++t) {
       fits_.emplace_back(moments, moments.features + t, kept(), Vector::Zero(scaling_.size()));
     }
@@ -45,18 +45,20 @@ class Accelerated {
         break;
       }
     }
-    static_cast<Model&>(result_) = reduction_.expand(fits_);
+    static_cast<Model&>(result_) = minimum_norm_.expand(fits_);
     return result_;
   }
 
  private:
-  [[nodiscard]] const Indices& kept() const { return reduction_.kept(); }
+  [[nodiscard]] const Indices& kept() const { return minimum_norm_.kept(); }
 
   /// Each term is settled to nine digits of its own, or else to thirteen of the largest.
   [[nodiscard]] bool barely_moved(const Regression& from, const Regression& to) const {
-    const double floor = 1e-13 * to.largest_term(moments_);
+    constexpr double kOwnShare = 1e-9;
+    constexpr double kShareOfLargest = 1e-13;
+    const double floor = kShareOfLargest * to.largest_term(moments_);
     const auto is_settled = [&](DoubleDouble before, DoubleDouble after, double size) {
-      return std::abs(rounded(after - before)) * size <= std::max(1e-9 * std::abs(after.high) * size, floor);
+      return std::abs(rounded(after - before)) * size <= std::max(kOwnShare * std::abs(after.high) * size, floor);
     };
     for (std::size_t i = 0; i < to.w.size(); ++i) {
       if (!is_settled(from.w[i], to.w[i], moments_.typical(kept()[i]))) return false;
@@ -71,7 +73,7 @@ class Accelerated {
     std::vector<Slope> slopes = exact_slopes(passes_, moments_, all);
     Matrix gradient(scaling_.size(), moments_.targets());
     for (Index t = 0; t < moments_.targets(); ++t) {
-      objective_[t] = slopes[t].squares + reduction_.add_penalty_slope(fits_[t].w, slopes[t].centred);
+      objective_[t] = slopes[t].squares + minimum_norm_.add_penalty_slope(fits_[t].w, slopes[t].centred);
       gradient.col(t) = rounded(slopes[t].centred).cwiseProduct(scaling_);
       fits_[t].advance(moments_, {}, slopes[t].mean_residual);
     }
@@ -100,9 +102,9 @@ class Accelerated {
   Matrix curvature(const Matrix& direction) {
     const Matrix w = scaling_.asDiagonal() * direction;
     Matrix product = on_gram_ ? Matrix(gram_ * w) : read_curvature(w);
-    for (Index t = 0; t < w.cols() && reduction_.is_penalised(); ++t) {
+    for (Index t = 0; t < w.cols() && minimum_norm_.is_penalised(); ++t) {
       DoubleDoubles slope = to_double_doubles(product.col(t));
-      reduction_.add_penalty_slope(to_double_doubles(w.col(t)), slope);
+      minimum_norm_.add_penalty_slope(to_double_doubles(w.col(t)), slope);
       product.col(t) = rounded(slope);
     }
     return scaling_.asDiagonal() * product;
@@ -136,14 +138,14 @@ class Accelerated {
         const double before = std::exchange(squares[t], gradient.col(t).squaredNorm());
         direction.col(t) = squares[t] / before * direction.col(t) - gradient.col(t);
       }
-      if (!finish_epoch(result_, descent_, loss(), [&] { return reduction_.expand(fits_); })) return false;
+      if (!finish_epoch(result_, descent_, loss(), [&] { return minimum_norm_.expand(fits_); })) return false;
     }
     return true;
   }
 
   RowPasses& passes_;
   const Moments& moments_;
-  const MinimumNormMap& reduction_;
+  const MinimumNormMap& minimum_norm_;
   const DescentOptions& descent_;
   Vector scaling_;  // Coefficients in the frame are this times the scaled ones.
   bool on_gram_;
@@ -154,33 +156,35 @@ class Accelerated {
 };
 
 /// Gives the Hessian a unit diagonal.
-Vector unit_scaling(const Moments& moments, const MinimumNormMap& reduction) {
-  return moments.norm(reduction.kept()).binaryExpr(reduction.penalty_diagonal(), [](double norm, double penalty) {
+Vector unit_scaling(const Moments& moments, const MinimumNormMap& minimum_norm) {
+  return moments.norm(minimum_norm.kept()).binaryExpr(minimum_norm.penalty_diagonal(), [](double norm, double penalty) {
     return 1 / std::hypot(norm, penalty);
   });
 }
 
 }  // namespace
 
-DescentResult descend_accelerated(RowPasses& passes, const Options& options, const DescentOptions& descent) {
+DescentResult descend_by_conjugate_gradients(RowPasses& passes, const Options& options, const DescentOptions& descent) {
   const Rows& rows = passes.rows();
   const bool analysed = rows.x.cols <= kWidestAnalysed;
   Moments moments = measure(passes, options.intercept, analysed && !is_wide(rows) ? Detail::gram : Detail::columns);
   if (analysed) {
     Basis basis = find_basis(passes, moments, options.rank_tolerance);
-    const MinimumNormMap reduction(moments, basis.kept.columns(), std::move(basis.links), {options.ridge});
-    DescentResult result = Accelerated(passes, moments, reduction, descent, unit_scaling(moments, reduction)).descend();
-    result.rank = std::ssize(reduction.kept());
+    const MinimumNormMap minimum_norm(moments, basis.kept.columns(), std::move(basis.links), {options.ridge});
+    DescentResult result =
+        ConjugateGradients(passes, moments, minimum_norm, descent, unit_scaling(moments, minimum_norm)).descend();
+    result.rank = std::ssize(minimum_norm.kept());
     return result;
   }
-  const MinimumNormMap reduction(moments, varying_columns(rows, moments, options.rank_tolerance), {}, {options.ridge});
-  Vector scaling = unit_scaling(moments, reduction);
+  const MinimumNormMap minimum_norm(moments, varying_columns(rows, moments, options.rank_tolerance), {},
+                                    {options.ridge});
+  Vector scaling = unit_scaling(moments, minimum_norm);
   if (is_wide(rows) && scaling.size() > 0) {
     // Many models fit equally. Steps in the caller's units stay in the span of the rows, and so end at the shortest.
-    const Vector units = Eigen::Map<const Vector>(&moments.frame.scale[1], rows.x.cols)(reduction.kept());
+    const Vector units = Eigen::Map<const Vector>(&moments.frame.scale[1], rows.x.cols)(minimum_norm.kept());
     scaling = scaling.cwiseProduct(units).minCoeff() * units.cwiseInverse();
   }
-  return Accelerated(passes, moments, reduction, descent, std::move(scaling)).descend();
+  return ConjugateGradients(passes, moments, minimum_norm, descent, std::move(scaling)).descend();
 }
 
 }  // namespace linreg

@@ -29,26 +29,20 @@ bool prefers_gram(const Rows& rows, const DescentOptions& descent) {
          d / 32 <= descent.epochs.value_or(kMostEpochs);
 }
 
-DescentResult descend(const MatrixView& x, const MatrixView& y, const Options& options, const DescentOptions& descent) {
-  const auto settings = [&] {
-    return to_bytes(descent.learning_rate, descent.epochs, descent.batch_size, descent.seed,
-                    descent.force_gradient_kernel);
-  };
-  return run({x, y, options, Work::reading, settings}, [&](RowPasses& passes) {
-    const Rows& rows = passes.rows();
-    check_descent(descent, rows.count());
-    check_memory(static_cast<double>(rows.x.cols) * (64 + 32 * static_cast<double>(rows.y.cols)), rows);
-    DescentResult result = descent.learning_rate ? descend_at_fixed_rate(passes, options, descent)
-                                                 : descend_accelerated(passes, options, descent);
-    if (!descent.epochs && result.stop_reason == StopReason::epoch_limit) {
-      fail(ErrorCode::not_converged, "descent did not converge in ", result.losses.size(), " epochs: ",
-           descent.learning_rate ? "leave the learning rate unset, or give a number of epochs"
-                                 : "the columns are too nearly dependent for it, so use the closed form");
-    }
-    result.passes = passes.count();
-    result.device = passes.device();
-    return result;
-  });
+DescentResult descend(RowPasses& passes, const Options& options, const DescentOptions& descent) {
+  const Rows& rows = passes.rows();
+  check_descent(descent, rows.count());
+  check_memory(static_cast<double>(rows.x.cols) * (64 + 32 * static_cast<double>(rows.y.cols)), rows);
+  DescentResult result = descent.learning_rate ? descend_at_fixed_rate(passes, options, descent)
+                                               : descend_by_conjugate_gradients(passes, options, descent);
+  if (!descent.epochs && result.stop_reason == StopReason::epoch_limit) {
+    fail(ErrorCode::not_converged, "descent did not converge in ", result.losses.size(), " epochs: ",
+         descent.learning_rate ? "leave the learning rate unset, or give a number of epochs"
+                               : "the columns are too nearly dependent for it, so use the closed form");
+  }
+  result.passes = passes.count();
+  result.device = passes.device();
+  return result;
 }
 
 }  // namespace linreg

@@ -3,6 +3,8 @@
 
 #include <linreg/descent.hpp>
 
+#include "base/interrupt.hpp"
+#include "data/checks.hpp"
 #include "data/row_passes.hpp"
 
 namespace linreg {
@@ -16,6 +18,7 @@ bool prefers_gram(const Rows& rows, const DescentOptions& descent);
 /// Records an epoch's loss and calls the callback, for which alone `model()` is evaluated. Returns whether to go on.
 template <class GetModel>
 bool finish_epoch(DescentResult& result, const DescentOptions& descent, double loss, GetModel model) {
+  poll_interrupt();
   result.losses.push_back(loss);
   if (!descent.on_epoch) return true;
   const Model now = model();
@@ -25,10 +28,13 @@ bool finish_epoch(DescentResult& result, const DescentOptions& descent, double l
   return false;
 }
 
+/// Descent of the kind that the options ask for.
+DescentResult descend(RowPasses& passes, const Options& options, const DescentOptions& descent);
+
 /// The textbook iteration, full-batch or in mini-batches.
 DescentResult descend_at_fixed_rate(RowPasses& passes, const Options& options, const DescentOptions& descent);
 
 /// Conjugate gradients.
-DescentResult descend_accelerated(RowPasses& passes, const Options& options, const DescentOptions& descent);
+DescentResult descend_by_conjugate_gradients(RowPasses& passes, const Options& options, const DescentOptions& descent);
 
 }  // namespace linreg

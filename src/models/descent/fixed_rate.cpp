@@ -9,6 +9,15 @@
 namespace linreg {
 namespace {
 
+/// Descent has converged when the scaled gradient is under the contract's share of the target's spread, plus what
+/// rounding leaves of its size.
+constexpr double kStationaryShare = 1e-11;
+constexpr double kGradientRounding = 1e-13;
+/// Descent has diverged when the loss rises by more than its rounding, as a share of the first loss; or, in
+/// mini-batches, to this multiple of the first loss.
+constexpr double kLossRounding = 1e-9;
+constexpr double kMostBatchGrowth = 100;
+
 /// Fisher-Yates. The standard fixes the engine's output but not std::shuffle's, and the order must not vary by build.
 void shuffle(Indices& order, std::mt19937_64& random) {
   for (std::size_t i = order.size(); i > 1; --i) std::swap(order[i - 1], order[random() % i]);
@@ -30,6 +39,7 @@ class FixedRate {
         batched_(descent.batch_size > 0 && descent.batch_size < passes.rows().count()),
         on_gram_(!batched_ && prefers_gram(passes.rows(), descent)),
         moments_(measure(passes, options.intercept, on_gram_ ? Detail::gram : Detail::columns)),
+        gram_(on_gram_ ? to_host(moments_.sums.scaled_gram(first_indices(moments_.features))) : Matrix()),
         order_(first_indices(batched_ ? (passes.rows().count() - 1) / descent.batch_size + 1 : 0)),
         random_(descent.seed) {}
 
@@ -42,7 +52,7 @@ class FixedRate {
     const Index epochs = descent_.epochs.value_or(kMostEpochs);
     for (Index epoch = 1; epoch <= epochs; ++epoch) {
       // At a stable rate the full-batch loss never rises. Mini-batches make it wander, so only growth tells.
-      const double ceiling = batched_ ? 100 * first_loss : at.loss + 1e-9 * first_loss;
+      const double ceiling = batched_ ? kMostBatchGrowth * first_loss : at.loss + kLossRounding * first_loss;
       const Matrix slope = std::move(at.gradient);
       c = batched_ ? batch_epoch(c) : Matrix(c - rate_ * slope);
       at = evaluate_at(c);
@@ -63,7 +73,7 @@ class FixedRate {
 
  private:
   Evaluation evaluate_at(const Matrix& c) {
-    return on_gram_ ? evaluate(moments_, c, ridge_) : evaluate(passes_, c, ridge_, moments_.intercept);
+    return on_gram_ ? evaluate(moments_, gram_, c, ridge_) : evaluate(passes_, c, ridge_, moments_.intercept);
   }
 
   [[nodiscard]] double weight() const { return moments_.weight / moments_.frame.weight_scale; }
@@ -80,15 +90,14 @@ class FixedRate {
   Matrix batch_epoch(const Matrix& c) {
     shuffle(order_, random_);
     const Step step{2 * rate_ * batches() / weight(), 2 * rate_ * ridge_ / weight(), moments_.intercept};
-    const std::vector<double> next = passes_.epoch(span_of(c), {descent_.batch_size, order_, step});
-    return Eigen::Map<const Matrix>(next.data(), c.rows(), c.cols());
+    return passes_.epoch(c, {descent_.batch_size, order_, step});
   }
 
   /// Judged on centred and scaled columns, since the plain gradient is tiny along a valley that offsets and units make.
   [[nodiscard]] bool is_stationary(const Matrix& gradient) const {
     for (Index t = 0; t < gradient.cols(); ++t) {
       const Index target = moments_.features + t;
-      const double tolerance = 1e-11 * spread(target) + 1e-13 * typical(target);
+      const double tolerance = kStationaryShare * spread(target) + kGradientRounding * typical(target);
       if (std::abs(gradient(0, t)) > tolerance) return false;
       for (Index j = 0; j < moments_.features; ++j) {
         const double centred = gradient(j + 1, t) - gradient(0, t) * rounded(moments_.centre(j)) / moments_.scale(j);
@@ -130,6 +139,7 @@ class FixedRate {
   bool batched_;
   bool on_gram_;
   Moments moments_;
+  Matrix gram_;  // Centred.
   Indices order_;
   std::mt19937_64 random_;
 };

@@ -45,7 +45,7 @@ Evaluation evaluate(RowPasses& passes, const Matrix& coefficients, double ridge,
 
 // With X and y centred, r = X w - y + e, where the constant e is the residual at the centres. So X^T S r is
 // G w - X^T S y, and r^T S r is w . (G w - 2 X^T S y) + y^T S y + e^2 sum(s).
-Evaluation evaluate(const Moments& moments, const Matrix& coefficients, double ridge) {
+Evaluation evaluate(const Moments& moments, const Matrix& gram, const Matrix& coefficients, double ridge) {
   const Index d = moments.features;
   const Index k = moments.targets();
   const Eigen::Map<const Vector> scale(&moments.frame.scale[1], d + k);
@@ -56,7 +56,7 @@ Evaluation evaluate(const Moments& moments, const Matrix& coefficients, double r
     const double y_scale = scale[d + t];
     const Vector w = coefficients.col(t).tail(d).cwiseQuotient(scale.head(d)) * y_scale;
     const double e = coefficients(0, t) * y_scale + centre.head(d).dot(w) - centre[d + t];
-    const Vector slope = moments.gram * w - moments.cross.col(t);
+    const Vector slope = gram * w - moments.cross.col(t);
     const double centred = w.dot(slope - moments.cross.col(t)) + moments.norm[d + t] * moments.norm[d + t];
     squares[t] = ((centred < 0 ? 0 : centred) / moments.weight + e * e) / y_scale / y_scale;
     products(0, t) = e / y_scale;

@@ -23,7 +23,7 @@ struct Evaluation {
 /// By one pass of the gradient kernel.
 Evaluation evaluate(RowPasses& passes, const Matrix& coefficients, double ridge, bool intercept);
 
-/// From the Gram matrix, in O(d^2) for each target.
-Evaluation evaluate(const Moments& moments, const Matrix& coefficients, double ridge);
+/// From the centred Gram matrix, in O(d^2) for each target.
+Evaluation evaluate(const Moments& moments, const Matrix& gram, const Matrix& coefficients, double ridge);
 
 }  // namespace linreg

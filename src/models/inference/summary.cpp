@@ -2,14 +2,18 @@
 
 #include <numbers>
 
-#include "cpu/factorizations.hpp"
-#include "data/bins.hpp"
+#include "data/checks.hpp"
+#include "models/inference/clusters.hpp"
 #include "models/inference/distributions.hpp"
 #include "solve/cholesky_qr.hpp"
 #include "solve/closed_form.hpp"
 
 namespace linreg {
 namespace {
+
+/// The inverse of a Cholesky factor loses the digits of the Gram matrix's condition, and QR's only half of them. Past
+/// this condition, Cholesky is too coarse for standard errors.
+constexpr double kMostConditionForCholesky = 1e5;
 
 double test_df(const Summary& summary) {
   return summary.covariance == Covariance::classical || !(summary.df_residual > 0) ? summary.df_residual : INFINITY;
@@ -35,6 +39,7 @@ class Statistics {
   Summary finish(RowPasses* rows) {
     f_df_ = df_;
     if (wanted_.covariance != Covariance::classical) find_middles(rows);
+    if (!std::isnan(f_df_)) explained_ = factor().times(slopes_of(form_.fits));
     for (Index t = 0; t < moments_.targets(); ++t) describe_fit(t);
     describe_coefficients();
     for (Index j = 0; j < d_; ++j) {
@@ -43,32 +48,34 @@ class Statistics {
     }
     Uncertainty& uncertainty = out_.uncertainty;
     for (Index j = 0; j < d_; ++j) uncertainty.centre.push_back(moments_.frame.shift[1 + j] / moments_.scale(j));
-    uncertainty.basis = to_vector(scales().asDiagonal() * basis_ * std::sqrt(moments_.frame.weight_scale));
+    uncertainty.basis = to_vector(scales().asDiagonal() * basis() * std::sqrt(moments_.frame.weight_scale));
     out_.passes = form_.passes.count();
     return std::move(out_);
   }
 
  private:
+  [[nodiscard]] Eigen::Map<Matrix, 0, Eigen::OuterStride<>> basis() const { return map_of(basis_on_host_); }
   [[nodiscard]] Eigen::Map<const Vector> scales() const { return {moments_.frame.scale.data(), 1 + d_}; }
 
   /// The matrix that makes the columns [1, X - shift] orthonormal.
-  [[nodiscard]] Matrix basis_of(const TriangularFactor& factor) const {
-    Matrix inverse = inverse_of_upper(factor.u(), form_.passes.threads());
-    inverse.array().colwise() /= factor.norm().array();
+  [[nodiscard]] DenseMatrix basis_of(const TriangularFactor& factor) const {
+    Backend& backend = form_.passes.backend();
+    const DenseMatrix inverse = inverse_of_upper(backend.hold(factor.u()));
+    backend.run(unified::Gather{inverse, inverse, Selected(backend, Vector(factor.norm().cwiseInverse()))});
     return form_.on_rows(inverse, factor.columns());
   }
 
   void find_basis() {
-    // The inverse of a Cholesky factor loses the digits of the Gram matrix's condition, and QR's only half of them.
     const TriangularFactor& kept = form_.basis.kept;
-    if (kept.gram_condition() == TriangularFactor::kFromGram && kept.inverse_norm() > std::sqrt(1e5))
-      better_ = reorthogonalise(form_.passes, moments_, kept.columns());
-    basis_ = basis_of(factor());
-    plain_squares_ = row_squares(basis_);
-    if (options_.ridge > 0 && out_.rank > 0) basis_ = basis_of(form_.with_penalty(factor()));
+    if (kept.gram_condition() == TriangularFactor::kFromGram &&
+        kept.inverse_norm() > std::sqrt(kMostConditionForCholesky))
+      qr_factor_ = reorthogonalise(form_.passes, moments_, kept.columns());
+    basis_on_host_ = fetch(basis_ = basis_of(factor()));
+    plain_squares_ = row_squares(basis());
+    if (options_.ridge > 0 && out_.rank > 0) basis_on_host_ = fetch(basis_ = basis_of(form_.with_penalty(factor())));
   }
 
-  [[nodiscard]] const TriangularFactor& factor() const { return better_ ? *better_ : form_.basis.kept; }
+  [[nodiscard]] const TriangularFactor& factor() const { return qr_factor_ ? *qr_factor_ : form_.basis.kept; }
 
   /// A coefficient is known only if no relation among the columns involves it; the intercept, if none has a constant.
   void find_estimable() {
@@ -108,12 +115,14 @@ class Statistics {
     if (rows == nullptr)
       fail(ErrorCode::invalid_argument, "robust errors need the rows, and an accumulator has only their sums");
     const Covariance kind = wanted_.covariance;
-    const Index width = basis_.cols();
+    const Index width = basis_.cols;
     const auto n = static_cast<double>(out_.rows);
-    Projection projection{moments_.frame, kind == Covariance::cluster ? Sink::runs : Sink::meat, moments_.targets(),
-                          to_vector(basis_), std::vector<double>(width, 1.0)};
-    projection.power = kind == Covariance::hc2 ? 1 : kind == Covariance::hc3 ? 2 : 0;
-    for (const Regression& fit : form_.fits) fit.append_dense(moments_, projection.coefficients);
+    std::vector<double> models;
+    for (const Regression& fit : form_.fits) fit.append_dense(moments_, models);
+    Backend& backend = rows->backend();
+    const Projection projection{moments_.frame, moments_.targets(), basis_, upload(backend, Matrix::Ones(width, 1)),
+                                lend(backend, Matrix::Map(models.data(), 1 + d_, moments_.targets()))};
+    const int leverage_power = kind == Covariance::hc2 ? 1 : kind == Covariance::hc3 ? 2 : 0;
     check_memory(4 * static_cast<double>(moments_.targets() * width * width), rows->rows());
 
     std::vector<double>& middles = out_.uncertainty.middles;
@@ -121,13 +130,13 @@ class Statistics {
     if (std::isnan(df_)) {
       correction = kUnknown;
     } else if (kind == Covariance::cluster) {
-      ClusterMeat meat = rows->cluster_meat(projection);
-      const auto clusters = static_cast<double>(meat.count);
+      ClusterMeat meat = cluster_meat(*rows, projection);
+      const auto clusters = static_cast<double>(meat.clusters);
       correction = clusters > 1 ? clusters / (clusters - 1) * (n - 1) / df_ : kUnknown;
       f_df_ = clusters - 1 >= static_cast<double>(out_.rank) ? clusters - 1 : kUnknown;
-      middles = std::move(meat.finished.sums);
+      middles = std::move(meat.squares);
     } else {
-      middles = rows->project(projection).sums;
+      middles = to_vector(map_of(fetch(rows->robust_meat(projection, leverage_power))));
     }
     middles.resize(moments_.targets() * width * width);
     for (Index t = 0; t < moments_.targets(); ++t) {
@@ -137,7 +146,7 @@ class Statistics {
   }
 
   [[nodiscard]] Eigen::Map<const Matrix> middle(Index t) const {
-    return {&out_.uncertainty.middles[t * basis_.cols() * basis_.cols()], basis_.cols(), basis_.cols()};
+    return {&out_.uncertainty.middles[t * basis_.cols * basis_.cols], basis_.cols, basis_.cols};
   }
   [[nodiscard]] bool is_robust() const { return !out_.uncertainty.middles.empty(); }
 
@@ -145,14 +154,15 @@ class Statistics {
   [[nodiscard]] double f_statistic(Index t) const {
     const Index r = out_.rank;
     if (r == 0 || std::isnan(f_df_)) return kUnknown;
-    // The fit in the orthonormal basis, whose covariance is the middle.
-    const Vector explained =
-        factor().u().triangularView<Eigen::Upper>() * rounded(form_.fits[t].w).cwiseProduct(factor().norm());
+    // The covariance of the fit in the orthonormal basis is the middle.
+    const Vector explained = explained_.col(t);
     if (!is_robust()) return explained.squaredNorm() / static_cast<double>(r) / (squares_[t] / df_);
-    Matrix root = middle(t).bottomRightCorner(r, r);
-    Vector solved = explained;
-    const bool regular = cholesky_on_host(r, span_of(root), span_of(solved), form_.passes.threads()) &&
-                         (root.diagonal().array().square() > 1e-12 * middle(t).diagonal().maxCoeff()).all();
+    // A pivot under this share of the largest variance is rounding, and the middle is then singular.
+    constexpr double kLeastPivot = 1e-12;
+    const DenseMatrix root = cholesky(upload(form_.passes.backend(), middle(t).bottomRightCorner(r, r)));
+    const Vector solved = solve_normal_equations(root, explained);
+    const Eigen::ArrayXd pivots = to_host(root.share(root.diagonal())).array().square();
+    const bool regular = (pivots > kLeastPivot * middle(t).diagonal().maxCoeff()).all();
     return regular ? explained.dot(solved) / static_cast<double>(r) : kUnknown;
   }
 
@@ -181,19 +191,23 @@ class Statistics {
   void describe_coefficients() {
     // Each estimate is a row of the basis times the fit in that basis. The intercept is the value at x = 0.
     const Eigen::RowVectorXd at_zero =
-        basis_.row(0) - Vector::Map(&moments_.frame.shift[1], d_).transpose() * basis_.bottomRows(d_);
+        basis().row(0) - Vector::Map(&moments_.frame.shift[1], d_).transpose() * basis().bottomRows(d_);
     Vector lengths = plain_squares_.cwiseSqrt();  // There are no errors under a ridge.
     lengths[0] = at_zero.stableNorm();
     Matrix rows;
     if (is_robust()) {
-      (rows = basis_).row(0) = at_zero;
+      (rows = basis()).row(0) = at_zero;
       rows.array().colwise() /= lengths.array();
     }
-    const double steps = reach(out_, wanted_.confidence);
+    const double steps = critical_value(out_, wanted_.confidence);
     for (Index t = 0; t < moments_.targets(); ++t) {
       Vector variances = Vector::Constant(1 + d_, squares_[t] / df_);
       if (is_robust())
-        variances = product(rows, middle(t), form_.passes.threads()).cwiseProduct(rows).rowwise().sum().cwiseAbs();
+        variances = product_on_host(lend(form_.passes.backend(), rows), middle(t))
+                        .cwiseProduct(rows)
+                        .rowwise()
+                        .sum()
+                        .cwiseAbs();
       describe_estimates(t, variances.cwiseSqrt().cwiseProduct(lengths), steps);
     }
   }
@@ -225,8 +239,10 @@ class Statistics {
   double df_ = 0;    // Of the residuals, or NaN if there are none.
   double f_df_ = 0;  // Likewise, of the F test's denominator.
   Vector squares_;
-  std::optional<TriangularFactor> better_;  // Than the fit's own factor, where that is needed.
-  Matrix basis_;
+  /// The CholeskyQR factor, where the fit's own Cholesky factor is too coarse for standard errors.
+  std::optional<TriangularFactor> qr_factor_;
+  DenseMatrix basis_, basis_on_host_;
+  Matrix explained_;             // The fit of each target in that basis, less the intercept.
   Vector plain_squares_;         // Of its rows, as they are without a ridge.
   std::vector<bool> estimable_;  // The intercept first.
 };
@@ -239,7 +255,9 @@ void check_confidence(double confidence) {
   }
 }
 
-double reach(const Summary& summary, double confidence) { return two_sided_t(1 - confidence, test_df(summary)); }
+double critical_value(const Summary& summary, double confidence) {
+  return two_sided_t(1 - confidence, test_df(summary));
+}
 
 Summary summarize(Passes& passes, RowPasses* rows, const Options& options, const SummaryOptions& wanted) {
   check_confidence(wanted.confidence);
@@ -250,12 +268,6 @@ Summary summarize(Passes& passes, RowPasses* rows, const Options& options, const
     fail(ErrorCode::invalid_argument, "clusters are given, but the covariance is not of the cluster kind");
   }
   return Statistics(passes, options, wanted).finish(rows);
-}
-
-Summary summarize(const MatrixView& x, const MatrixView& y, const Options& options, const SummaryOptions& summary) {
-  Call call{x, y, options, Work::multiplying, [&] { return to_bytes(summary.covariance, summary.confidence); }};
-  if (summary.covariance == Covariance::cluster) call.labels = summary.clusters;
-  return run(call, [&](RowPasses& passes) { return summarize(passes, &passes, options, summary); });
 }
 
 }  // namespace linreg

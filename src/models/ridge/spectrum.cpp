@@ -1,68 +1,67 @@
 #include "models/ridge/spectrum.hpp"
 
 #include "base/errors.hpp"
-#include "cpu/eigenvectors.hpp"
-#include "cpu/factorizations.hpp"
-#include "cpu/jacobi.hpp"
 
 namespace linreg {
+namespace {
 
-// The eigenvectors of A^T A are exact only to a share of the largest eigenvalue. Where the columns' units differ that
-// is not enough, and Jacobi's rotations of pairs of columns, which are accurate in any units, do the work.
-Orthogonalised::Orthogonalised(Matrix a, int threads)
-    : columns(std::move(a)), v(Matrix::Identity(columns.cols(), columns.cols())) {
-  const Index count = columns.cols();
-  squares = columns.colwise().squaredNorm();
-  if (!squares.allFinite())
-    fail(ErrorCode::overflow, "the squares of a column are too large for f64: rescale it, or standardize");
-  if (count == 0) return;
-  if (squares.minCoeff() > 1e-10 * squares.maxCoeff()) {
-    Matrix start = gram_of(columns, threads);
-    cpu::syevd(view_of_dense(start), span_of(squares), threads);
-    if (squares[0] > 1e-10 * squares[count - 1]) {
-      v = std::move(start);
-      columns = product(columns, v, threads);
-    }
-  }
-  cpu::gesvj(view_of_dense(columns), view_of_dense(v), threads);
-  squares = columns.colwise().squaredNorm();
-}
+/// Below this, a squared singular value is losing digits to underflow.
+constexpr double kLeastSquare = 1e-290;
+
+}  // namespace
 
 Spectrum::Spectrum(ClosedForm& of, bool standardize)
-    : form(of), reduction_(form.moments, form.basis.kept.columns(), form.basis.links, {1, standardize}) {
-  (void)form.solve({}, first_indices(form.moments.targets()));
-  least_squares_ = form.residual_squares();
+    : form(of), minimum_norm_(form.moments, form.basis.kept.columns(), form.basis.links, {1, standardize}) {
+  Backend& backend = form.passes.backend();
   const TriangularFactor& kept = form.basis.kept;
-  const Matrix factor = kept.u() * kept.norm().asDiagonal();
-  const int threads = form.passes.threads();
-  const Matrix unit_penalty = reduction_.inverse_penalty_root();
-  const auto diagonal = unit_penalty.diagonal().asDiagonal();  // It has no more, without links.
-  const bool linked = reduction_.is_linked();
-  const Orthogonalised parts(linked ? product(factor, unit_penalty, threads) : Matrix(factor * diagonal), threads);
-  directions = linked ? product(unit_penalty, parts.v, threads) : Matrix(diagonal * parts.v);
-  squares = parts.squares;
-  if (!(squares.array() > 1e-290).all())
+  const DenseMatrix u = backend.hold(kept.u());
+  // With the penalty ||P w||^2, the SVD is that of R P^-1. Without dependent columns, P is diagonal.
+  std::optional<JacobiSvd> svd;
+  if (minimum_norm_.is_linked()) {
+    const DenseMatrix inverse_penalty = upload(backend, minimum_norm_.inverse_penalty_root());
+    svd.emplace(product(scaled(u, {}, kept.norm()), inverse_penalty), form.passes.host());
+    directions = product(inverse_penalty, svd->v);
+  } else {
+    const Vector inverse_penalty = minimum_norm_.penalty_diagonal().cwiseInverse();
+    svd.emplace(scaled(u, {}, kept.norm().cwiseProduct(inverse_penalty)), form.passes.host());
+    directions = scaled(svd->v, inverse_penalty, {});
+  }
+  squares = std::move(svd->squares);
+  if (!(squares.array() > kLeastSquare).all())
     fail(ErrorCode::overflow, "the squares of a column are too small for f64: rescale it, or standardize");
-  reach_.resize(squares.size(), form.moments.targets());
-  for (Index t = 0; t < reach_.cols(); ++t)
-    reach_.col(t) = parts.columns.transpose() * (factor * rounded(form.fits[t].w));
+  held_squares_ = upload(backend, squares);
+
+  // The refined least-squares fit gives the products more digits than X^T y has.
+  (void)form.solve({}, first_indices(form.moments.targets()));
+  const DenseMatrix fitted = product(u, upload(backend, kept.norm().asDiagonal() * slopes_of(form.fits)));
+  target_products_ = product(transposed(svd->u_sigma), fitted);
 }
 
-Matrix Spectrum::slopes(double penalty) const {
-  return directions * (reach_.array().colwise() / (squares.array() + penalty)).matrix();
+DenseMatrix Spectrum::coefficients(std::span<const double> penalties) const {
+  Backend& backend = directions.backend();
+  DenseMatrix all = backend.allocate(squares.size(), std::ssize(penalties) * form.moments.targets());
+  backend.run(unified::RidgeCoefficients{target_products_, held_squares_,
+                                         lend(backend, Vector::Map(penalties.data(), std::ssize(penalties))), all});
+  return all;
 }
 
-Model Spectrum::model(double penalty) const {
-  const Matrix all = slopes(penalty);
+Model Spectrum::models(std::span<const double> penalties) const {
+  const Moments& moments = form.moments;
+  const DenseMatrix all = fetch(slopes(penalties));
   std::vector<Regression> fits;
-  for (Index t = 0; t < all.cols(); ++t)
-    fits.emplace_back(form.moments, form.moments.features + t, reduction_.kept(), all.col(t));
-  return reduction_.expand(fits);
+  for (Index c = 0; c < all.cols; ++c)
+    fits.emplace_back(moments, moments.features + c % moments.targets(), minimum_norm_.kept(), map_of(all).col(c));
+  return minimum_norm_.expand(fits);
 }
 
-Vector Spectrum::residual_squares(double penalty) const {
-  const Eigen::ArrayXd lost = penalty / (squares.array() + penalty) / squares.array().sqrt();
-  return least_squares_ + (reach_.array().colwise() * lost).matrix().colwise().squaredNorm().transpose();
+Matrix Spectrum::added_squares(std::span<const double> penalties) const {
+  const Matrix products = to_host(target_products_);
+  Matrix added(products.cols(), penalties.size());
+  for (Index l = 0; l < added.cols(); ++l) {
+    const Eigen::ArrayXd lost = penalties[l] / (squares.array() + penalties[l]) / squares.array().sqrt();
+    added.col(l) = (products.array().colwise() * lost).matrix().colwise().squaredNorm().transpose();
+  }
+  return added;
 }
 
 double Spectrum::to_mean(double sum, Index target) const {

@@ -1,42 +1,43 @@
-// One decomposition that gives the ridge fit for any penalty.
+// One SVD that gives the ridge fit for any penalty (Golub, Heath and Wahba, 1979). It stays on the backend.
 #pragma once
 
 #include "solve/closed_form.hpp"
 
 namespace linreg {
 
-/// A V with orthogonal columns, for an orthogonal V; and V.
-struct Orthogonalised {
-  Orthogonalised(Matrix a, int threads);
-
-  Matrix columns, v;
-  Vector squares;  ///< The columns' squared lengths.
-};
-
 /// In the directions u = (X - centre) `directions`, the columns are orthogonal and the penalty is the plain squared
-/// length. So each direction's coefficient is reach / (squares + penalty). All is in the units of the frame.
+/// length. So a direction's coefficient is u . y / (u . u + penalty). All is in the units of the frame.
+///
+/// Where there are several penalties, an answer has each target for each penalty in turn.
 class Spectrum {
  public:
   /// It leaves the least-squares fit as the last of `of`, which must outlive it.
   Spectrum(ClosedForm& of, bool standardize);
 
-  /// The coefficients of the kept columns, one column for each target.
-  [[nodiscard]] Matrix slopes(double penalty) const;
+  /// u . y / (u . u + penalty) for each direction.
+  [[nodiscard]] DenseMatrix coefficients(std::span<const double> penalties) const;
+  /// The same fits, as coefficients of the kept columns.
+  [[nodiscard]] DenseMatrix slopes(std::span<const double> penalties) const {
+    return product(directions, coefficients(penalties));
+  }
   /// In the caller's units.
-  [[nodiscard]] Model model(double penalty) const;
-  /// The weighted sum of squared residuals of each target.
-  [[nodiscard]] Vector residual_squares(double penalty) const;
+  [[nodiscard]] Model models(std::span<const double> penalties) const;
+  /// How much each penalty, a column, adds to the weighted sum of squared residuals of each target, a row.
+  [[nodiscard]] Matrix added_squares(std::span<const double> penalties) const;
   /// From a weighted sum of a target's squares to their mean in the caller's units.
   [[nodiscard]] double to_mean(double sum, Index target) const;
 
   ClosedForm& form;
-  Matrix directions;
-  Vector squares;
+  DenseMatrix directions;
+  Vector squares;  ///< u . u for each direction.
 
  private:
-  MinimumNormMap reduction_;
-  Matrix reach_;
-  Vector least_squares_;
+  MinimumNormMap minimum_norm_;
+  DenseMatrix held_squares_;
+  DenseMatrix target_products_;  // u . y for each direction and target.
 };
+
+/// How many penalties to take at a time, so that their models are about `models`.
+inline Index penalties_per_batch(Index models, Index targets) { return std::max(Index{1}, models / targets); }
 
 }  // namespace linreg

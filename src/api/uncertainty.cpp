@@ -1,7 +1,7 @@
 // What can be had from a Summary afterwards.
 #include <Eigen/Cholesky>
 
-#include "base/host_algebra.hpp"
+#include "data/checks.hpp"
 #include "models/inference/summary.hpp"
 
 namespace linreg {
@@ -35,18 +35,21 @@ struct Parts {
     return basis() * root * parts.vectorD().cwiseMax(0).cwiseSqrt().asDiagonal();
   }
 
-  /// For some targets' residuals. `columns` counts those of Z.
-  [[nodiscard]] Projection projection(Sink sink, Range targets, Index columns) const {
-    Projection made{Frame(columns), sink, targets.count};
-    std::ranges::copy(uncertainty.centre, made.frame.shift.begin() + 1);
-    for (Index t = targets.first; t < targets.first + targets.count; ++t) {
-      const std::span w = std::span(summary.coefficients).subspan(t * d, d);
-      DoubleDouble at_centre{summary.intercepts[t]};
+  /// With the models of some targets, and matrices that `local` holds or borrows.
+  [[nodiscard]] Projection projection(const LocalPasses& local, Range targets, const Matrix& basis,
+                                      Matrix gains) const {
+    Frame frame(local.rows().columns());
+    std::ranges::copy(uncertainty.centre, frame.shift.begin() + 1);
+    Matrix models(1 + d, targets.count);
+    for (Index i = 0; i < targets.count; ++i) {
+      const auto w = Vector::Map(&summary.coefficients[(targets.first + i) * d], d);
+      DoubleDouble at_centre{summary.intercepts[targets.first + i]};
       for (Index j = 0; j < d; ++j) at_centre += two_product(w[j], uncertainty.centre[j]);
-      made.coefficients.push_back(rounded(at_centre));
-      made.coefficients.insert(made.coefficients.end(), w.begin(), w.end());
+      models.col(i) << rounded(at_centre), w;
     }
-    return made;
+    Backend& backend = local.backend();
+    return {std::move(frame), targets.count, lend(backend, basis), upload(backend, std::move(gains)),
+            upload(backend, std::move(models))};
   }
 
   const Summary& summary;
@@ -54,9 +57,8 @@ struct Parts {
   Index d, k, width;
 };
 
-void write_rows(const Device& device, const Rows& rows, const Projection& projection, const OutputView& out) {
-  LocalPasses passes(device, rows, Work::multiplying, out);
-  if (passes.write_projection(projection, out)) return;
+void write_rows(LocalPasses& passes, const Projection& projection, const RowOutput& output, const OutputView& out) {
+  if (passes.write_rows(projection, output, out)) return;
   passes.scan();
   fail(ErrorCode::overflow, "a prediction is too large for the output's type");
 }
@@ -105,23 +107,24 @@ void intervals(const MatrixView& x, const Summary& summary, Interval kind, doubl
     // Robust errors have a basis for each target, and so take a pass for each.
     const Index together = parts.uncertainty.middles.empty() ? parts.k : 1;
     for (Index first = 0; first < parts.k; first += together) {
-      Projection projection = parts.projection(Sink::intervals, {first, together}, 1 + x.cols);
-      projection.basis = to_vector(parts.basis_for(first));
-      projection.basis.insert(projection.basis.end(), parts.uncertainty.outside.begin(),
-                              parts.uncertainty.outside.end());
-      const Index width = projection.width(1 + x.cols);
-      Matrix gains = Matrix::Zero(width, 2);
+      const std::vector<double>& outside = parts.uncertainty.outside;
+      Matrix basis = parts.basis_for(first);
+      basis.conservativeResize(Eigen::NoChange, parts.width + (outside.empty() ? 0 : 1));
+      std::ranges::copy(outside, basis.data() + parts.width * basis.rows());
+      Matrix gains = Matrix::Zero(basis.cols(), 2);
       gains.col(0).head(parts.width).setOnes();
-      gains.col(1).tail(width - parts.width).setOnes();
-      projection.gains = to_vector(gains);
-      projection.spreads.resize(2 * together);
+      gains.col(1).tail(basis.cols() - parts.width).setOnes();
+      Matrix widths(together, 2);
       for (Index t = 0; t < together; ++t) {
         const double unit = parts.uncertainty.units[first + t];
         const double noise = kind == Interval::prediction && unit > 0 ? summary.residual_std[first + t] / unit : 0;
-        projection.spreads[t] = reach(summary, confidence) * unit;
-        projection.spreads[together + t] = noise * noise;
+        widths.row(t) << critical_value(summary, confidence) * unit, noise * noise;
       }
-      write_rows(device, {x, {}, {}}, projection, out.slice_cols(2 * first, 2 * together));
+      const OutputView part = out.slice_cols(2 * first, 2 * together);
+      LocalPasses local(device, {x, {}, {}}, Work::multiplying, part);
+      const DenseMatrix held = lend(local.backend(), widths);
+      write_rows(local, parts.projection(local, {first, together}, basis, gains),
+                 IntervalOutput{held.col(0), held.col(1)}, part);
     }
   });
 }
@@ -133,10 +136,10 @@ void diagnose(const MatrixView& x, const MatrixView& y, const Summary& summary, 
     const Rows rows = checked_problem(x, y, options);
     check_model(summary, x.cols, y.cols);
     check_width(out, x.rows, parts.k + 1);
-    Projection projection = parts.projection(Sink::diagnostics, {0, parts.k}, rows.columns());
-    projection.basis = parts.uncertainty.basis;
-    projection.gains.assign(parts.width, 1.0);
-    write_rows(options.device, rows, projection, out);
+    LocalPasses local(options.device, rows, Work::multiplying, out);
+    const Matrix basis = parts.basis();
+    write_rows(local, parts.projection(local, {0, parts.k}, basis, Matrix::Ones(parts.width, 1)),
+               DiagnosticsOutput{parts.k}, out);
   });
 }
 

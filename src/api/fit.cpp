@@ -1,0 +1,33 @@
+// The public calls that find a model.
+#include "api/call.hpp"
+#include "models/descent/descent.hpp"
+#include "models/inference/clusters.hpp"
+#include "models/inference/summary.hpp"
+#include "models/ridge/folds.hpp"
+#include "models/ridge/ridge.hpp"
+#include "solve/least_squares.hpp"
+
+namespace linreg {
+
+Result fit(const MatrixView& x, const MatrixView& y, const Options& options) {
+  return run({x, y, options, Work::multiplying}, [&](Passes& passes) { return solve_least_squares(passes, options); });
+}
+
+Summary summarize(const MatrixView& x, const MatrixView& y, const Options& options, const SummaryOptions& summary) {
+  Call call{x, y, options, Work::multiplying, [&] { return shared_options(summary); }, {}, cluster_passes()};
+  if (summary.covariance == Covariance::cluster) call.labels = summary.clusters;
+  return run(call, [&](RowPasses& passes) { return summarize(passes, &passes, options, summary); });
+}
+
+RidgeResult fit_ridge(const MatrixView& x, const MatrixView& y, const Options& options, const RidgeOptions& ridge) {
+  Call call{x, y, options, Work::multiplying, [&] { return shared_options(ridge); }, {}, fold_passes()};
+  if (ridge.fold_labels.data != nullptr || ridge.fold_labels.count != 0) call.labels = ridge.fold_labels;
+  return run(call, [&](RowPasses& passes) { return fit_ridge(passes, options, ridge); });
+}
+
+DescentResult descend(const MatrixView& x, const MatrixView& y, const Options& options, const DescentOptions& descent) {
+  return run({x, y, options, Work::reading, [&] { return shared_options(descent); }},
+             [&](RowPasses& passes) { return descend(passes, options, descent); });
+}
+
+}  // namespace linreg

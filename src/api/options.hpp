@@ -1,0 +1,84 @@
+// The members of each public options struct: the one description behind the C interface, the Python bindings and the
+// check that all ranks were given the same options.
+//
+// `option(name, member, c_members...)` gets the name, the C++ member, and the members of the C struct that stand for
+// it.
+#pragma once
+
+#include <linreg/linreg.h>
+
+#include <linreg/linreg.hpp>
+
+namespace linreg {
+
+/// In C, zero means the default. So an option that is true by default has its opposite there.
+template <class Member>
+struct Negated {
+  Member member;
+};
+
+template <class F>
+void describe_options(std::type_identity<Options> /*of*/, F&& option) {
+  using C = linreg_options;
+  option("ridge", &Options::ridge, &C::ridge);
+  option("intercept", &Options::intercept, Negated<int64_t C::*>{&C::no_intercept});
+  option("weights", &Options::weights, &C::weights);
+  option("rank_tolerance", &Options::rank_tolerance, &C::rank_tolerance);
+  option("device", &Options::device, &C::device);
+  option("team", &Options::team, &C::team);
+}
+
+template <class F>
+void describe_options(std::type_identity<DescentOptions> /*of*/, F&& option) {
+  using C = linreg_descent_options;
+  option("learning_rate", &DescentOptions::learning_rate, &C::learning_rate);
+  option("epochs", &DescentOptions::epochs, &C::epochs);
+  option("batch_size", &DescentOptions::batch_size, &C::batch_size);
+  option("seed", &DescentOptions::seed, &C::seed);
+  option("force_gradient_kernel", &DescentOptions::force_gradient_kernel, &C::force_gradient_kernel);
+  option("on_epoch", &DescentOptions::on_epoch, &C::on_epoch, &C::context);
+}
+
+template <class F>
+void describe_options(std::type_identity<SummaryOptions> /*of*/, F&& option) {
+  using C = linreg_summary_options;
+  option("covariance", &SummaryOptions::covariance, &C::covariance);
+  option("clusters", &SummaryOptions::clusters, &C::clusters);
+  option("confidence", &SummaryOptions::confidence, &C::confidence);
+}
+
+template <class F>
+void describe_options(std::type_identity<RidgeOptions> /*of*/, F&& option) {
+  using C = linreg_ridge_options;
+  option("penalties", &RidgeOptions::penalties, &C::penalties, &C::penalty_count);
+  option("validation", &RidgeOptions::validation, &C::validation);
+  option("folds", &RidgeOptions::folds, &C::folds);
+  option("fold_labels", &RidgeOptions::fold_labels, &C::fold_labels);
+  option("per_target", &RidgeOptions::per_target, &C::per_target);
+  option("standardize", &RidgeOptions::standardize, &C::standardize);
+  option("keep_path", &RidgeOptions::keep_path, &C::keep_path);
+}
+
+template <class F>
+void describe_options(std::type_identity<GroupOptions> /*of*/, F&& option) {
+  using C = linreg_group_options;
+  option("labels", &GroupOptions::labels, &C::labels);
+  option("offsets", &GroupOptions::offsets, &C::offsets);
+  option("statistics", &GroupOptions::statistics, &C::statistics);
+  option("memory", &GroupOptions::memory, &C::memory);
+}
+
+/// Calls `visit(name, value)` on each member.
+template <class T, class F>
+void for_each_option(T& options, F visit) {
+  describe_options(std::type_identity<std::remove_const_t<T>>(),
+                   [&](const char* name, auto member, auto... /*c_members*/) { visit(name, options.*member); });
+}
+
+/// Whether an option of this type is each rank's own: its data, its hardware or its callback.
+template <class T>
+inline constexpr bool kIsLocalOption =
+    std::is_same_v<T, std::optional<MatrixView>> || std::is_same_v<T, Labels> || std::is_same_v<T, Device> ||
+    std::is_same_v<T, Team*> || std::is_same_v<T, decltype(DescentOptions::on_epoch)>;
+
+}  // namespace linreg

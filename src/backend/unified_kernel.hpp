@@ -1,0 +1,25 @@
+// Small kernels that are written once and compiled into every backend, as Ginkgo's "unified" kernels are. To add one,
+// write it under unified/ and list it here.
+#pragma once
+
+#include <variant>
+
+#include "backend/unified/columnwise.hpp"
+#include "backend/unified/elementwise.hpp"
+#include "backend/unified/moments.hpp"
+
+namespace linreg {
+
+struct UnifiedKernel
+    : std::variant<unified::Accumulate, unified::AddConstant, unified::CentreAndReflect, unified::CentredGram,
+                   unified::ColumnMoments, unified::ColumnSquares, unified::Fill, unified::Gather, unified::Medians,
+                   unified::NormalizeLongest, unified::Probes, unified::RidgeCoefficients, unified::Scatter,
+                   unified::Square, unified::Symmetrize> {
+  using variant::variant;
+};
+
+/// Whether it is called for each element. The call operator of one that is called for each column is a template.
+template <class Kernel>
+concept Elementwise = std::is_member_function_pointer_v<decltype(&Kernel::operator())>;
+
+}  // namespace linreg

@@ -1,0 +1,86 @@
+#include "solve/factor_rows.hpp"
+
+#include "base/errors.hpp"
+#include "solve/cholesky_qr.hpp"
+
+namespace linreg {
+namespace {
+
+/// A Cholesky factor errs by the roundoff times the square of ||U^-1||. X can afford four digits of that. With Y it may
+/// be six, since there it costs digits of the residual alone.
+constexpr double kMostInverseNormOfX = 1e2;
+constexpr double kMostInverseNormWithY = 1e3;
+
+bool is_accurate(const TriangularFactor& all, Index features) {
+  if (all.inverse_norm() > kMostInverseNormWithY) return false;
+  const Index in_x = std::ranges::lower_bound(all.columns(), features) - all.columns().begin();
+  if (all.inverse_norm() <= kMostInverseNormOfX || in_x == 0) return true;
+  ConditionEstimate of_x(all.u().backend(), in_x);
+  of_x.queue(all.u().block(0, 0, in_x, in_x), false);
+  return of_x.inverse_norm() <= kMostInverseNormOfX;
+}
+
+RowFactor factor_by_gram(Passes& passes, WeightTotals totals) {
+  const Moments moments = measure(passes, true, Detail::everything);
+  const Index m = moments.features;
+  Indices columns = first_indices(m);
+  std::erase_if(columns, [&](Index j) { return moments.norm[j] == 0; });
+  std::optional<Solved> solved = NormalEquations(moments, columns).finish();
+  const bool accurate = solved && is_accurate(solved->triangle, passes.rows().x.cols);
+  const TriangularFactor unit = accurate ? std::move(solved->triangle) : reorthogonalise(passes, moments, columns);
+
+  const Vector units = Vector::Map(&moments.frame.scale[1], m)(columns);
+  const Vector lengths = (unit.norm() / std::sqrt(moments.frame.weight_scale)).cwiseQuotient(units);
+  if (!(lengths.array() > kSmallestTotal).all())
+    fail(ErrorCode::overflow, "a column times its weights is below 1e-300: rescale it");
+
+  Backend& backend = passes.backend();
+  RowFactor factor{{}, zeros(backend, m, m), std::vector<double>(m)};
+  factor.totals = totals;
+  factor.weight = {moments.weight / moments.frame.weight_scale};
+  factor.input_was_f32 = passes.rows().x.type == ElementType::f32;
+  for (Index j = 0; j < m; ++j) factor.mean.push_back(times_two_to(moments.centre(j), -moments.exponent(j)));
+  Vector::Map(factor.norms.data(), m)(columns) = lengths;
+  backend.run(unified::Scatter{unit.u(), factor.r, Selected(backend, columns), Selected(backend, columns, lengths)});
+  return factor;
+}
+
+void check_values(Passes& passes) {
+  try {
+    passes.scan();
+  } catch (const NoWeight&) {
+    return;  // Rows that do not count are welcome here.
+  }
+}
+
+void add_short(Passes& passes, StreamingQr& stream) {
+  const DenseMatrix values = passes.copy_rows(passes.host());
+  const auto rows = map_of(values);
+  if (!rows.allFinite() || rows.col(0).minCoeff() < 0) check_values(passes);
+  const Index before = stream.totals.rows;
+  stream.add(rows, passes.host());
+  if (stream.totals.rows > before && passes.rows().x.type == ElementType::f32) stream.input_was_f32 = true;
+}
+
+}  // namespace
+
+RowFactor factor_rows(Passes& passes) {
+  const Rows& rows = passes.rows();
+  if (rows.count() == 0) return {};
+  if (is_short(rows)) {
+    StreamingQr stream(rows.columns() - 1);
+    add_short(passes, stream);
+    return to_row_factor(stream, passes.backend());
+  }
+  if (const WeightTotals totals = passes.weight_totals(); totals.rows > 0) return factor_by_gram(passes, totals);
+  check_values(passes);
+  return {};
+}
+
+void add_rows(Passes& passes, StreamingQr& stream) {
+  if (is_short(passes.rows())) return add_short(passes, stream);
+  if (const RowFactor factor = factor_rows(passes); !factor.empty())
+    stream.merge(to_streaming_qr(factor), passes.host());
+}
+
+}  // namespace linreg

@@ -1,0 +1,141 @@
+#include "cost/calls.hpp"
+
+#include <cstring>
+#include <deque>
+
+namespace linreg::cost {
+namespace {
+
+/// X and y together, in doubles.
+constexpr Index kValues = Index{1} << 29;
+constexpr Index kGroupRows = 64;
+
+/// Downloads that are not doubles, for the next ones of these sizes.
+std::deque<const std::vector<Index>*> expected_integers;
+
+/// Device memory with nothing behind it.
+std::shared_ptr<void> allocate(Index values) {
+  void* start = nullptr;
+  if (cudaMalloc(&start, values * sizeof(double)) != cudaSuccess) throw std::bad_alloc();
+  return {start, cudaFree};
+}
+
+struct Resident {
+  explicit Resident(const Case& job)
+      : memory(allocate(job.rows * (job.columns + job.targets))),
+        x(row_major(static_cast<const double*>(memory.get()), job.rows, job.columns, Memory::device)),
+        y(col_major(static_cast<const double*>(memory.get()) + job.rows * job.columns, job.rows, job.targets,
+                    Memory::device)) {}
+
+  std::shared_ptr<void> memory;
+  MatrixView x, y;
+  Options options{.device = Device::cuda()};
+};
+
+void expect(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(std::string("the call should have ") + what);
+}
+
+void expect_easy(const Result& result, const MatrixView& x, Index passes) {
+  expect(result.device == DeviceKind::cuda, "run on the GPU");
+  expect(result.rank == std::min(x.cols, x.rows - 1), "found full rank");
+  expect(result.passes == passes, "taken no pass for refinement");
+}
+
+template <bool WithRidge>
+std::function<void()> fit_call(const Case& job) {
+  Resident data(job);
+  data.options.ridge = WithRidge ? 0.1 : 0;
+  return [data] { expect_easy(fit(data.x, data.y, data.options), data.x, 1); };
+}
+
+template <Covariance Kind>
+std::function<void()> summarize_call(const Case& job) {
+  return [data = Resident(job)] {
+    expect_easy(summarize(data.x, data.y, data.options, {Kind}), data.x, Kind == Covariance::classical ? 1 : 2);
+  };
+}
+
+std::function<void()> gradient_call(const Case& job) {
+  const Model model{std::vector<double>(job.columns * job.targets, 0.25), std::vector<double>(job.targets, 1)};
+  return [data = Resident(job), model] {
+    expect(gradient(data.x, data.y, model, data.options).device == DeviceKind::cuda, "run on the GPU");
+  };
+}
+
+template <Validation Kind>
+std::function<void()> ridge_call(const Case& job) {
+  RidgeOptions ridge{.validation = Kind};
+  for (int i = 0; i < 100; ++i) ridge.penalties.push_back(std::pow(10, 0.1 * i - 3));
+  return [data = Resident(job), ridge] {
+    expect_easy(fit_ridge(data.x, data.y, data.options, ridge), data.x, Kind == Validation::k_fold ? 1 : 2);
+  };
+}
+
+std::function<void()> mini_batch_call(const Case& job) {
+  return [data = Resident(job)] {
+    const DescentResult result =
+        descend(data.x, data.y, data.options, {.learning_rate = 1e-9, .epochs = 1, .batch_size = 1024});
+    expect(result.losses.size() == 1 && result.device == DeviceKind::cuda, "run one epoch on the GPU");
+  };
+}
+
+/// The labels lie on the device, and so does the result.
+template <bool Sorted>
+std::function<void()> groups_call(const Case& job) {
+  const Index groups = job.rows / kGroupRows;
+  // What the device would say: which bits of the labels differ, and whether they fall; then the count, the labels and
+  // the starts of the runs.
+  std::vector<std::vector<Index>> answers{{groups - 1, Sorted ? 0 : 1}, {groups}, {}, {0}};
+  for (Index g = 0; g < groups; ++g) {
+    answers[2].push_back(g);
+    answers[3].push_back((g + 1) * kGroupRows);
+  }
+  return [data = Resident(job), labels = allocate(job.rows), answers, groups] {
+    for (const std::vector<Index>& answer : answers) expected_integers.push_back(&answer);
+    const GroupOptions wanted{.labels = {static_cast<const Index*>(labels.get()), data.x.rows, Memory::device},
+                              .memory = Memory::device};
+    const GroupFits fits = fit_groups(data.x, data.y, wanted, data.options);
+    expect(expected_integers.empty() && std::ssize(fits.labels) == groups, "found its runs on the GPU");
+  };
+}
+
+}  // namespace
+
+// With every double 3, the columns have unit variance and lie near their shifts, the factor is well conditioned, and
+// the residuals are large. Flags and counts, which are cleared first, stay 0. On real data, the emulated tests hold the
+// same budgets.
+void answer_as_easy_data(void* to, std::size_t bytes, bool was_cleared) {
+  if (!expected_integers.empty() && expected_integers.front()->size() * sizeof(Index) == bytes) {
+    std::memcpy(to, expected_integers.front()->data(), bytes);
+    expected_integers.pop_front();
+  } else if (was_cleared) {
+    std::memset(to, 0, bytes);
+  } else {
+    std::fill_n(static_cast<double*>(to), bytes / sizeof(double), 3.0);
+  }
+}
+
+std::vector<Case> all_cases() {
+  std::vector<Case> cases;
+  const auto add = [&](const char* name, auto prepare, std::initializer_list<Index> widths, Index targets = 1) {
+    for (const Index d : widths)
+      cases.push_back({name, kValues / (d + targets) / kGroupRows * kGroupRows, d, targets, prepare});
+  };
+  add("fit", fit_call<false>, {8, 32, 128, 135, 256, 512, 2048, 4096});
+  add("fit", fit_call<false>, {32, 512}, 4);
+  add("fit", fit_call<false>, {32, 2048}, 100);
+  add("fit_with_ridge", fit_call<true>, {32, 512, 4096});
+  add("summarize", summarize_call<Covariance::classical>, {32, 128, 512});
+  add("gradient", gradient_call, {8, 128, 2048});
+  add("gradient", gradient_call, {128}, 100);
+  add("ridge_folds", ridge_call<Validation::k_fold>, {512, 2048});
+  add("groups", groups_call<true>, {4});
+  add("groups", groups_call<false>, {4, 16});
+  add("hc3", summarize_call<Covariance::hc3>, {32});
+  add("leave_one_out", ridge_call<Validation::leave_one_out>, {32, 512});
+  add("mini_batch_epoch", mini_batch_call, {32});
+  return cases;
+}
+
+}  // namespace linreg::cost

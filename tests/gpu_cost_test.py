@@ -1,0 +1,59 @@
+"""Holds the counts of linreg_gpu_cost, and never its times, to their budgets. The argument is the program."""
+
+import json
+import subprocess
+import sys
+import unittest
+
+PROGRAM = sys.argv.pop(1)
+ROWS = json.loads(subprocess.run([PROGRAM, "--json"], check=True, capture_output=True).stdout)
+
+
+class Budgets(unittest.TestCase):
+    def each(self, *calls):
+        """The rows of these calls, each with the bytes that crossed the bus."""
+        self.assertLessEqual(set(calls), {row["call"] for row in ROWS})
+        return [(row, row["bytes_up"] + row["bytes_down"]) for row in ROWS if row["call"] in calls]
+
+    def test_a_fit_waits_twice_and_moves_only_vectors(self):
+        for row, moved in self.each("fit", "fit_with_ridge"):
+            self.assertLessEqual(row["waits"], 2, row)
+            self.assertLess(moved, 100_000 + 100 * row["columns"] * (row["targets"] + 1), row)
+            self.assertLess(row["launches"], 500, row)
+
+    def test_a_gradient_waits_once(self):
+        for row, moved in self.each("gradient"):
+            self.assertEqual(row["waits"], 1, row)
+            self.assertLessEqual(moved, 16 * (row["columns"] + 3) * row["targets"], row)
+
+    def test_a_ridge_search_moves_less_than_one_square_matrix(self):
+        for row, moved in self.each("ridge_folds", "leave_one_out"):
+            self.assertLess(moved, 8 * max(row["columns"], 512) ** 2, row)
+
+    def test_groups_move_a_label_and_a_start_for_each_group_and_nothing_for_a_row(self):
+        for row, moved in self.each("groups"):
+            self.assertLess(moved, 1000 + 16 * row["rows"] / 64, row)
+
+    def test_statistics_move_only_the_squares_that_the_summary_holds(self):
+        for row, moved in self.each("summarize", "hc3"):
+            squares = 1 if row["call"] == "summarize" else 6
+            self.assertLess(moved, 100_000 + 200 * row["columns"] + 8 * squares * row["columns"] ** 2, row)
+            self.assertLessEqual(row["waits"], 5 if row["call"] == "summarize" else 9, row)
+
+    def test_mini_batches_do_not_wait_for_their_steps(self):
+        for row, moved in self.each("mini_batch_epoch"):
+            self.assertLessEqual(row["waits"], 4, row)
+            self.assertLess(moved, 100_000, row)
+
+    def test_a_warm_call_allocates_only_a_result_that_stays_on_the_device(self):
+        for row in ROWS:
+            self.assertEqual(row["allocations"], 1 if row["call"] == "groups" else 0, row)
+
+    def test_the_table_has_a_line_for_each_call(self):
+        lines = subprocess.run([PROGRAM], check=True, capture_output=True, text=True).stdout.splitlines()
+        self.assertEqual(lines[0].split(), list(ROWS[0]))
+        self.assertEqual([line.split()[0] for line in lines[1:]], [row["call"] for row in ROWS])
+
+
+if __name__ == "__main__":
+    unittest.main()
