@@ -27,8 +27,22 @@ void solve_upper(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b) {
 }
 
 void solve_normal(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b) {
-  if (b.size() > 0) u.transpose().triangularView<Eigen::Lower>().solveInPlace(b);
-  solve_upper(u, b);
+  // Up to this order, Eigen's blocked solves spend more on setting up than on arithmetic.
+  constexpr Index kMostUnblocked = 12;
+  const Index order = b.size();
+  if (order > kMostUnblocked) {
+    u.transpose().triangularView<Eigen::Lower>().solveInPlace(b);
+    return solve_upper(u, b);
+  }
+  for (Index j = 0; j < order; ++j) {
+    double rest = b[j];
+    for (Index i = 0; i < j; ++i) rest -= u(i, j) * b[i];
+    b[j] = rest / u(j, j);
+  }
+  for (Index j = order; j-- > 0;) {
+    const double value = b[j] /= u(j, j);
+    for (Index i = 0; i < j; ++i) b[i] -= u(i, j) * value;
+  }
 }
 // NOLINTEND(performance-unnecessary-value-param)
 

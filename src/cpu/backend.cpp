@@ -177,7 +177,7 @@ class Cpu final : public Backend {
   }
 
   void sample(const MatrixView& view, std::span<const Index> chosen, const MatrixRef& to) override {
-    cpu::sample(view, chosen, to);
+    cpu::sample(view, chosen, to, threads_);
   }
   RowsCopy gather(const Rows& rows, const Labels& chosen) override {
     return cpu::gather(rows, span_of_labels(chosen), threads_);

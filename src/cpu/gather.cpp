@@ -47,13 +47,22 @@ RowsCopy gather(const Rows& rows, std::span<const Index> chosen, int threads) {
   return {copy, std::move(storage)};
 }
 
-void sample(const MatrixView& view, std::span<const Index> chosen, const MatrixRef& to) {
-  constexpr Index kTogether = 16;  // Columns that share cache lines, if the view is row-major.
-  for (Index left = 0; left < view.cols; left += kTogether) {
-    for (Index i = 0; i < to.rows; ++i) {
-      for (Index j = left; j < std::min(view.cols, left + kTogether); ++j) to(i, j) = element(view, chosen[i], j);
-    }
-  }
+void sample(const MatrixView& view, std::span<const Index> chosen, const MatrixRef& to, int threads) {
+  const Rows shape = Rows::of_shape(to.cols, to.rows, 0);  // Threads share the columns.
+  map_shares(shape, useful_threads(shape, 1, threads), [&](const Rows& share, Index first) {
+    with_element_type(view.type, [&](auto type) {
+      constexpr Index kTogether = 16;  // Columns that share cache lines, if the view is row-major.
+      const auto* const values = static_cast<const decltype(type)*>(view.data);
+      for (Index left = first, end = first + share.count(); left < end; left += kTogether) {
+        const MatrixRef out = to.columns(left, std::min(kTogether, end - left));
+        for (Index i = 0; i < out.rows; ++i) {
+          const auto* const row = values + chosen[i] * view.row_stride + left * view.col_stride;
+          for (Index j = 0; j < out.cols; ++j) out(i, j) = row[j * view.col_stride];
+        }
+      }
+    });
+    return 0;
+  });
 }
 
 }  // namespace linreg::cpu

@@ -29,7 +29,7 @@ std::vector<Index> fit_groups(const Rows& rows, std::span<const Index> cuts, con
                               const OutputView& records, int threads);
 Scan scan(const Rows& rows, int threads);
 
-void sample(const MatrixView& view, std::span<const Index> chosen, const MatrixRef& to);
+void sample(const MatrixView& view, std::span<const Index> chosen, const MatrixRef& to, int threads);
 RowsCopy gather(const Rows& rows, std::span<const Index> chosen, int threads);
 Runs find_runs(std::span<const Index> labels);
 

@@ -1,5 +1,7 @@
 #include "data/row_factor.hpp"
 
+#include "backend/accuracy.hpp"
+
 namespace linreg {
 
 void RowFactor::merge(const RowFactor& other) {
@@ -35,7 +37,11 @@ RowFactor RowFactor::held_by(Backend& backend) const { return {*this, backend.ho
 
 RowFactor to_row_factor(const StreamingQr& rows, Backend& backend) {
   Matrix r = rows.r();
-  std::vector<double> norms = to_vector(r.colwise().blueNorm().eval());
+  std::vector<double> norms;
+  for (const auto& column : r.colwise()) {
+    const double plain = column.norm();
+    norms.push_back(is_within(plain, kMagnitudeRange) ? plain : column.stableNorm());
+  }
   return {rows, upload(backend, std::move(r)), std::move(norms)};
 }
 

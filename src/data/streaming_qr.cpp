@@ -41,7 +41,8 @@ void StreamingQr::givens_update(Vector& row, Index first) {
 /// Takes many rows into the triangle by blocks of reflections. Does nothing, and returns false, if that would lose
 /// digits.
 bool StreamingQr::householder_update(const Eigen::Ref<const Matrix>& rows, Backend& host) {
-  const Vector mine = r().cwiseAbs().colwise().maxCoeff();
+  Vector mine = Vector::Zero(columns());
+  for (Index i = 0; i < columns(); ++i) mine = mine.cwiseMax(r().row(i).transpose().cwiseAbs());
   const Vector theirs = rows.cwiseAbs().colwise().maxCoeff();
   if (!are_balanced(mine, theirs)) return false;
   RowMatrix::Map(triangle.data(), columns(), columns()) =

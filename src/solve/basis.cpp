@@ -127,7 +127,7 @@ Basis find_basis(Passes& passes, Moments& moments, double rank_tolerance) {
   if (is_wide(rows)) {
     found = choose_basis(centred_rows(passes, moments, columns), rule, moments, columns);
   } else {
-    std::optional<Solved> solved = NormalEquations(moments, columns).finish();
+    std::optional<Solved> solved = NormalEquations(moments, columns, {}, true).finish();
     TriangularFactor all = solved ? std::move(solved->triangle) : reorthogonalise(passes, moments, columns);
     if (!rule.rules_out_dependence(all.inverse_norm())) found = choose_basis(to_host(all.u()), rule, moments, columns);
     if (found.relations.empty()) {

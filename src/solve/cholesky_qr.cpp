@@ -42,7 +42,7 @@ DenseMatrix whitener(const Moments& moments, const Indices& columns, const Dense
 
 }  // namespace
 
-NormalEquations::NormalEquations(const Moments& moments, Indices columns, const Vector& penalty)
+NormalEquations::NormalEquations(const Moments& moments, Indices columns, const Vector& penalty, bool with_condition)
     : moments_(moments), columns_(std::move(columns)), norm_(moments.norm(columns_)) {
   Backend& backend = moments.sums.backend();
   const Index order = norm_.size();
@@ -55,7 +55,7 @@ NormalEquations::NormalEquations(const Moments& moments, Indices columns, const 
   estimate_.emplace(backend, order, moments.targets());
   moments.sums.centre(unit_columns, {}, moments.features, estimate_->right_sides());
   u_ = cholesky(h);
-  estimate_->queue(u_, penalty.size() == 0);
+  estimate_->queue(u_, with_condition);
 }
 
 std::optional<Solved> NormalEquations::finish() && {

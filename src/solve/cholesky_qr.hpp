@@ -18,7 +18,8 @@ struct Solved {
 class NormalEquations {
  public:
   /// The squares of `penalty`, unless it is empty, are added to the diagonal.
-  NormalEquations(const Moments& moments, Indices columns, const Vector& penalty = {});
+  /// With `with_condition`, the factor's `condition` is found too, and so takes no wait of its own.
+  NormalEquations(const Moments& moments, Indices columns, const Vector& penalty = {}, bool with_condition = false);
 
   [[nodiscard]] const Indices& columns() const { return columns_; }
   /// Waits. Gives nothing if the equations are too ill-conditioned for refinement to converge from that factor.
