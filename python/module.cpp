@@ -138,7 +138,11 @@ void from_python(nb::handle from, T& value) {
   } else if constexpr (std::is_arithmetic_v<T>) {
     value = nb::cast<T>(from);
   } else if constexpr (!std::is_same_v<T, std::vector<Dependency>>) {
-    describe(value, [&](const char* name, auto& member) { from_python(from[name], member); });
+    const auto members = nb::cast<nb::dict>(from);
+    describe(value, [&](const char* name, auto& member) {
+      // What an earlier version did not store keeps its default.
+      if (members.contains(name)) from_python(members[name], member);
+    });
   }
 }
 
@@ -245,14 +249,18 @@ void define(nb::module_& module) {
   });
   module.def("covariance",
              [](const nb::dict& summary, Index target) { return to_python(covariance(summary_of(summary), target)); });
-  module.def("intervals", [](const Array& x, const nb::dict& members, bool of_new, double confidence, const Array& out,
-                             const Device& device) {
-    const Summary summary = summary_of(members);
-    released([&] {
-      intervals(view_of(x), summary, of_new ? Interval::prediction : Interval::confidence, confidence, view_of(out),
-                device);
-    });
-  });
+  module.def(
+      "intervals",
+      [](const Array& x, const nb::dict& members, bool of_new, double confidence, const Array& out,
+         const Device& device, const std::optional<Array>& weights) {
+        const Summary summary = summary_of(members);
+        released([&] {
+          intervals(view_of(x), summary, of_new ? Interval::prediction : Interval::confidence, confidence, view_of(out),
+                    device, weights ? std::optional<MatrixView>(view_of(*weights)) : std::nullopt);
+        });
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  module.def("explain", explain);
   module.def("diagnose", [](const Problem& p, const nb::dict& members, const Array& out) {
     const Summary summary = summary_of(members);
     released([&] { diagnose(p.x, p.y, summary, view_of(out), p.options()); });

@@ -13,8 +13,8 @@ target_link_libraries(support PUBLIC linreg_internal linreg_numerics GTest::gtes
 
 # The suites that every backend must pass. Two programs run them: one on the CPU and a real GPU, one on the emulator.
 add_library(suites OBJECT accumulator_test.cpp accuracy_test.cpp agreement_test.cpp bad_input_test.cpp card_test.cpp
-            descent_test.cpp gram_test.cpp groups_test.cpp nist_kinds_test.cpp property_test.cpp ridge_test.cpp
-            summary_test.cpp summation_test.cpp wide_test.cpp)
+            checkpoint_test.cpp decay_test.cpp descent_test.cpp gram_test.cpp groups_test.cpp intercept_only_test.cpp
+            nist_kinds_test.cpp property_test.cpp ridge_test.cpp summary_test.cpp summation_test.cpp wide_test.cpp)
 target_link_libraries(suites PUBLIC support GTest::gtest_main)
 
 add_executable(linreg_tests support/device_memory.cpp host_program_test.cpp)
@@ -84,7 +84,7 @@ if(LINREG_BUILD_TOOLS)
   target_link_libraries(fuzz_harness PUBLIC linreg_cli)
   if(LINREG_FUZZ)
     target_compile_options(linreg_cli PUBLIC -fsanitize=fuzzer-no-link)
-    set_property(SOURCE ../src/api/accumulator.cpp DIRECTORY ../src PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+    set_property(SOURCE ../src/api/checkpoint.cpp DIRECTORY ../src PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
     add_executable(fuzz_readers)
     target_link_libraries(fuzz_readers PRIVATE fuzz_harness -fsanitize=fuzzer)
     set_target_properties(fuzz_readers PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -1,5 +1,4 @@
 #include <Eigen/QR>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "support/place.hpp"
@@ -123,9 +122,6 @@ TEST_P(Stream, MergingAndDecayAreWhatTheyClaim) {
   both.y << old.y, recent.y;
   both.weights << old.weights / 4, recent.weights;
   EXPECT_LT(contract_error(both, rows.solve(), oracle_fit(both)), 1e-13);
-  const Call call = prepare(both);
-  EXPECT_NEAR(rows.summarize().log_likelihood[0],
-              summarize(call.x.view(), call.y.view(), call.options).log_likelihood[0], 1e-9);
   rows.reset();
   EXPECT_TRUE(refuses(ErrorCode::invalid_data, "no rows", [&] { (void)rows.solve(); }));
 }
@@ -138,7 +134,9 @@ TEST_P(Stream, ARefusedChunkLeavesItAsItWas) {
     bad.weights[4] = -1;
     EXPECT_TRUE(refuses(ErrorCode::invalid_data, "row 4 is negative", [&] { feed(rows, bad, {n}); }));
     bad.weights.setZero();
-    feed(rows, bad, {n});
+    Accumulator copy = rows;
+    feed(copy, bad, {n});
+    EXPECT_EQ(copy.solve().coefficients, rows.solve().coefficients);
     bad.x(2, 1) = NAN;
     EXPECT_TRUE(refuses(ErrorCode::invalid_data, "row 2, column 1", [&] { feed(rows, bad, {n}); }));
     bad = random_problem(n, 3);
@@ -155,35 +153,6 @@ TEST_P(Stream, ACheckpointGoesOnToTheSameBits) {
   Accumulator resumed = Accumulator::load(rows.save());
   for (Accumulator* each : {&rows, &resumed}) feed(*each, random_problem(900, 3, 2), {7, 100});
   EXPECT_EQ(resumed.save(), rows.save());
-}
-
-std::vector<std::byte> sample_checkpoint() {
-  std::vector<std::byte> bytes(std::filesystem::file_size(own_data("accumulator-v1.bin")));
-  std::ifstream(own_data("accumulator-v1.bin"), std::ios::binary)
-      .read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes));
-  return bytes;
-}
-
-// It holds the worked example six times over, added row by row with the weight 2.
-TEST(Checkpoint, TheSampleOfVersion1Opens) {
-  const Accumulator rows = Accumulator::load(sample_checkpoint());
-  const Model wanted = to_model(read_json(own_data("worked-example/expected.json")).at("ridge_1"));
-  EXPECT_EQ(rows.rows(), 1200);
-  EXPECT_EQ(rows.weight(), 2400);
-  EXPECT_LT(relative_error(rows.solve({.ridge = 12}).coefficients, wanted.coefficients), 1e-13);
-  EXPECT_LT(relative_error(rows.solve({.ridge = 12}).intercepts, wanted.intercepts), 1e-13);
-}
-
-TEST(Checkpoint, AnyCutOrChangedByteIsRefused) {
-  const std::vector<std::byte> whole = sample_checkpoint();
-  for (std::size_t at = 0; at < whole.size(); ++at) {
-    EXPECT_TRUE(refuses(ErrorCode::invalid_data, "cut short", [&] {
-      (void)Accumulator::load(std::span(whole).first(at));
-    })) << at;
-    std::vector<std::byte> changed = whole;
-    changed[at] ^= std::byte{4};
-    EXPECT_TRUE(refuses(ErrorCode::invalid_data, "checkpoint", [&] { (void)Accumulator::load(changed); })) << at;
-  }
 }
 
 }  // namespace

@@ -146,10 +146,13 @@ TEST_P(Rank, RoundedSharesAreNearlyDependentUntilTheToleranceSaysOtherwise) {
   EXPECT_EQ(groups(loose, true), (Groups{{1, 2, 3}}));
 }
 
-TEST_P(Rank, DependenceIsJudgedByTheRoundingOfTheInputsType) {
+TEST_P(Rank, DependenceIsJudgedByTheRoundingOfTheValuesWhateverTheirType) {
   Problem problem = random_problem(300, 3).stored_as(ElementType::f32);
   problem.x.col(2) = (problem.x.col(0) / 3 + problem.x.col(1) / 7).cast<float>().cast<double>();
   EXPECT_EQ(solve(problem, {ElementType::f32}).rank, 2);
+  EXPECT_EQ(solve(problem, {ElementType::f64}).rank, 2);
+  problem.x.col(2) += 1e-9 * random_problem(300, 1, 1, false, 2).x;  // Now its digits are real.
+  problem.x.leftCols(2) *= 1 + 0x1p-27 / 3;
   EXPECT_EQ(solve(problem, {ElementType::f64}).rank, 3);
 }
 

@@ -75,7 +75,7 @@ TEST_F(BadArgument, Shapes) {
   const double* const data = values_.data();
   EXPECT_TRUE(refuses(kArgument, "X has 3 rows, but y has 2", fitting(x_, y_.slice_rows(0, 2))));
   EXPECT_TRUE(refuses(kArgument, "X has no rows", fitting(x_.slice_rows(0, 0), y_.slice_rows(0, 0))));
-  EXPECT_TRUE(refuses(kArgument, "X has no columns", fitting(x_.slice_cols(0, 0), y_)));
+  EXPECT_TRUE(refuses(kArgument, "y has no columns", fitting(x_, y_.slice_cols(0, 0))));
   EXPECT_TRUE(refuses(kArgument, "negative shape", fitting(row_major(data, 3, -2), y_)));
   EXPECT_TRUE(refuses(kArgument, "overflows", fitting(row_major(data, Index{1} << 40, Index{1} << 40), y_)));
   EXPECT_TRUE(refuses(kArgument, "overflows", fitting(strided(data, 3, 2, INT64_MIN, 1), y_)));

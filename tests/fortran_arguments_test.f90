@@ -15,6 +15,8 @@ program fortran_arguments_test
 
   call weights_of_any_type_and_rank_are_used()
   call unusable_arrays_are_refused()
+  call prediction_intervals_take_weights()
+  call an_intercept_needs_no_features()
   call options_that_would_be_dropped_are_refused()
   call options_of_add_must_reach_solve()
 
@@ -93,9 +95,34 @@ contains
     call expect_refusal(stat, 'must come from a summary')
   end subroutine
 
+  subroutine prediction_intervals_take_weights()
+    real(c_double) :: usual(n, 2), heavy(n, 2), of_mean(n, 2)
+    call linreg_summarize(x, y + noise(n, 3), fit, weights=5 * ones)
+    call linreg_intervals(x, fit, linreg_confidence, 0.9d0, of_mean)
+    call linreg_intervals(x, fit, linreg_prediction, 0.9d0, usual)
+    call linreg_intervals(x, fit, linreg_prediction, 0.9d0, heavy, weights=spread(20, 1, n))
+    associate (base => (of_mean(:, 2) - of_mean(:, 1))**2)
+      call expect_close(4 * ((heavy(:, 2) - heavy(:, 1))**2 - base), (usual(:, 2) - usual(:, 1))**2 - base, 'weights')
+    end associate
+  end subroutine
+
+  subroutine an_intercept_needs_no_features()
+    real(c_double) :: nothing(n, 0), out(n)
+    type(linreg_accumulator) :: stream, copy
+    call linreg_summarize(nothing, y, fit)
+    call linreg_predict(nothing, fit%values('coefficients'), fit%values('intercepts'), out)
+    call expect_close(out, sum(y) / n * ones, 'the mean')
+    call expect(index(linreg_explain(fit%value('reasons')), 'no F test') > 0, 'the reason for NaN')
+    call stream%create(0, 1)
+    call stream%add(nothing, y)
+    call stream%decay(0.5d0)
+    copy = stream
+    call copy%summarize(fit)
+    call expect_close([fit%value('intercepts'), fit%value('df_test')], [sum(y) / n, n - 1d0], 'a stream of y alone')
+  end subroutine
+
   subroutine options_that_would_be_dropped_are_refused()
     integer(c_int64_t), target :: labels(n)
-    real(c_double) :: out(n, 2)
     type(linreg_accumulator) :: folds(2)
     call linreg_fit(x, y, fit, linreg_options(weights=linreg_view_of(ones)), weights=x, stat=stat)
     call expect_refusal(stat, 'given twice')
@@ -112,9 +139,6 @@ contains
     call expect_refusal(stat, 'their count is 0')
     call linreg_summarize(x, y, fit, summary=linreg_summary_options(clusters=linreg_labels(c_loc(labels))), stat=stat)
     call expect_refusal(stat, 'their count is 0')
-    call linreg_summarize(x, y, fit)
-    call linreg_intervals(x, fit, linreg_prediction, 0.9d0, out, linreg_options(weights=linreg_view_of(x)), stat)
-    call expect_refusal(stat, 'take no weights')
     call folds(1)%add(x, y, stat=stat)
     call expect_refusal(stat, 'call `create` or `load`')
     call folds(1)%create(1, 1)

@@ -142,7 +142,7 @@ contains
     call second%rows%free()
     call linreg_fit(x, x(2:), first%fit, stat=stat)
     call expect_line(first%fit, 2d0, 1d0, 'a failure leaves the result')
-    call first%rows%create(0, 1, stat)
+    call first%rows%create(1, 0, stat)
     call first%rows%add(x, x(2:), stat=stat)
     call expect_stream(first%rows, n, 2d0, 'a failure leaves the accumulator')
   end subroutine

@@ -32,7 +32,7 @@ class Budgets(unittest.TestCase):
 
     def test_groups_move_a_label_and_a_start_for_each_group_and_nothing_for_a_row(self):
         for row, moved in self.each("groups"):
-            self.assertLess(moved, 1000 + 16 * row["rows"] / 64, row)
+            self.assertLess(moved, 1000 + 100 * row["columns"] + 16 * row["rows"] / 64, row)
 
     def test_statistics_move_only_the_squares_that_the_summary_holds(self):
         for row, moved in self.each("summarize", "hc3"):

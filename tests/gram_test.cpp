@@ -93,7 +93,11 @@ TEST_P(Gram, ColumnSumsCentreAWideFit) {
       const Result wanted = fit_on_the_host(problem);
       const Result got = solve(problem, storage, kStorages[turn++ / 3]);
       EXPECT_LT(contract_error(problem, got, wanted), 1e-12);
-      EXPECT_EQ(got.passes, wanted.passes);
+      EXPECT_EQ(got.rank, wanted.rank);
+      // Smaller inputs are refined until rounding stalls the steps, which differs by backend.
+      if (n > 100) {
+        EXPECT_EQ(got.passes, wanted.passes);
+      }
     }
   }
 }

@@ -151,6 +151,69 @@ TEST_F(Ranks, AccumulatorsMerge) {
   expect_same_bits(rows.solve());
 }
 
+TEST_F(Ranks, AStreamCountsEachRowOnceHoweverOftenItIsMerged) {
+  Accumulator whole(4, 2);
+  Accumulator apart = whole;
+  Accumulator merged = whole;
+  Accumulator total = whole;
+  for (unsigned step = 1; step <= 4; ++step) {
+    const Problem problem = random_problem(60, 4, 2, true, step);
+    const Held all = hold(problem, ElementType::f64, true);
+    const Held mine = hold(problem);
+    whole.add(all.x, all.y, all.options.weights);
+    Accumulator latest(4, 2);
+    for (Accumulator* each : {&apart, &merged, &latest}) each->add(mine.x, mine.y, mine.options.weights);
+    merged.merge_across(team_);
+    merged = Accumulator::load(merged.save());
+    merged.merge(Accumulator(merged));
+    latest.merge_across(team_);
+    total.merge(latest);
+    for (Accumulator* each : {&whole, &apart, &merged, &total}) each->decay(step > 2 ? 0.5 : 1);
+
+    const std::vector<std::byte> before = apart.save();
+    const Summary wanted = whole.summarize();
+    const Options together{.team = &team_};
+    for (const Summary& got :
+         {apart.summarize(together), merged.summarize(), merged.summarize(together), total.summarize(together)}) {
+      EXPECT_EQ(got.rows, wanted.rows);
+      EXPECT_EQ(got.rows_of_weight_zero, wanted.rows_of_weight_zero);
+      EXPECT_LT(relative_error(got.lower.coefficients, wanted.lower.coefficients), 1e-11);
+      expect_same_bits(got);
+    }
+    EXPECT_LT(relative_error(apart.solve(together).coefficients, wanted.coefficients), 1e-12);
+    EXPECT_EQ(apart.save(), before);
+  }
+  Accumulator faded = merged;
+  faded.decay(0.5);
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "count twice", [&] { merged.merge(faded); }));
+  if (team_.size() == 1) return;
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "count twice",
+                      [&] { (team_.rank() == 1 ? faded : merged).merge_across(team_); }));
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "different options",
+                      [&] { (void)apart.solve({.ridge = 1.0 * team_.rank(), .team = &team_}); }));
+}
+
+TEST_F(Ranks, TeamsThatMergedApartMergeTogether) {
+  const Problem problem = random_problem(200, 3);
+  const Held held = hold(problem);
+  Accumulator rows(3);
+  rows.add(held.x, held.y);
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, team_.rank() % 2, 0, &half);
+  mpi::Team neighbours(half);
+  MPI_Comm_free(&half);
+  rows.merge_across(neighbours);
+  rows.merge_across(team_);
+  EXPECT_EQ(rows.rows(), 200);
+  EXPECT_LT(contract_error(problem, rows.solve(), oracle_fit(problem)), 1e-13);
+}
+
+TEST_F(Ranks, AnInterceptAloneIsTheMeanOfAllRanks) {
+  const Problem problem = random_problem(200, 1);
+  const Held held = hold(problem);
+  EXPECT_NEAR(summarize(held.x.slice_cols(0, 0), held.y, held.options).intercepts[0], problem.y.mean(), 1e-13);
+}
+
 TEST_F(Ranks, TrafficDoesNotGrowWithTheRows) {
   const auto traffic = [&](Index n) {
     const Held held = hold(random_problem(n, 5));

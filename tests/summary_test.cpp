@@ -89,7 +89,8 @@ TEST_P(Statistics, EveryKindOfCovarianceMatchesItsFormula) {
   }
 }
 
-// The wanted values are those of statsmodels 0.15.0: WLS(y, add_constant(x), weights=s).fit(), and with cov_type="HC1".
+// The wanted values are those of statsmodels 0.15.0: WLS(y, add_constant(x), weights=s).fit(), and with cov_type="HC1"
+// and use_t=True.
 TEST_P(Statistics, ConventionsAreThoseOfStatsmodels) {
   Problem problem{Matrix(8, 2), Matrix(8, 1), Vector(8)};
   problem.x << 1, 3, 2, 1, 3, 4, 4, 1, 5, 9, 6, 2, 7, 6, 0, 0;
@@ -113,15 +114,125 @@ TEST_P(Statistics, ConventionsAreThoseOfStatsmodels) {
                                    robust.p_values.coefficients[0],
                                    robust.lower.coefficients[0],
                                    robust.f_p_value[0]};
-  const std::vector<double> wanted{5.4085688842487,  -12.9859805821,      31.9719611642,    31.809691611366,
-                                   0.79488948700818, 0.69233423051227,    7.7508410018931,  0.042070322539769,
-                                   -3.545193062338,  0.023901567172475,   0.10777198917148, 0.51855655966993,
-                                   7.2419237647033,  0.00046876323639347, 0.62645906909845, 0.02104530219712};
+  const std::vector<double> wanted{5.4085688842487,  -12.9859805821,    31.9719611642,    31.809691611366,
+                                   0.79488948700818, 0.69233423051227,  7.7508410018931,  0.042070322539769,
+                                   -3.545193062338,  0.023901567172475, 0.10777198917148, 0.51855655966993,
+                                   7.2419237647033,  0.024941331970669, 0.29389702523349, 0.02104530219712};
   for (std::size_t i = 0; i < wanted.size(); ++i)
     EXPECT_NEAR(values.at(i), wanted[i], 1e-11 * std::abs(wanted[i])) << i;
   EXPECT_EQ(got.rows, 7);
+  EXPECT_EQ(got.rows_of_weight_zero, 1);
   const Summary one_on_other = summary_of(prepare({problem.x.leftCols(1), problem.x.rightCols(1), problem.weights}));
   EXPECT_NEAR(got.variance_inflation[0], 1 / (1 - one_on_other.r_squared[0]), 1e-13);
+}
+
+// With two degrees of freedom, the tail of Student's t has a closed form.
+TEST_P(Statistics, ClustersLessOneAreTheDegreesOfFreedom) {
+  std::vector<Index> clusters(90);
+  for (Index i = 0; i < 90; ++i) clusters[i] = i % 3;
+  const StoredLabels held(clusters, GetParam().memory);
+  const Summary got = summary_of(prepare(random_problem(90, 1)), {Covariance::cluster, held.labels});
+  const double t = std::abs(got.t_values.coefficients[0]);
+  EXPECT_EQ(got.df_test, 2);
+  EXPECT_NEAR(got.p_values.coefficients[0], 1 - t / std::sqrt(2 + t * t), 1e-14);
+  EXPECT_NEAR(got.f_p_value[0], got.p_values.coefficients[0], 1e-14);
+  EXPECT_NEAR((got.upper.coefficients[0] - got.coefficients[0]) / got.std_errors.coefficients[0],
+              0.95 * std::sqrt(2 / (1 - 0.95 * 0.95)), 1e-11);
+}
+
+TEST_P(Statistics, AConstantAmongTheColumnsCountsAsAnIntercept) {
+  Problem plain = random_problem(90, 3, 2, true);
+  plain.y.array() += 1000;
+  for (Index i = 0; i < 90; ++i) plain.x.row(i).tail(2) << (i % 3 == 1 ? 1 : 0), (i % 3 == 2 ? 1 : 0);
+  const Vector ones = Vector::Ones(90);
+  const std::vector<Index> one_group(90, 0);
+  // A constant column, or the last of a set of dummies.
+  for (const Vector& last : {Vector(0.3 * ones), Vector(ones - plain.x.col(1) - plain.x.col(2))}) {
+    Problem problem{Matrix(90, 4), plain.y, plain.weights, 0, false};
+    problem.x << plain.x, last;
+    const Call call = prepare(problem);
+    Accumulator stream(4, 2);
+    stream.add(call.x.view(), call.y.view(), call.options.weights, device_);
+    for (const Summary& got :
+         {summary_of(call), summary_of(call, {Covariance::hc3}), stream.summarize({.intercept = false})}) {
+      const Summary wanted = summary_of(prepare(plain), {got.covariance});
+      EXPECT_TRUE(got.has_constant);
+      for (const auto member :
+           {&Summary::r_squared, &Summary::adjusted_r_squared, &Summary::f_statistic, &Summary::aic})
+        EXPECT_LT(relative_error(got.*member, wanted.*member), 1e-9);
+      EXPECT_NEAR(got.variance_inflation[0], wanted.variance_inflation[0], 1e-11);
+    }
+    const GroupFits fits =
+        fit_groups(call.x.view(), call.y.view(), {.labels = labels(one_group), .statistics = true}, call.options);
+    EXPECT_NEAR(*static_cast<const double*>(fits.r_squared.data), summary_of(call).r_squared[0], 1e-11);
+    EXPECT_EQ(*static_cast<const double*>(fits.reasons.data), static_cast<double>(Reason::no_intercept));
+
+    problem.ridge = 1e-3;
+    const Summary penalised = summary_of(prepare(problem));
+    const Summary centred = summary_of(prepare(plain));
+    EXPECT_NEAR((1 - penalised.r_squared[0]) / (1 - centred.r_squared[0]),
+                penalised.residual_squares[0] / centred.residual_squares[0], 1e-9);
+    problem.ridge = 0;
+    problem.x(1, 3) += 1e-6;
+    problem.x(2, 3) += 1e-6;
+    EXPECT_FALSE(summary_of(prepare(problem)).has_constant);
+  }
+}
+
+TEST_P(Statistics, PredictionIntervalsFollowTheWeightsAndNotTheirUnit) {
+  Problem problem = random_problem(50, 2, 1, true);
+  const Stored fresh(problem.x.topRows(3), {}, GetParam().memory);
+  const Stored out(Matrix::Zero(3, 2), {}, GetParam().memory);
+  const auto half_widths = [&](const Summary& summary, Interval kind, const Vector& weights = {}) -> Vector {
+    const std::optional<Stored> held =
+        weights.size() > 0 ? std::optional(Stored(weights, {}, GetParam().memory)) : std::nullopt;
+    intervals(fresh.view(), summary, kind, 0.95, out.view(), device_,
+              held ? std::optional<MatrixView>(held->view()) : std::nullopt);
+    return (out.read().col(1) - out.read().col(0)) / 2;
+  };
+  const Summary got = summary_of(prepare(problem));
+  const Vector weights = Eigen::Vector3d(0.1, 1, 30);
+  const double steps = (got.upper.intercepts[0] - got.intercepts[0]) / got.std_errors.intercepts[0];
+  const Vector of_noise =
+      half_widths(got, Interval::prediction, weights).cwiseAbs2() - half_widths(got, Interval::confidence).cwiseAbs2();
+  EXPECT_TRUE(of_noise.isApprox(steps * steps * got.noise_variance[0] * weights.cwiseInverse(), 1e-11));
+  problem.weights *= 1e6;
+  EXPECT_TRUE(half_widths(summary_of(prepare(problem)), Interval::prediction)
+                  .isApprox(half_widths(got, Interval::prediction), 1e-12));
+  for (const auto& [bad, text] :
+       {std::pair(0.0, "positive weight"), {-1.0, "row 1 is negative"}, {NAN, "row 1 is NaN"}}) {
+    EXPECT_TRUE(refuses(ErrorCode::invalid_data, text,
+                        [&, bad = bad] { half_widths(got, Interval::prediction, Eigen::Vector3d(1, bad, 1)); }));
+  }
+}
+
+TEST_P(Statistics, EachNanHasItsReason) {
+  const auto expect = [&](const Problem& problem, std::initializer_list<Reason> wanted,
+                          const SummaryOptions& how = {}) {
+    Index bits = 0;
+    for (const Reason reason : wanted) bits |= static_cast<Index>(reason);
+    const Index got = summary_of(prepare(problem), how).reasons;
+    EXPECT_EQ(got, bits) << testing::PrintToString(explain(got));
+    EXPECT_EQ(explain(got).size(), wanted.size());
+  };
+  const Problem sound = random_problem(30, 3);
+  expect(sound, {});
+  expect({sound.x, sound.y, {}, 1}, {Reason::penalised});
+  expect({sound.x, sound.y, {}, 0, false}, {Reason::no_intercept});
+  expect(random_problem(4, 3), {Reason::no_residual_df});
+  expect({sound.x, Matrix::Ones(30, 1)}, {Reason::constant_target, Reason::exact_fit});
+  Problem odd = sound;
+  odd.x.col(2) = Vector::Unit(30, 4);
+  expect(odd, {Reason::full_leverage}, {Covariance::hc2});
+  odd.x.col(2) = odd.x.col(1);
+  expect(odd, {Reason::dependent_columns});
+  std::vector<Index> clusters(30, 0);
+  expect(sound, {Reason::one_cluster}, {Covariance::cluster, labels(clusters)});
+  std::fill_n(clusters.begin(), 12, 1);
+  expect(sound, {Reason::few_clusters}, {Covariance::cluster, labels(clusters)});
+  odd.x.col(1) = Vector::Unit(30, 4);
+  odd.x.col(2) = Vector::Unit(30, 5);
+  expect(odd, {Reason::singular_covariance}, {Covariance::hc0});
 }
 
 TEST_P(Statistics, FaintNoiseKeepsTenDigitsOfItsSize) {
@@ -172,7 +283,8 @@ TEST_P(Statistics, ResidualsLeveragesAndIntervalsMatchTheirFormulas) {
       intervals(call.x.view(), summary, interval, 0.8, out.view(), device_);
       for (Index t = 0; t < 2; ++t) {
         Vector variance = (book.z * book.covariance(t, kind, {})).cwiseProduct(book.z).rowwise().sum().cast<double>();
-        if (interval == Interval::prediction) variance.array() += summary.noise_variance[t];
+        if (interval == Interval::prediction)
+          variance.array() += summary.noise_variance[t] * static_cast<double>(book.n / book.s.sum());
         const Vector fitted = oracle_predict(problem.x, summary).col(t);
         EXPECT_LT((out.read().col(2 * t) - (fitted - steps * variance.cwiseSqrt())).norm(), 1e-11);
         EXPECT_LT((out.read().col(2 * t + 1) - (fitted + steps * variance.cwiseSqrt())).norm(), 1e-11);

@@ -23,19 +23,24 @@ class LINREG_API Accumulator {
   /// Throws Error as `fit` does, except that all weights may be zero.
   void add(const MatrixView& x, const MatrixView& y, const std::optional<MatrixView>& weights = {},
            const Device& device = {});
-  /// Takes all rows of another of the same shape.
+  /// Takes all rows of another of the same shape. Those that both have from `merge_across` count once.
   void merge(const Accumulator& other);
-  /// Collective: afterwards, every rank's holds the rows of all.
+  /// Collective: afterwards, every rank's holds the rows of all. It may be repeated, and each row still counts once.
+  /// This and `merge` throw Error if accumulators that once shared rows have decayed or merged differently since.
   void merge_across(Team& team);
-  /// Multiplies the weight of every row so far by `factor`, from 0 to 1.
+  /// Multiplies the weight of every row so far by `factor`, from 0 to 1. Unlike a weight, it does not say that the
+  /// rows are less precise, and `summarize` allows for that. From the first decay on, the accumulator keeps two more
+  /// factors, and a row takes about three times as long to add.
   void decay(double factor);
   void reset();
 
-  /// What `fit` gives on all rows so far, in O(d^3) on the host. `options` must have no weights and no team.
+  /// What `fit` gives on all rows so far, in O(d^3) on the host. `options` must have no weights. With a team, the
+  /// call is collective, over the rows of every rank's accumulator, and changes none of them.
   [[nodiscard]] Result solve(const Options& options = {}) const;
   /// Likewise `summarize`, with classical errors.
   [[nodiscard]] Summary summarize(const Options& options = {}, const SummaryOptions& summary = {}) const;
   /// Likewise `fit_ridge`, on the rows of all these, by generalized validation, or by k-fold with each as one fold.
+  /// It takes no team.
   [[nodiscard]] static RidgeResult fit_ridge(std::span<const Accumulator> folds, const Options& options = {},
                                              const RidgeOptions& ridge = {});
 

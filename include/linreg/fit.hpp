@@ -43,7 +43,8 @@ struct Result : Model {
 
 /// Minimises sum_i s_i (x_i . w + b - y_i)^2 + ridge * ||w||^2 for each column of y.
 ///
-/// X is n x d and y is n x k. They and the weights may differ in type, layout and memory. Well-conditioned data is
+/// X is n x d and y is n x k. With an intercept, d may be 0, and X then needs no data.
+/// They and the weights may differ in type, layout and memory. Well-conditioned data is
 /// read once, for about n d^2 flops; harder data takes more passes, never fewer digits. Extra memory is
 /// O(d min(n, d) + d k). Throws Error for mismatched shapes, a bad option, a value that is not finite, a problem too
 /// large for memory, or a failed device.

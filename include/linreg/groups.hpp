@@ -2,6 +2,7 @@
 
 #include <linreg/fit.hpp>
 #include <linreg/labels.hpp>
+#include <linreg/reasons.hpp>
 
 #include <memory>
 
@@ -20,7 +21,7 @@ enum class GroupStatus {
   ok,
   rank_deficient,  ///< The fit is the one of least norm.
   empty,           ///< No row has weight. For this and the rest, the group's estimates are NaN and its rank is 0.
-  bad_data,        ///< NaN, infinity or a negative weight.
+  bad_data,        ///< NaN, infinity, a negative weight, or a fit that f64 cannot resolve. `fit` names the cause.
   overflow,        ///< A coefficient is too large for f64.
 };
 
@@ -35,6 +36,8 @@ struct GroupFits {
   MatrixView std_errors, intercept_std_errors, r_squared;
   DeviceKind device = DeviceKind::cpu;
   std::shared_ptr<void> storage;
+  /// With `statistics`: why those of a group that was fitted are NaN, as in Summary.
+  MatrixView reasons;
 };
 
 /// What `fit` gives on each group's rows. What is wrong in one group shows in its status and affects no other.

@@ -33,6 +33,7 @@ enum { LINREG_HOST, LINREG_DEVICE };
 enum { LINREG_CLASSICAL, LINREG_HC0, LINREG_HC1, LINREG_HC2, LINREG_HC3, LINREG_CLUSTER };
 enum { LINREG_CONFIDENCE, LINREG_PREDICTION };
 enum { LINREG_GENERALIZED, LINREG_K_FOLD, LINREG_LEAVE_ONE_OUT };
+enum { LINREG_LONGEST_EXPLANATION = 4096 };
 
 /* Element (i, j) lies i * row_stride + j * col_stride elements after `data`. */
 typedef struct {
@@ -146,6 +147,9 @@ LINREG_API linreg_status linreg_predict(linreg_view x, linreg_model model, linre
                                         const linreg_device* device);
 LINREG_API linreg_status linreg_intervals(linreg_view x, const linreg_result* summary, int kind, double confidence,
                                           linreg_view out, const linreg_device* device);
+/* The same, with the weights of the new rows. Of the options, it takes those and the device. */
+LINREG_API linreg_status linreg_weighted_intervals(linreg_view x, const linreg_result* summary, int kind,
+                                                   double confidence, linreg_view out, const linreg_options* options);
 LINREG_API linreg_status linreg_diagnose(linreg_view x, linreg_view y, const linreg_result* summary, linreg_view out,
                                          const linreg_options* options);
 /* `out` has room for `count` values, which must be (d + 1)^2. */
@@ -155,6 +159,9 @@ LINREG_API linreg_status linreg_covariance(const linreg_result* summary, int64_t
  * as long as the result. It is one column without gaps, except that the views of groups are those of GroupFits.
  * Dependencies are "dependencies.columns", one after another, with "dependencies.sizes" and "dependencies.exact". */
 LINREG_API linreg_status linreg_get(const linreg_result* result, const char* name, linreg_view* values);
+/* Why statistics are NaN, from a result's "reasons": a line for each. It writes as snprintf does, and all reasons
+ * together take fewer than LINREG_LONGEST_EXPLANATION bytes. */
+LINREG_API linreg_status linreg_explain(int64_t reasons, char* text, size_t size);
 /* The name of a member, counting from 0, or null if there are not so many. It lives as long as the result. */
 LINREG_API const char* linreg_member_name(const linreg_result* result, int64_t index);
 LINREG_API linreg_status linreg_get_model(const linreg_result* result, linreg_model* model);

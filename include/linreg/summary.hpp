@@ -1,15 +1,16 @@
-/// The statistics of a fit. They follow statsmodels' conventions, except that a row of weight zero counts as absent.
-/// NaN marks whatever cannot be estimated.
+/// The statistics of a fit. docs/statistics.md has the conventions. NaN marks whatever cannot be estimated, and
+/// `Summary::reasons` says why.
 #pragma once
 
 #include <linreg/fit.hpp>
 #include <linreg/labels.hpp>
+#include <linreg/reasons.hpp>
 
 namespace linreg {
 
 enum class Covariance {
-  classical,  ///< Independent noise whose variance is inversely proportional to the weight. Tests use Student's t.
-  hc0,        ///< White's, for any variances. This and the rest test by the normal distribution.
+  classical,  ///< Independent noise whose variance is inversely proportional to the weight.
+  hc0,        ///< White's, for any variances.
   hc1,        ///< hc0 times n / (n - p).
   hc2,        ///< Squared residuals over 1 - leverage.
   hc3,        ///< Squared residuals over (1 - leverage)^2.
@@ -35,25 +36,33 @@ struct Uncertainty {
 
 struct Summary : Result {
   Index rows = 0;          ///< Of positive weight.
-  double df_residual = 0;  ///< rows - rank, less 1 for an intercept.
+  double df_residual = 0;  ///< rows - rank, less 1 for an intercept. After decay, Satterthwaite's.
   Covariance covariance = Covariance::classical;
 
-  // One value for each target. Without an intercept, R^2 and F measure the target about zero.
+  // One value for each target. Without a constant, R^2 and F measure the target about zero.
   std::vector<double> residual_squares;  ///< The weighted sum.
   std::vector<double> noise_variance, residual_std;
   std::vector<double> log_likelihood, aic, bic;
   std::vector<double> r_squared, adjusted_r_squared;
-  std::vector<double> f_statistic, f_p_value;  ///< Of all coefficients being zero.
+  std::vector<double> f_statistic, f_p_value;  ///< Of all terms but the constant being zero.
 
   // One value for each coefficient and intercept. All are NaN under ridge, and for a column in an exact dependency.
   Model std_errors, t_values, p_values, lower, upper;
 
   std::vector<double> variance_inflation;  ///< For each column.
   Uncertainty uncertainty;
+
+  /// Of Student's t in tests and intervals, and of the denominator of F: G - 1 for G clusters, and otherwise
+  /// `df_residual`. A summary that was stored without it keeps the 0, and with that the intervals of version 0.1.
+  double df_test = 0;
+  double mean_weight = 1;     ///< Of the rows of positive weight, as they were given.
+  bool has_constant = false;  ///< Whether there is an intercept, or the columns span a constant.
+  Index rows_of_weight_zero = 0;
+  Index reasons = 0;  ///< Why some statistics are NaN: a sum of Reasons, for `explain`.
 };
 
-/// `fit`, with its statistics. Classical ones take no further pass unless X is ill-conditioned or the fit nearly
-/// exact; the others take one. Throws Error as `fit` does.
+/// `fit`, with its statistics. Classical ones take no further pass unless X is ill-conditioned, the fit nearly exact,
+/// or a constant among the columns; the others take one. Throws Error as `fit` does.
 [[nodiscard]] LINREG_API Summary summarize(const MatrixView& x, const MatrixView& y, const Options& options = {},
                                            const SummaryOptions& summary = {});
 
@@ -62,12 +71,15 @@ struct Summary : Result {
 
 enum class Interval {
   confidence,  ///< For the mean of y at x.
-  prediction,  ///< For one new y of weight 1.
+  prediction,  ///< For one new y.
 };
 
 /// Writes an interval for each row of X to `out`, which is n x 2k: the lower and upper bound of each target in turn.
+/// A prediction interval depends on the new row's weight, which is `summary.mean_weight` unless `weights` are given.
+/// Those are n x 1 and positive.
 LINREG_API void intervals(const MatrixView& x, const Summary& summary, Interval kind, double confidence,
-                          const OutputView& out, const Device& device = {});
+                          const OutputView& out, const Device& device = {},
+                          const std::optional<MatrixView>& weights = {});
 
 /// Writes the residuals y - Xw - b and then the leverage of each row to `out`, which is n x (k + 1). Of the options,
 /// it takes the weights and the device; it is never collective.

@@ -46,20 +46,25 @@ def is_single(values: Any) -> bool:
     return values.itemsize == 4 if type(values) is np.ndarray else str(values.dtype).endswith("float32")
 
 
-def _convert(values: Any, name: str, matrix: bool) -> Any:
+def _convert(values: Any, name: str, matrix: bool, may_be_empty: bool) -> Any:
     if hasattr(type(values), "detach"):  # PyTorch exports no tensor that wants a gradient.
         values = values.detach()
     if on_gpu(values):
         return values if str(values.dtype).endswith(("float32", "float64")) else _as_doubles(values)
+    if may_be_empty and len(shape := getattr(values, "shape", ())) == 2 and shape[1] == 0:
+        return np.empty(shape)
     values = require_quantities(values, name)
     values = check_array(values, dtype=list(_FLOATS), ensure_all_finite=False, ensure_2d=matrix, input_name=name)
     return values if is_ready(values) else np.array(values)
 
 
-def to_floats(values: Any, name: str, *, matrix: bool = False) -> Any:
-    """float32 and float64 arrays stay where they are. Other numbers are converted; dates and categories are refused."""
+def to_floats(values: Any, name: str, *, matrix: bool = False, may_be_empty: bool = False) -> Any:
+    """float32 and float64 arrays stay where they are. Other numbers are converted; dates and categories are refused.
+
+    With `may_be_empty`, a matrix may have no columns.
+    """
     if not is_ready(values):
-        values = _convert(values, name, matrix)
+        values = _convert(values, name, matrix, may_be_empty)
     if matrix and values.ndim != 2:
         raise ValueError(f"{name} must have 2 dimensions, not {values.ndim}. Reshape your data.")
     return values

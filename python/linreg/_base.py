@@ -32,14 +32,18 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
         tolerance = getattr(self, "rank_tolerance", 0.0)
         return to_problem(x, y, weights, alpha, self.fit_intercept, self._device(x), tolerance)
 
+    def _allows_no_features(self) -> bool:
+        return False
+
     def _features(self, X: Any, *, reset: bool) -> Any:
-        if (columns := column_names(X)) is not None:
+        empty = self._allows_no_features() or (not reset and self.n_features_in_ == 0)
+        if columns := column_names(X):
             # Names first: a missing column says more than the NaN in its place.
             validate_data(self, X, reset=reset, skip_check_array=True)
             if not reset:
                 require_column_order("X", columns, "the fitted X", self._feature_columns)
             return to_floats(X, "X", matrix=True)
-        x = to_floats(X, "X", matrix=True)
+        x = to_floats(X, "X", matrix=True, may_be_empty=empty)
         plain = x is X and not hasattr(self, "feature_names_in_")
         if plain and reset:
             self.n_features_in_ = x.shape[1]
@@ -73,7 +77,7 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _keep(self, result: dict[str, Any], y: Any) -> None:
         intercepts = result["intercepts"]
         flat = y.ndim == 1 or (self._flattens_one_target and len(intercepts) == 1)
-        self.coef_ = result["coefficients"].reshape(-1 if flat else (len(intercepts), -1)).copy()
+        self.coef_ = result["coefficients"].reshape(-1 if flat else (len(intercepts), self.n_features_in_)).copy()
         # Beside flattened coefficients, scikit-learn keeps an array of one intercept if it fitted one.
         self.intercept_ = intercepts[0] if y.ndim == 1 or (flat and not self.fit_intercept) else intercepts.copy()
         self.rank_ = result["rank"]

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _core
-from ._arrays import empty_beside, export, is_single, to_options
+from ._arrays import empty_beside, export, is_single, to_options, to_weights
 from ._base import LinearModel
 from ._columns import column_names
 from ._labels import to_codes
-from ._order import require_value_order
+from ._order import require_row_order, require_value_order
 from ._summary import COVARIANCES, Summary
 from ._transactions import all_or_nothing, one_at_a_time
 
@@ -122,14 +122,21 @@ class ClosedForm(LinearModel):
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
         return Summary(members, [str(name) for name in names], self.coef_.shape, self._has_intercept)
 
-    def predict_interval(self, X: Any, kind: str = "prediction", confidence: float = 0.95) -> tuple[Any, Any]:
-        """The lower and upper bounds for one new value ("prediction") or for the mean ("confidence")."""
+    def predict_interval(
+        self, X: Any, kind: str = "prediction", confidence: float = 0.95, sample_weight: Any = None
+    ) -> tuple[Any, Any]:
+        """The lower and upper bounds for one new value ("prediction") or for the mean ("confidence").
+
+        A new value is as precise as its `sample_weight` says. The default is the mean weight in training.
+        """
         members = self._known()
         if kind not in ("prediction", "confidence"):
             raise ValueError(f"kind must be 'prediction' or 'confidence', not {kind!r}")
+        require_row_order(("X", "sample_weight"), X, sample_weight)
         x = self._features(X, reset=False)
+        weights = export(to_weights(sample_weight, x.shape[0]))
         out = empty_beside(x, (x.shape[0], 2 * len(members["intercepts"])), may_be_single=self._target_was_single)
-        _core.intervals(export(x), members, kind == "prediction", confidence, export(out), self._device(x))
+        _core.intervals(export(x), members, kind == "prediction", confidence, export(out), self._device(x), weights)
         return (out[:, 0], out[:, 1]) if self.coef_.ndim == 1 else (out[:, 0::2], out[:, 1::2])
 
     def diagnose(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Any]:
@@ -148,7 +155,10 @@ class LinearRegression(ClosedForm):
     `n_jobs` bounds the CPU threads. `copy_X` and `tol` have no effect: X is never changed, and nothing is iterated.
     `covariance` is the kind of standard errors in `summary()`. With `statistics="auto"`, a fit keeps statistics
     where they are cheap: for more rows than columns, up to 640 columns and 4,096 coefficients.
+    scikit-learn demands that an X with no columns be an error. With `allow_no_features`, it fits the intercept alone.
     """
+
+    allow_no_features = False  # For estimators that were pickled by version 0.1.
 
     def __init__(
         self,
@@ -162,6 +172,7 @@ class LinearRegression(ClosedForm):
         covariance: str = "classical",
         statistics: bool | str = "auto",
         rank_tolerance: float = 0.0,
+        allow_no_features: bool = False,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.copy_X = copy_X
@@ -172,6 +183,10 @@ class LinearRegression(ClosedForm):
         self.covariance = covariance
         self.statistics = statistics
         self.rank_tolerance = rank_tolerance
+        self.allow_no_features = allow_no_features
+
+    def _allows_no_features(self) -> bool:
+        return self.allow_no_features
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None) -> "LinearRegression":

@@ -70,6 +70,9 @@ class GroupFits(NamedTuple):
     std_errors: Floats | None = None
     intercept_std_errors: Floats | None = None
     r_squared: Floats | None = None
+    reasons: NDArray[Any] | None = (
+        None  # For each group that was fitted, a tuple with a sentence for each cause of NaN.
+    )
 
 
 def fit_groups(
@@ -85,14 +88,17 @@ def fit_groups(
 ) -> GroupFits:
     """One regression for the rows of each label. A group that fails has NaN, and a status that says why."""
     require_row_order(("x", "y", "labels", "sample_weight"), x, y, labels, sample_weight)
-    x, y = to_floats(x, "x", matrix=True), to_floats(y, "y")
+    x, y = to_floats(x, "x", matrix=True, may_be_empty=True), to_floats(y, "y")
     codes, names = to_codes(labels, "labels")
     problem = to_problem(x, y, sample_weight, alpha, fit_intercept, to_device(device))
     found = _core.fit_groups(problem, {"labels": codes, "statistics": bool(statistics)})
     fits: dict[str, Any] = {name: found[name][:, 0].astype(np.int64) for name in ("ranks", "rows", "statuses")}
     fits["statuses"] = _STATUSES[fits["statuses"]]
-    for name in found.keys() & {"coefficients", "std_errors"}:
-        fits[name] = found[name].reshape(-1, *y.shape[1:], x.shape[1])
+    for name in ("coefficients", "std_errors") if statistics else ("coefficients",):
+        fits[name] = found.get(name, np.empty(0)).reshape(len(found["labels"]), *y.shape[1:], x.shape[1])
+    if statistics:
+        kinds, places = np.unique(found["reasons"][:, 0], return_inverse=True)
+        fits["reasons"] = np.fromiter((tuple(_core.explain(int(kind))) for kind in kinds), object)[places]
     for name in found.keys() & {"intercepts", "intercept_std_errors", "r_squared"}:
         fits[name] = found[name].reshape(-1, *y.shape[1:])
     return GroupFits(labels=found["labels"] if names is None else names, **fits)

@@ -11,6 +11,9 @@ from ._arrays import Floats
 
 COVARIANCES = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster")
 
+# The bit of linreg::Reason that says there is no intercept. The table then has no row for one.
+_NO_INTERCEPT = 1
+
 
 def _printable(name: str) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in name)
@@ -21,9 +24,9 @@ def _number(value: float) -> str:
 
 
 class Summary:
-    """Members have the shape of `coef_` or of `intercept_`. NaN marks what cannot be estimated.
+    """Members have the shape of `coef_` or of `intercept_`. NaN marks what cannot be estimated, and `reasons` says why.
 
-    `lower` and `upper` bound 95% intervals. Conventions are those of statsmodels.
+    `lower` and `upper` bound 95% intervals. Tests use Student's t, with `df_test` degrees of freedom.
     """
 
     def __init__(self, members: dict[str, Any], names: list[str], shape: tuple[int, ...], has_intercept: bool) -> None:
@@ -57,6 +60,42 @@ class Summary:
         self.f_statistic = of_targets(members["f_statistic"])
         self.f_p_value = of_targets(members["f_p_value"])
 
+    # Version 0.1 stored none of the members behind these properties, so each falls back on what that version did.
+
+    @property
+    def df_test(self) -> float:
+        """G - 1 for G clusters, and otherwise `df_residual`. Infinity stands for the normal distribution."""
+        return float(self._members.get("df_test", self.df_residual if self.covariance_kind == "classical" else np.inf))
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether there is an intercept, or the columns span a constant. If not, R² and F measure y about zero."""
+        return bool(self._members.get("has_constant", self._has_intercept))
+
+    @property
+    def rows_of_weight_zero(self) -> int:
+        """They are not among `rows`."""
+        return int(self._members.get("rows_of_weight_zero", 0))
+
+    @property
+    def reasons(self) -> list[str]:
+        """A sentence for each cause of NaN."""
+        return _core.explain(self._members.get("reasons", 0))
+
+    def _notes(self, names: list[str]) -> Iterator[str]:
+        left_out = (
+            f" ({self.rows_of_weight_zero} more left out for a weight of zero)" if self.rows_of_weight_zero else ""
+        )
+        tests = f", tests on {self.df_test:.15g} degrees of freedom" if 0 < self.df_test < np.inf else ""
+        yield f"{self.rows} rows{left_out}, rank {self.rank}, {self.covariance_kind} standard errors{tests}"
+        for involved, exact in self._members["dependencies"]:
+            yield f"{'Dependent' if exact else 'Nearly dependent'}: {', '.join(names[j] for j in involved)}"
+        if not self.has_constant:
+            yield "There is no constant, so R² and F measure y about zero."
+        elif not self._has_intercept:
+            yield "The columns span a constant, so R² and F measure y about its mean."
+        yield from _core.explain(self._members.get("reasons", 0) & ~_NO_INTERCEPT)
+
     def covariance(self, target: int = 0) -> Floats:
         """Of one target's estimates, the intercept last."""
         return np.reshape(_core.covariance(self._members, target), (len(self.feature_names) + 1, -1))
@@ -64,7 +103,7 @@ class Summary:
     def _tables(self) -> Iterator[tuple[list[list[str]], list[str]]]:
         """For each target, the cells and the notes below them."""
         members, d = self._members, len(self.feature_names)
-        test = "t" if self.covariance_kind == "classical" else "z"
+        test = "z" if self.df_test == np.inf else "t"
         columns = [members] + [members[name] for name in ("std_errors", "t_values", "p_values", "lower", "upper")]
         names = [_printable(name) for name in self.feature_names]
         measures = {"R²": "r_squared", "residual SD": "residual_std", "F": "f_statistic", "AIC": "aic", "BIC": "bic"}
@@ -74,11 +113,8 @@ class Summary:
                 cells.append(["(intercept)"] + [_number(column["intercepts"][t]) for column in columns])
             for j, name in enumerate(names):
                 cells.append([name] + [_number(column["coefficients"][t * d + j]) for column in columns])
-            notes = [", ".join(f"{label} {_number(members[key][t])}" for label, key in measures.items())]
-            notes.append(f"{self.rows} rows, rank {self.rank}, {self.covariance_kind} standard errors")
-            for involved, exact in members["dependencies"]:
-                notes.append(f"{'Dependent' if exact else 'Nearly dependent'}: {', '.join(names[j] for j in involved)}")
-            yield cells, notes
+            fit = ", ".join(f"{label} {_number(members[key][t])}" for label, key in measures.items())
+            yield cells, [fit, *self._notes(names)]
 
     def __repr__(self) -> str:
         parts = []

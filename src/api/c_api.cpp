@@ -176,9 +176,18 @@ linreg_status linreg_predict(linreg_view x, linreg_model model, linreg_view out,
 
 linreg_status linreg_intervals(linreg_view x, const linreg_result* summary, int kind, double confidence,
                                linreg_view out, const linreg_device* device) {
+  linreg_options options{};
+  options.size = sizeof options;
+  options.device = device;
+  return linreg_weighted_intervals(x, summary, kind, confidence, out, &options);
+}
+
+linreg_status linreg_weighted_intervals(linreg_view x, const linreg_result* summary, int kind, double confidence,
+                                        linreg_view out, const linreg_options* options) {
   return call_from_c([&] {
+    const Options given = to_options(options);
     intervals(to_view(x), held<Summary>(summary, "a summary"), static_cast<Interval>(kind), confidence, to_view(out),
-              to_device(device));
+              given.device, given.weights);
   });
 }
 
@@ -209,6 +218,14 @@ linreg_status linreg_get(const linreg_result* result, const char* name, linreg_v
     const MatrixView& view = found->second;
     required(values) = {view.data,       LINREG_F64,     static_cast<int32_t>(view.memory), view.rows, view.cols,
                         view.row_stride, view.col_stride};
+  });
+}
+
+linreg_status linreg_explain(int64_t reasons, char* text, size_t size) {
+  return call_from_c([&] {
+    std::string lines;
+    for (const std::string& sentence : explain(reasons)) lines += (lines.empty() ? "" : "\n") + sentence;
+    (void)std::snprintf(&required(text), size, "%s", lines.c_str());
   });
 }
 

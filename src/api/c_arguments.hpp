@@ -57,7 +57,7 @@ inline std::vector<double> to_values(const double* data, Index count) {
 }
 
 inline Model to_model(const linreg_model& model) {
-  if (model.features < 1 || model.targets < 1 || model.features > (Index{1} << 40) / model.targets) {
+  if (model.features < 0 || model.targets < 1 || model.features > (Index{1} << 40) / model.targets) {
     fail(ErrorCode::invalid_argument, "a model cannot have ", model.features, " features and ", model.targets,
          " targets");
   }

@@ -16,18 +16,25 @@ Result fit(const MatrixView& x, const MatrixView& y, const Options& options) {
 Summary summarize(const MatrixView& x, const MatrixView& y, const Options& options, const SummaryOptions& summary) {
   Call call{x, y, options, Work::multiplying, [&] { return shared_options(summary); }, {}, cluster_passes()};
   if (summary.covariance == Covariance::cluster) call.labels = summary.clusters;
-  return run(call, [&](RowPasses& passes) { return summarize(passes, &passes, options, summary); });
+  return run(call, [&](RowPasses& passes) {
+    return summarize(passes, {.rows = &passes, .given_rows = passes.rows().count()}, options, summary);
+  });
 }
 
 RidgeResult fit_ridge(const MatrixView& x, const MatrixView& y, const Options& options, const RidgeOptions& ridge) {
   Call call{x, y, options, Work::multiplying, [&] { return shared_options(ridge); }, {}, fold_passes()};
   if (ridge.fold_labels.data != nullptr || ridge.fold_labels.count != 0) call.labels = ridge.fold_labels;
-  return run(call, [&](RowPasses& passes) { return fit_ridge(passes, options, ridge); });
+  return run(call, [&](RowPasses& passes) {
+    check_has_features(passes.rows().x.cols, "a ridge has nothing to penalise");
+    return fit_ridge(passes, options, ridge);
+  });
 }
 
 DescentResult descend(const MatrixView& x, const MatrixView& y, const Options& options, const DescentOptions& descent) {
-  return run({x, y, options, Work::reading, [&] { return shared_options(descent); }},
-             [&](RowPasses& passes) { return descend(passes, options, descent); });
+  return run({x, y, options, Work::reading, [&] { return shared_options(descent); }}, [&](RowPasses& passes) {
+    check_has_features(passes.rows().x.cols, "there is nothing to descend along");
+    return descend(passes, options, descent);
+  });
 }
 
 }  // namespace linreg

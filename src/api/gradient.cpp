@@ -26,10 +26,10 @@ Gradient gradient(const MatrixView& x, const MatrixView& y, const Model& model, 
 
 void predict(const MatrixView& x, const Model& model, const OutputView& out, const Device& device) {
   guarded([&] {
-    check_view(x, "X");
+    const Rows rows{checked_features(x), {}, {}};
     check_output(out, x.rows);
     check_model(model, x.cols, out.cols);
-    LocalPasses passes(device, {x, {}, {}}, Work::reading, out);
+    LocalPasses passes(device, rows, Work::reading, out);
     const Matrix coefficients = to_coefficients(model, x.cols);
     if (passes.predict(coefficients, out)) return;
     passes.scan();

@@ -14,8 +14,8 @@ struct Parts {
     const Index size = std::ssize(uncertainty.basis);
     width = size / (1 + d);
     const auto has = [](const std::vector<double>& values, Index count) { return std::ssize(values) == count; };
-    if (d == 0 || k == 0 || width == 0 || size != width * (1 + d) || !has(uncertainty.units, k) ||
-        !has(summary.residual_std, k) ||
+    if (k == 0 || width == 0 || size != width * (1 + d) || !has(uncertainty.units, k) ||
+        !has(summary.residual_std, k) || !(summary.mean_weight > 0) ||
         !(uncertainty.middles.empty() || has(uncertainty.middles, k * width * width)) ||
         !(uncertainty.outside.empty() || has(uncertainty.outside, 1 + d))) {
       fail(ErrorCode::invalid_argument, "the summary is incomplete: it must come from `summarize`");
@@ -63,6 +63,17 @@ void write_rows(LocalPasses& passes, const Projection& projection, const RowOutp
   fail(ErrorCode::overflow, "a prediction is too large for the output's type");
 }
 
+/// The weights of new rows. One of weight zero has noise without bound, and so no interval.
+MatrixView checked_weights(const MatrixView& x, const MatrixView& weights, const Device& device) {
+  check_weights(weights, x.rows);
+  LocalPasses alone(device, {weights, {}, weights}, Work::reading);
+  alone.scan();
+  if (const Index zeros = x.rows - alone.weight_totals().rows; zeros > 0)
+    fail(ErrorCode::invalid_data, "a prediction interval needs a positive weight, but ", zeros,
+         " of the weights are 0");
+  return weights;
+}
+
 void check_width(const OutputView& out, Index rows, Index wanted) {
   check_output(out, rows);
   if (out.cols != wanted)
@@ -95,15 +106,17 @@ std::vector<double> covariance(const Summary& summary, Index target) {
 }
 
 void intervals(const MatrixView& x, const Summary& summary, Interval kind, double confidence, const OutputView& out,
-               const Device& device) {
+               const Device& device, const std::optional<MatrixView>& weights) {
   guarded([&] {
     const Parts parts(summary);
-    check_view(x, "X");
+    Rows rows{checked_features(x), {}, {}};
     check_model(summary, x.cols, parts.k);
     check_width(out, x.rows, 2 * parts.k);
     check_confidence(confidence);
     if (kind != Interval::confidence && kind != Interval::prediction)
       fail(ErrorCode::invalid_argument, "the kind of interval is unknown");
+    if (weights && kind == Interval::prediction) rows.weights = checked_weights(rows.x, *weights, device);
+    const double usual_weight = rows.weighted() ? 1 : summary.mean_weight;
     // Robust errors have a basis for each target, and so take a pass for each.
     const Index together = parts.uncertainty.middles.empty() ? parts.k : 1;
     for (Index first = 0; first < parts.k; first += together) {
@@ -117,11 +130,12 @@ void intervals(const MatrixView& x, const Summary& summary, Interval kind, doubl
       Matrix widths(together, 2);
       for (Index t = 0; t < together; ++t) {
         const double unit = parts.uncertainty.units[first + t];
-        const double noise = kind == Interval::prediction && unit > 0 ? summary.residual_std[first + t] / unit : 0;
+        const double deviation = summary.residual_std[first + t] / std::sqrt(usual_weight);
+        const double noise = kind == Interval::prediction && unit > 0 ? deviation / unit : 0;
         widths.row(t) << critical_value(summary, confidence) * unit, noise * noise;
       }
       const OutputView part = out.slice_cols(2 * first, 2 * together);
-      LocalPasses local(device, {x, {}, {}}, Work::multiplying, part);
+      LocalPasses local(device, rows, Work::multiplying, part);
       const DenseMatrix held = lend(local.backend(), widths);
       write_rows(local, parts.projection(local, {first, together}, basis, gains),
                  IntervalOutput{held.col(0), held.col(1)}, part);

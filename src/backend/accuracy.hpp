@@ -6,8 +6,10 @@
 
 namespace linreg {
 
-/// The contract allows each term an error of 1e-11 of the largest term or target. An estimate may be 50 times too low.
-inline constexpr double kSafeError = 2e-13;
+/// The contract allows each term an error of this share of the largest term or target.
+inline constexpr double kContractError = 1e-11;
+/// An estimate made before any refinement may be 50 times too low.
+inline constexpr double kSafeError = kContractError / 50;
 
 /// NaN does not meet it.
 LINREG_HOST_DEVICE inline bool meets_contract(double estimated_error, double largest_term) {

@@ -92,6 +92,10 @@ class Backend {
   /// z^T S r for each term's column z and combination r, in compensated arithmetic: a column of high parts, and one of
   /// low parts. `frame` is checked and has no shift.
   virtual DenseMatrix exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals) = 0;
+  /// For each combination, among the rows that have weight. A row allows the sum of `allowances` times the magnitudes
+  /// of its values, over the terms. Residuals are compensated, and `frame` is as above.
+  virtual std::vector<WorstRow> worst_rows(const Rows& rows, const Frame& frame, const Combinations& residuals,
+                                           std::span<const double> allowances) = 0;
   /// Mini-batch descent, which updates `coefficients`.
   virtual void take_steps(const Rows& rows, const Batches& batches, const MatrixRef& coefficients) = 0;
   /// Writes [1 X] c. Returns whether all that it wrote is finite.

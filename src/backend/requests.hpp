@@ -32,6 +32,17 @@ struct Combinations {
   auto tie() { return std::tie(starts, columns, coefficients); }
 };
 
+/// The row in which a combination's residual is the largest multiple of what is allowed there.
+struct WorstRow {
+  double excess = 0;  ///< That multiple. If it is not above 1, it may be given as 0, and the row is unspecified.
+  Index row = 0;
+
+  auto tie() { return std::tie(excess, row); }
+  void merge(const WorstRow& other) {
+    if (other.excess > excess) *this = other;
+  }
+};
+
 struct Scan {
   static constexpr Index kClean = std::numeric_limits<Index>::max();
 

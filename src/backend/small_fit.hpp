@@ -2,10 +2,16 @@
 // inverse in place of estimates. Shared by host and device code.
 #pragma once
 
+#include <linreg/reasons.hpp>
+
 #include "backend/accuracy.hpp"
 #include "backend/rank_rule.hpp"
 
 namespace linreg {
+
+/// Whether columns that leave this share of the squares of a column of ones unexplained may span a constant. It only
+/// spares most data the rank rule, so it is generous: a thousandth is far above any rounding.
+constexpr bool may_be_constant(double unexplained, double tolerance) { return !(unexplained > 1e-3 + 4 * tolerance); }
 
 /// What all groups of a call share, and the layout of a group's record.
 struct SmallFit {
@@ -15,7 +21,7 @@ struct SmallFit {
   bool statistics;
   double tolerance;  ///< The larger of the input's rounding and the caller's rank tolerance.
 
-  /// The coefficients come first. Standard errors and R^2 are there only with `statistics`.
+  /// The coefficients come first. Standard errors, R^2 and the reasons for NaN are there only with `statistics`.
   [[nodiscard]] constexpr int intercepts() const { return d * k; }
   [[nodiscard]] constexpr int rank() const { return intercepts() + k; }
   [[nodiscard]] constexpr int rows() const { return rank() + 1; }
@@ -23,7 +29,8 @@ struct SmallFit {
   [[nodiscard]] constexpr int std_errors() const { return rank() + 3; }
   [[nodiscard]] constexpr int intercept_std_errors() const { return std_errors() + d * k; }
   [[nodiscard]] constexpr int r_squared() const { return intercept_std_errors() + k; }
-  [[nodiscard]] constexpr int record_size() const { return statistics ? r_squared() + k : std_errors(); }
+  [[nodiscard]] constexpr int reasons() const { return r_squared() + k; }
+  [[nodiscard]] constexpr int record_size() const { return statistics ? reasons() + 1 : std_errors(); }
   [[nodiscard]] constexpr int scratch_size() const { return 5 * (1 + d + k); }
 
   /// Without `intercept`, groups are not shifted. With it, by the mean of this many first rows.
@@ -70,6 +77,7 @@ class SmallSolver {
   /// Fills in the record, but for the count of rows. Returns false if the answer might miss the accuracy contract,
   /// or the rank might not be full; the record is then unspecified. `counted` rows have weight.
   LINREG_HOST_DEVICE bool solve(double counted, double* record) {
+    if (counted <= d_ + (fit_.intercept ? 1 : 0) && fit_.statistics) return false;
     if (!centre()) return false;
     // The rank is judged without the ridge. Any relation leaves a residual of at least 1 / sqrt(trace).
     if (!invert(0)) return false;
@@ -81,6 +89,7 @@ class SmallSolver {
     }
     if (!(trace * cancelled_ < kMostTrace)) return false;
     if (!rules_out_dependence(::sqrt(trace), fit_.tolerance * ::sqrt(ratios))) return false;
+    if (fit_.statistics && !fit_.intercept && may_span_constant()) return false;
     if (fit_.ridge > 0 && !invert(fit_.ridge)) return false;
 
     find_sensitivity();
@@ -90,6 +99,9 @@ class SmallSolver {
     Crew::each(1, 1, [&](int /*i*/, int /*j*/) {
       record[fit_.rank()] = d_;
       record[fit_.status()] = 0;
+      if (!fit_.statistics) return;
+      record[fit_.reasons()] = (fit_.intercept ? 0 : static_cast<double>(Reason::no_intercept)) +
+                               (fit_.ridge > 0 ? static_cast<double>(Reason::penalised) : 0);
     });
     return true;
   }
@@ -147,6 +159,18 @@ class SmallSolver {
       });
     }
     return true;
+  }
+
+  /// R^2 would then measure y about its mean, which `summarize` decides.
+  LINREG_HOST_DEVICE bool may_span_constant() {
+    Crew::each(1, d_, [&](int /*i*/, int row) {
+      double sum = 0;
+      for (int j = 1; j <= d_; ++j) sum += inverse(1 + row, j) * at(0, j) * at(j, 0);
+      second_[1 + row] = sum * at(0, 1 + row) * at(1 + row, 0);
+    });
+    double explained = 0;
+    for (int j = 1; j <= d_; ++j) explained += second_[j];
+    return may_be_constant(1 - explained / weight_, fit_.tolerance);
   }
 
   /// As in TriangularFactor: the most that rounding in the scaled equations moves a term or the intercept.

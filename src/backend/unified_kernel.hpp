@@ -12,9 +12,9 @@ namespace linreg {
 
 struct UnifiedKernel
     : std::variant<unified::Accumulate, unified::AddConstant, unified::CentreAndReflect, unified::CentredGram,
-                   unified::ColumnMoments, unified::ColumnSquares, unified::Fill, unified::Gather, unified::Medians,
-                   unified::NormalizeLongest, unified::Probes, unified::RidgeCoefficients, unified::Scatter,
-                   unified::Square, unified::Symmetrize> {
+                   unified::ColumnMoments, unified::ColumnSquares, unified::Digits, unified::Fill, unified::Gather,
+                   unified::Medians, unified::NormalizeLongest, unified::Probes, unified::RidgeCoefficients,
+                   unified::Scatter, unified::Square, unified::Symmetrize> {
   using variant::variant;
 };
 

@@ -78,6 +78,11 @@ void describe(Summary& summary, F&& field) {
   field("upper", summary.upper);
   field("variance_inflation", summary.variance_inflation);
   field("uncertainty", summary.uncertainty);
+  field("df_test", summary.df_test);
+  field("mean_weight", summary.mean_weight);
+  field("has_constant", summary.has_constant);
+  field("rows_of_weight_zero", summary.rows_of_weight_zero);
+  field("reasons", summary.reasons);
 }
 
 template <class F>
@@ -102,6 +107,7 @@ void describe(GroupFits& fits, F&& field) {
   field("std_errors", fits.std_errors);
   field("intercept_std_errors", fits.intercept_std_errors);
   field("r_squared", fits.r_squared);
+  field("reasons", fits.reasons);
 }
 
 }  // namespace linreg

@@ -1,6 +1,7 @@
 #include "base/host_algebra.hpp"
 
 #include <Eigen/Householder>
+#include <numbers>
 #include <numeric>
 
 namespace linreg {
@@ -19,6 +20,22 @@ Indices first_indices(Index count) {
   Indices indices(count);
   std::iota(indices.begin(), indices.end(), Index{0});
   return indices;
+}
+
+Indices spread_rows(Index n, Index count) {
+  Indices rows = first_indices(std::min(n, count));
+  if (n <= count) return rows;
+  for (Index& row : rows) {
+    const double turns = (static_cast<double>(row) + 0.5) * std::numbers::phi;
+    row = static_cast<Index>((turns - std::floor(turns)) * static_cast<double>(n));
+  }
+  return rows;
+}
+
+Indices pick(const Indices& from, const Indices& positions) {
+  Indices picked(positions.size());
+  std::ranges::transform(positions, picked.begin(), [&](Index position) { return from[position]; });
+  return picked;
 }
 
 // NOLINTBEGIN(performance-unnecessary-value-param): a Ref is written through.

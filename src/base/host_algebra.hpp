@@ -35,6 +35,11 @@ DoubleDoubles to_double_doubles(const Vector& values);
 Vector rounded(const DoubleDoubles& values);
 /// 0, 1, ..., count - 1.
 Indices first_indices(Index count);
+/// Up to `count` of the numbers below n, spread by the golden ratio, so that no period in the data can hide from them.
+/// A longer list starts with a shorter one, until it is all of them in order.
+Indices spread_rows(Index n, Index count);
+/// The entries at these positions.
+Indices pick(const Indices& from, const Indices& positions);
 
 /// Overwrites b with U^-1 b, or with (U^T U)^-1 b, for an upper triangular U.
 void solve_upper(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Vector> b);

@@ -19,8 +19,9 @@ struct Rows {
   MatrixView x, y, weights;
 
   /// Rows with no data.
-  static Rows of_shape(Index n, Index d, Index k, ElementType type = ElementType::f64) {
-    return {{nullptr, type, Memory::host, n, d, 0, 0}, {nullptr, type, Memory::host, n, k, 0, 0}, {}};
+  static Rows of_shape(Index n, Index d, Index k) {
+    constexpr ElementType kType = ElementType::f64;
+    return {{nullptr, kType, Memory::host, n, d, 0, 0}, {nullptr, kType, Memory::host, n, k, 0, 0}, {}};
   }
 
   [[nodiscard]] constexpr Index count() const { return x.rows; }

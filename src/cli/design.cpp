@@ -154,11 +154,12 @@ Dataset::Dataset(Source& source, const Roles& roles) : names_(source.names()) {
         fail(Status::usage, "column {} is used twice among the target and the features", in_quotes(all[j]));
     }
   }
-  for (Index j = 0; j < std::ssize(all) && roles.features.empty(); ++j) {
+  for (Index j = 0; j < std::ssize(all) && roles.features.empty() && !roles.no_features; ++j) {
     if (!all[j].empty() && !taken.contains(j) && !modelled.contains(j)) features.push_back(names.find(all[j]));
   }
-  if (features.empty())
-    fail(Status::bad_data, "there is no column besides the target {}: check --separator", in_quotes(all[targets[0]]));
+  if (features.empty() && !roles.no_features)
+    fail(Status::bad_data, "there is no column besides the target {}: check --separator, or give --intercept-only",
+         in_quotes(all[targets[0]]));
   for (const Index j : categorical) {
     if (std::ranges::find(features, j) == features.end())
       fail(Status::usage, "--categorical names {}, which is not a feature", in_quotes(all[j]));
@@ -207,7 +208,7 @@ Design Dataset::design(bool look_for_gaps) const {
   columns.insert(columns.end(), outcomes_.begin(), outcomes_.end());
   std::vector<Column> needed = columns;
   if (labels_) needed.push_back(*labels_);
-  const auto x = view_of(features_, values);
+  const auto x = features_.empty() ? values.slice_cols(0, 0) : view_of(features_, values);
   const auto y = view_of(std::span(outcomes_).first(targets_), values);
   look_for_gaps = table_.has_gaps.value_or(look_for_gaps || !x || !y || labels_) || !table_.totals.empty();
   const std::vector<bool> kept = look_for_gaps ? complete_rows(needed, table_) : std::vector<bool>(values.rows, true);
@@ -226,7 +227,7 @@ Design Dataset::design(bool look_for_gaps) const {
       design.columns_left_out.emplace_back(column.name, "text with one level");
   }
   const Index d = std::ssize(term_names(design.variables));
-  if (d == 0) {
+  if (d == 0 && !design.columns_left_out.empty()) {
     fail(Status::bad_data, "no feature is left: column {} has {}", in_quotes(design.columns_left_out[0].first),
          design.columns_left_out[0].second);
   }
@@ -255,6 +256,7 @@ Design Dataset::design(bool look_for_gaps) const {
   }
   for (Index i = 0; weighted && i < design.x.rows; ++i) {
     const double weight = element(*design.weights, i, 0);
+    design.rows_of_weight_zero += weight == 0 ? 1 : 0;
     if (weight < 0)
       fail(Status::bad_data, "column {} has the negative weight {}", in_quotes(outcomes_.back().name), weight);
   }

@@ -9,7 +9,8 @@ namespace linreg::cli {
 struct Roles {
   std::vector<std::string> targets{}, features{}, categorical{};
   std::string weights{};
-  std::string labels{};  ///< A column that sorts the rows into groups, clusters or folds.
+  std::string labels{};      ///< A column that sorts the rows into groups, clusters or folds.
+  bool no_features = false;  ///< Whether the model is an intercept alone.
 };
 
 /// A column of the file as a model uses it.
@@ -43,6 +44,9 @@ struct Design {
   /// Sentences on what was not read as it stands, or looks like a mistake.
   std::vector<std::string> notes{};
   TrainingFile file{};
+  Index rows_of_weight_zero = 0;  ///< Among those of `x`.
+
+  [[nodiscard]] Index rows_used() const { return x.rows - rows_of_weight_zero; }
 };
 
 /// The columns of a file that have a role.

@@ -20,7 +20,8 @@ class Members {
   }
   void each_term(const char* key, std::span<const double> values) {
     put(key, [&](Index t) {
-      return Json(values.empty() ? std::vector(d_, kUnknown) : std::vector(&values[t * d_], &values[t * d_] + d_));
+      return Json(values.empty() ? std::vector(d_, kUnknown)
+                                 : std::vector(values.begin() + t * d_, values.begin() + (t + 1) * d_));
     });
   }
 
@@ -38,8 +39,9 @@ class Members {
 Json heading(const Design& design) {
   Json out{{"target", design.targets.size() == 1 ? Json(design.targets[0]) : Json(design.targets)},
            {"features", term_names(design.variables)},
-           {"rows", design.x.rows},
+           {"rows", design.rows_used()},
            {"rows_left_out", design.rows_left_out},
+           {"rows_of_weight_zero", design.rows_of_weight_zero},
            {"columns_left_out", Json::array()},
            {"notes", design.notes}};
   for (const auto& [column, reason] : design.columns_left_out)
@@ -86,6 +88,9 @@ std::string to_json(const Outcome& outcome) {
                                     {"bic", &known.bic}}) {
     members.each_target(key, *values);
   }
+  out["df_test"] = outcome.has_statistics ? fit.df_test : kUnknown;
+  out["has_constant"] = outcome.has_statistics ? Json(fit.has_constant) : Json();
+  out["reasons"] = explain(known.reasons);
   if (const auto& descent = outcome.descent) {
     out["descent"] = {{"epochs", descent->losses.size()},
                       {"stop_reason", kStopNames[static_cast<int>(descent->stop_reason)]},
@@ -116,6 +121,7 @@ void print_groups_as_json(const Design& design, const GroupFits& fits) {
     members.each_term("std_errors", row(fits.std_errors));
     members.each_target("intercept_std_error", row(fits.intercept_std_errors));
     members.each_target("r_squared", row(fits.r_squared));
+    out["reasons"] = explain(static_cast<Index>(row(fits.reasons)[0]));
     fmt::print("{}\n{}", g == 0 ? "" : ",", out.dump());
   }
   fmt::print("]}}\n");

@@ -115,6 +115,8 @@ void add_fit(CLI::App& app, FitArguments& arguments) {
   fit.add_option("--weights", roles.weights, "A column of sample weights")->type_name("NAME");
   fit.add_option("--by", roles.labels, "Fit each value of this column on its own")->type_name("NAME");
   fit.add_flag("!--no-intercept", arguments.options.intercept, "Fit through the origin");
+  fit.add_flag("--intercept-only", roles.no_features, "Fit the mean of the target, with no features")
+      ->excludes("--features", "--no-intercept");
   fit.add_option("--rank-tolerance", arguments.options.rank_tolerance,
                  "Treat nearly dependent columns as dependent; R uses 1e-7");
   add_device(fit, arguments.options.device);
@@ -173,10 +175,18 @@ void add_predict(CLI::App& app, PredictArguments& arguments) {
   add_confidence(predict, arguments.confidence)
       ->needs(add_choice(predict, "--interval", arguments.interval, kinds,
                          "Add bounds for the mean, or for one new value"));
+  predict
+      .add_option("--weights", arguments.weights,
+                  "A column of weights, for prediction intervals (default: the mean in training)")
+      ->type_name("NAME");
   add_device(predict, arguments.device);
   add_form(predict, arguments.form);
   predict.footer(kExamples);
-  predict.callback([&arguments] { run_predict(arguments); });
+  predict.callback([&arguments] {
+    if (arguments.weights && arguments.interval != Interval::prediction)
+      fail(Status::usage, "--weights needs --interval prediction");
+    run_predict(arguments);
+  });
 }
 
 void list_devices() {

@@ -14,11 +14,11 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kFormat = "linreg model";
-constexpr int kVersion = 1;
+constexpr int kNewestVersion = 2;
 
 bool has_intervals(const Outcome& outcome) {
   const Summary& summary = outcome.summary;
-  bool finite = outcome.has_statistics && summary.df_residual > 0;
+  bool finite = outcome.has_statistics && summary.df_test > 0;
   Uncertainty parts = summary.uncertainty;
   describe(parts, [&](const char* /*name*/, const std::vector<double>& values) {
     finite = finite && std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
@@ -26,12 +26,17 @@ bool has_intervals(const Outcome& outcome) {
   return finite;
 }
 
-void read_uncertainty(const Json& part, Summary& summary) {
+void read_uncertainty(const Json& part, int version, Summary& summary) {
   const auto kind = std::ranges::find(kCovarianceNames, part.at("covariance").get<std::string>());
   if (kind == std::end(kCovarianceNames)) fail(Status::bad_data, "the model has an unknown kind of covariance");
   summary.covariance = static_cast<Covariance>(kind - std::begin(kCovarianceNames));
   part.at("df_residual").get_to(summary.df_residual);
   part.at("residual_std").get_to(summary.residual_std);
+  // Without these two, a Summary gives the intervals that version 1 gave.
+  if (version >= 2) {
+    part.at("df_test").get_to(summary.df_test);
+    part.at("mean_weight").get_to(summary.mean_weight);
+  }
   describe(summary.uncertainty, [&](const char* name, std::vector<double>& values) { part.at(name).get_to(values); });
 }
 
@@ -39,7 +44,10 @@ void read_uncertainty(const Json& part, Summary& summary) {
 
 std::string to_model_file(const Outcome& outcome) {
   const Summary& summary = outcome.summary;
-  Json out{{"format", kFormat}, {"version", kVersion}, {"targets", outcome.design.targets}};
+  Json out{{"format", kFormat},
+           {"version", kNewestVersion},
+           {"targets", outcome.design.targets},
+           {"variables", Json::array()}};
   for (const Variable& variable : outcome.design.variables) {
     Json& entry = out["variables"].emplace_back(Json{{"column", variable.column}});
     if (!variable.levels.empty()) entry["levels"] = variable.levels;
@@ -52,6 +60,8 @@ std::string to_model_file(const Outcome& outcome) {
   if (has_intervals(outcome)) {
     Json part{{"covariance", kCovarianceNames[static_cast<int>(summary.covariance)]},
               {"df_residual", summary.df_residual},
+              {"df_test", summary.df_test},
+              {"mean_weight", summary.mean_weight},
               {"residual_std", summary.residual_std}};
     Uncertainty parts = summary.uncertainty;
     describe(parts, [&](const char* name, const std::vector<double>& values) { part[name] = values; });
@@ -68,9 +78,10 @@ SavedModel from_model_file(std::string_view text) try {
   const Json in = Json::parse(text, shallow);
   if (!in.is_object() || in.value("format", "") != kFormat)
     fail(Status::bad_data, "this is not a linreg model: `linreg fit --save` writes one");
-  if (in.at("version") != kVersion) {
-    fail(Status::bad_data, "the model has version {}, and this linreg reads version {}",
-         in_quotes(in.at("version").dump()), kVersion);
+  const Json& version = in.at("version");
+  if (!version.is_number_integer() || version < 1 || version > kNewestVersion) {
+    fail(Status::bad_data, "the model has version {}, and this linreg reads versions 1 to {}",
+         in_quotes(version.dump()), kNewestVersion);
   }
   SavedModel model;
   in.at("targets").get_to(model.targets);
@@ -87,11 +98,11 @@ SavedModel from_model_file(std::string_view text) try {
   in.at("intercepts").get_to(summary.intercepts);
   const std::vector<std::string> terms = term_names(model.variables);
   const std::size_t k = model.targets.size();
-  if (k == 0 || terms.empty() || in.at("terms") != terms || summary.intercepts.size() != k ||
+  if (k == 0 || in.at("terms") != terms || summary.intercepts.size() != k ||
       summary.coefficients.size() != k * terms.size()) {
     fail(Status::bad_data, "the model is damaged: its variables, terms and coefficients do not match");
   }
-  if (in.contains("uncertainty")) read_uncertainty(in.at("uncertainty"), summary);
+  if (in.contains("uncertainty")) read_uncertainty(in.at("uncertainty"), version, summary);
   return model;
 } catch (const Json::exception& error) {
   const std::string_view what = error.what();

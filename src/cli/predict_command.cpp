@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/views.hpp"
 #include "cli/failure.hpp"
 #include "cli/model_file.hpp"
 #include "cli/names.hpp"
@@ -44,7 +45,7 @@ Index place_in_name(std::string_view name) {
 /// Without a header only its place tells what a column is, so the file must hold the model's variables alone, or have
 /// them where the training file did. One more column may be an index in front, and one less may be the target.
 void check_places(Index width, const SavedModel& model) {
-  if (width == std::ssize(model.variables)) return;
+  if (model.variables.empty() || width == std::ssize(model.variables)) return;
   const std::vector<std::string>& columns = model.file.columns;
   // A model that does not list the columns shows at least those that it uses.
   Index trained =
@@ -86,6 +87,7 @@ Table read_columns(const PredictArguments& arguments, const SavedModel& model) {
     requests.push_back(
         {names.find(variable.column), is_text ? std::numeric_limits<Index>::max() : 0, is_text, variable.levels});
   }
+  if (arguments.weights) requests.push_back({names.find(*arguments.weights), 0});
   if (!source->has_header()) check_places(std::ssize(source->names()), model);
   Table table = source->read(requests);
   for (std::size_t j = 0; j < requests.size(); ++j) {
@@ -96,6 +98,13 @@ Table read_columns(const PredictArguments& arguments, const SavedModel& model) {
     table.notes.insert(table.notes.end(), column.notes.begin(), column.notes.end());
   }
   return table;
+}
+
+/// The weight of a new row, from the table's last column. NaN if it is missing or 0, which leaves no interval.
+double weight_of(const Table& table, Index row) {
+  const double weight = element(table.values, row, table.columns.back().position);
+  if (weight < 0 || std::isinf(weight)) fail(Status::bad_data, "row {} has the weight {}", row + 1, weight);
+  return weight > 0 ? weight : kUnknown;
 }
 
 }  // namespace
@@ -114,8 +123,8 @@ void run_predict(const PredictArguments& arguments) {
   const Index d = encoder.width();
   const Index k = std::ssize(model.targets);
   const Index height = std::clamp<Index>((1 << 20) / (d + 3 * k), 1, table.values.rows);
-  std::vector<double> x(height * d), predictions(height * k), bounds(height * 2 * k);
-  std::vector<bool> complete(height);
+  std::vector<double> x(height * d), predictions(height * k), bounds(height * 2 * k), weights(height);
+  std::vector<bool> complete(height), has_weight(height, true);
   fmt::memory_buffer text;
   const auto out = std::back_inserter(text);
   for (const std::string& target : model.targets) {
@@ -127,22 +136,29 @@ void run_predict(const PredictArguments& arguments) {
   for (Index first = 0; first < table.values.rows; first += height) {
     const Index count = std::min(height, table.values.rows - first);
     for (Index i = 0; i < count; ++i) {
-      complete[i] = !table.is_total(first + i) && encoder.encode(table.values, first + i, &x[i * d]);
-      if (!complete[i]) std::fill_n(&x[i * d], d, 0.0);
-      if (std::any_of(&x[i * d], &x[i * d] + d, [](double value) { return std::isinf(value); }))
+      const std::span terms = std::span(x).subspan(i * d, d);
+      complete[i] = !table.is_total(first + i) && encoder.encode(table.values, first + i, terms.data());
+      if (!complete[i]) std::ranges::fill(terms, 0.0);
+      if (std::ranges::any_of(terms, [](double value) { return std::isinf(value); }))
         fail(Status::bad_data, "row {} has an infinite value", first + i + 1);
+      if (!arguments.weights) continue;
+      const double weight = weight_of(table, first + i);
+      has_weight[i] = !std::isnan(weight);
+      weights[i] = has_weight[i] ? weight : 1;
     }
     const MatrixView rows = row_major(x.data(), count, d);
     predict(rows, model.summary, row_major(predictions.data(), count, k), arguments.device);
     if (arguments.interval)
       intervals(rows, model.summary, *arguments.interval, arguments.confidence, row_major(bounds.data(), count, 2 * k),
-                arguments.device);
+                arguments.device,
+                arguments.weights ? std::optional<MatrixView>(row_major(weights.data(), count, 1)) : std::nullopt);
     for (Index i = 0; i < count * k; ++i) {
       const auto put = [&](double value) {
         complete[i / k] && !std::isnan(value) ? fmt::format_to(out, "{},", value) : fmt::format_to(out, "NA,");
       };
       put(predictions[i]);
-      for (Index side = 0; side < 2 && arguments.interval; ++side) put(bounds[2 * i + side]);
+      for (Index side = 0; side < 2 && arguments.interval; ++side)
+        put(has_weight[i / k] ? bounds[2 * i + side] : kUnknown);
       if (i % k == k - 1) text[text.size() - 1] = '\n';
     }
     fmt::print("{}", std::string_view(text.data(), text.size()));

@@ -10,6 +10,7 @@ struct PredictArguments {
   std::string model, path;
   Form form;
   std::optional<Interval> interval;
+  std::optional<std::string> weights;  ///< The column with the weights of the new rows.
   double confidence = 0.95;
   Device device;
 };

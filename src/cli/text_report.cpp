@@ -27,13 +27,12 @@ std::string table_of(const Outcome& outcome, Index t, const std::vector<std::str
   const Index d = std::ssize(names);
   const std::size_t width = width_of(names, 11);
   const bool infers = outcome.has_statistics && outcome.ridge == 0;
-  const char* const test = fit.covariance == Covariance::classical ? "t" : "z";
   constexpr std::string_view kInference = " {:>12} {:>9} {:>10} {:>13} {:>13}";
   std::string text =
       fmt::format("Regression of {}\n\n{:<{}} {:>13}", printable(outcome.design.targets[t]), "", width, "Estimate");
   if (infers) {
-    text += fmt::format(kInference, "Std. error", test, fmt::format("P(>|{}|)", test),
-                        number(50 * (1 - outcome.confidence)) + " %", number(50 * (1 + outcome.confidence)) + " %");
+    text += fmt::format(kInference, "Std. error", "t", "P(>|t|)", number(50 * (1 - outcome.confidence)) + " %",
+                        number(50 * (1 + outcome.confidence)) + " %");
   }
   for (Index j = outcome.intercept ? -1 : 0; j < d; ++j) {
     const auto of = [&](const Model& model) { return j < 0 ? model.intercepts[t] : model.coefficients[t * d + j]; };
@@ -55,8 +54,10 @@ std::string table_of(const Outcome& outcome, Index t, const std::vector<std::str
 }
 
 std::string what_was_used(const Design& design) {
-  std::string text = counted(design.x.rows, "row") + " used";
+  std::string text = counted(design.rows_used(), "row") + " used";
   if (design.rows_left_out > 0) text += fmt::format("; {} left out for a missing value", design.rows_left_out);
+  if (design.rows_of_weight_zero > 0)
+    text += fmt::format("; {} left out for a weight of zero", design.rows_of_weight_zero);
   text += ".\n";
   for (const auto& [column, reason] : design.columns_left_out)
     text += fmt::format("Column {} is left out: it has {}.\n", in_quotes(column), reason);
@@ -92,7 +93,17 @@ std::string to_text(const Outcome& outcome) {
   for (Index t = 0; t < outcome.design.y.cols; ++t) text += table_of(outcome, t, names);
   text += what_was_used(outcome.design) + dependencies_of(fit, names);
   if (fit.covariance != Covariance::classical)
-    text += fmt::format("Standard errors are robust ({}).\n", kCovarianceNames[static_cast<int>(fit.covariance)]);
+    text += fmt::format("Standard errors are robust ({}), and tests have {} degrees of freedom.\n",
+                        kCovarianceNames[static_cast<int>(fit.covariance)], number(fit.df_test, 15));
+  if (outcome.has_statistics) {
+    if (!outcome.intercept) {
+      text += fit.has_constant ? "The columns span a constant, so R² and F measure the target about its mean.\n"
+                               : "There is no constant, so R² and F measure the target about zero.\n";
+    }
+    // Under a ridge the table has R² alone, and a line below says why.
+    const Index shown = outcome.ridge > 0 ? static_cast<Index>(Reason::constant_target) : ~Index{0};
+    for (const std::string& sentence : explain_printed(fit.reasons & shown)) text += sentence + "\n";
+  }
   if (outcome.search) {
     text += fmt::format("Ridge {} was the best of {} by cross-validation{}.\n", number(outcome.ridge),
                         outcome.search->penalties.size(),
@@ -128,6 +139,12 @@ void print_groups_as_text(const Design& design, const GroupFits& fits, const std
     fmt::print("\n");
   }
   fmt::print("{}", what_was_used(design));
+  // Of a fitted group's statistics, the table has R² alone.
+  for (Index g = 0; g < fits.rows.rows; ++g) {
+    if (!has_reason(static_cast<Index>(element(fits.reasons, g, 0)), Reason::constant_target)) continue;
+    fmt::print("Where R² is NA and the group was fitted, its target does not vary.\n");
+    break;
+  }
 }
 
 }  // namespace linreg::cli

@@ -133,6 +133,11 @@ class Cpu final : public Backend {
     return answer;
   }
 
+  std::vector<WorstRow> worst_rows(const Rows& rows, const Frame& frame, const Combinations& residuals,
+                                   std::span<const double> allowances) override {
+    return cpu::worst_rows(rows, frame, residuals, allowances, threads_);
+  }
+
   void take_steps(const Rows& rows, const Batches& batches, const MatrixRef& coefficients) override {
     cpu::take_steps(rows, batches, span_of_packed(coefficients), threads_);
   }

@@ -1,4 +1,4 @@
-// The compensated gradient: reads each row once, for about 22 operations for each term.
+// The passes in double-double arithmetic. Each reads each row once, the gradient for about 22 operations for each term.
 #include "base/parallel.hpp"
 #include "cpu/passes.hpp"
 #include "cpu/prefetch.hpp"
@@ -57,6 +57,59 @@ HWY_INLINE void store(DoubleDoubles value, double* high, double* low) {
   hn::StoreU(tidy.low, kTag, low);
 }
 
+/// Adds combination c to `r`, for two vectors of rows from row i on.
+HWY_INLINE void add_terms(const Panel& panel, const Combinations& residuals, Index c, Index i, Fetches& fetches,
+                          DoubleDoubles (&r)[2]) {
+  for (Index term = residuals.starts[c]; term < residuals.starts[c + 1]; ++term) {
+    fetches.step();
+    const DoubleDouble coefficient = residuals.coefficients[term];
+    const double* const z = panel.column(residuals.columns[term]) + i;
+    LINREG_UNROLL for (Index v = 0; v < 2; ++v) {
+      r[v] = plus(r[v], times(hn::Load(kTag, z + v * kLanes),
+                              {hn::Set(kTag, coefficient.high), hn::Set(kTag, coefficient.low)}));
+    }
+  }
+}
+
+/// `offset` is the number of the first of these rows.
+std::vector<WorstRow> find_worst(const Rows& rows, const Frame& frame, const Combinations& residuals,
+                                 std::span<const double> allowances, Index offset) {
+  Panel panel(panel_height(rows.count(), rows.columns(), 16384, 128), rows.columns());
+  const Prefetcher prefetcher(rows, panel.height(), std::ssize(residuals.columns) * panel.height() / kLanes / 2);
+  std::vector<WorstRow> worst(residuals.count());
+  const DoubleDoubles zero{hn::Zero(kTag), hn::Zero(kTag)};
+  for (Index first = 0; first < rows.count(); first += panel.height()) {
+    panel.load(rows, first, frame);
+    if (rows.weighted()) panel.clear_weightless_rows();
+    Fetches fetches = prefetcher.beyond(first);
+    for (Index c = 0; c < residuals.count(); ++c) {
+      for (Index i = 0; i < panel.padded(); i += Index{2} * kLanes) {
+        DoubleDoubles r[2] = {zero, zero};
+        add_terms(panel, residuals, c, i, fetches, r);
+        for (Index v = 0; v < 2; ++v) {
+          const Index at = i + v * kLanes;
+          Vec allowed = hn::Zero(kTag);
+          for (Index term = residuals.starts[c]; term < residuals.starts[c + 1]; ++term) {
+            const Vec size = hn::Abs(hn::Load(kTag, panel.column(residuals.columns[term]) + at));
+            allowed = hn::MulAdd(size, hn::Set(kTag, allowances[term]), allowed);
+          }
+          const Vec residual = hn::Abs(r[v].high + r[v].low);
+          if (hn::AllFalse(kTag, residual > allowed * hn::Set(kTag, std::max(1.0, worst[c].excess)))) continue;
+          HWY_ALIGN double excess[kLanes];
+          hn::Store(residual / allowed, kTag, excess);
+          for (Index lane = 0; lane < kLanes; ++lane) worst[c].merge({excess[lane], offset + first + at + lane});
+        }
+      }
+    }
+  }
+  return worst;
+}
+
+int threads_for(const Rows& rows, const Combinations& residuals, int threads) {
+  return useful_threads(
+      rows, 1 + 3 * static_cast<double>(residuals.columns.size()) / static_cast<double>(rows.columns()), threads);
+}
+
 std::vector<DoubleDouble> sum_rows(const Rows& rows, const Frame& frame, const Combinations& residuals) {
   const Index m = rows.columns();
   const Index terms = std::ssize(residuals.columns);
@@ -75,15 +128,7 @@ std::vector<DoubleDouble> sum_rows(const Rows& rows, const Frame& frame, const C
     for (Index c = 0; c < residuals.count(); ++c) {
       for (Index i = 0; i < end; i += Index{2} * kLanes) {
         DoubleDoubles r[2] = {zero, zero};
-        for (Index term = residuals.starts[c]; term < residuals.starts[c + 1]; ++term) {
-          fetches.step();
-          const DoubleDouble coefficient = residuals.coefficients[term];
-          const double* const z = panel.column(residuals.columns[term]) + i;
-          LINREG_UNROLL for (Index v = 0; v < 2; ++v) {
-            r[v] = plus(r[v], times(hn::Load(kTag, z + v * kLanes),
-                                    {hn::Set(kTag, coefficient.high), hn::Set(kTag, coefficient.low)}));
-          }
-        }
+        add_terms(panel, residuals, c, i, fetches, r);
         LINREG_UNROLL for (Index v = 0; v < 2; ++v) {
           const Index at = i + v * kLanes;
           if (rows.weighted()) r[v] = times(hn::Load(kTag, panel.weights() + at), two_sum(r[v].high, r[v].low));
@@ -115,9 +160,20 @@ std::vector<DoubleDouble> sum_rows(const Rows& rows, const Frame& frame, const C
 
 std::vector<DoubleDouble> exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals,
                                          int threads) {
-  const double passes = 1 + 3 * static_cast<double>(residuals.columns.size()) / static_cast<double>(rows.columns());
-  return sum_shares(rows, useful_threads(rows, passes, threads),
+  return sum_shares(rows, threads_for(rows, residuals, threads),
                     [&](const Rows& share) { return sum_rows(share, frame, residuals); });
+}
+
+std::vector<WorstRow> worst_rows(const Rows& rows, const Frame& frame, const Combinations& residuals,
+                                 std::span<const double> allowances, int threads) {
+  const auto work = [&](const Rows& share, Index first) {
+    return find_worst(share, frame, residuals, allowances, first);
+  };
+  std::vector<WorstRow> all(residuals.count());
+  for (const std::vector<WorstRow>& part : map_shares(rows, threads_for(rows, residuals, threads), work)) {
+    for (std::size_t c = 0; c < all.size(); ++c) all[c].merge(part[c]);
+  }
+  return all;
 }
 
 }  // namespace linreg::cpu::HWY_NAMESPACE
@@ -127,6 +183,12 @@ HWY_AFTER_NAMESPACE();
 namespace linreg::cpu {
 
 HWY_EXPORT(exact_gradient);
+HWY_EXPORT(worst_rows);
+
+std::vector<WorstRow> worst_rows(const Rows& rows, const Frame& frame, const Combinations& residuals,
+                                 std::span<const double> allowances, int threads) {
+  return HWY_DYNAMIC_DISPATCH(worst_rows)(rows, frame, residuals, allowances, threads);
+}
 
 std::vector<DoubleDouble> exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals,
                                          int threads) {

@@ -16,6 +16,8 @@ void take_steps(const Rows& rows, const Batches& batches, std::span<double> coef
 bool predict(const MatrixView& x, std::span<const double> coefficients, const OutputView& out, int threads);
 std::vector<DoubleDouble> exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals,
                                          int threads);
+std::vector<WorstRow> worst_rows(const Rows& rows, const Frame& frame, const Combinations& residuals,
+                                 std::span<const double> allowances, int threads);
 
 bool write_rows(const Rows& rows, const Projection& projection, const RowOutput& output, const OutputView& out,
                 int threads);

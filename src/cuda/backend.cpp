@@ -158,6 +158,12 @@ class Cuda final : public Gpu {
     return keep(cuda::exact_gradient(workspace(), rows, frame, residuals), std::ssize(residuals.columns), 2);
   }
 
+  std::vector<WorstRow> worst_rows(const Rows& rows, const Frame& frame, const Combinations& residuals,
+                                   std::span<const double> allowances) override {
+    const Entered entered(index_);
+    return cuda::worst_rows(workspace(), rows, frame, residuals, allowances);
+  }
+
   void take_steps(const Rows& rows, const Batches& batches, const MatrixRef& coefficients) override {
     const Entered entered(index_);
     for (const Index batch : batches.order) {

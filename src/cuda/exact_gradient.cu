@@ -1,6 +1,8 @@
 // The compensated gradient, in any layout. A block takes kThreads rows at a time: first each thread finds one row's
 // residual, then each group of kLanes lanes multiplies one column by all the residuals. The second read of those rows
 // comes from cache while they fit. About 45 f64 operations for each term, so bound by arithmetic.
+#include <bit>
+
 #include "cuda/intrinsics.cuh"
 #include "cuda/kernels.hpp"
 
@@ -52,6 +54,33 @@ __global__ void exact_gradient_kernel(Rows rows, const double* scales, double we
   }
 }
 
+/// A maximum of words finds the worst row in any order of threads. A word has the top bits of the excess, which order
+/// as the numbers do, above the number of the row.
+constexpr Bits kRowBits = (Bits{1} << 40) - 1;
+
+/// A thread for each row. `worst` has a word for each combination.
+__global__ void worst_rows_kernel(Rows rows, const double* scales, const Index* starts, Index combinations,
+                                  const Index* columns, const DoubleDouble* coefficients, const double* allowances,
+                                  Bits* worst) {
+  const Index panels = divide_up(rows.count(), kThreads);
+  for (Index job = block_index(); job < panels * combinations; job += block_count()) {
+    const Index c = job % combinations;
+    const Index row = job / combinations * kThreads + thread_index();
+    if (row >= rows.count() || !(cell(rows, row, 0) > 0)) continue;
+    DoubleDouble r;
+    double allowed = 0;
+    for (Index term = starts[c]; term < starts[c + 1]; ++term) {
+      const double z = columns[term] == 0 ? 1.0 : cell(rows, row, columns[term]) * scales[columns[term]];
+      r += coefficients[term] * z;
+      allowed += allowances[term] * fabs(z);
+    }
+    const double excess = fabs(rounded(r)) / allowed;
+    if (!(excess > 1)) continue;
+    const Bits word = (static_cast<Bits>(__double_as_longlong(excess)) & ~kRowBits) | static_cast<Bits>(row);
+    if (word > worst[c]) atomicMax(worst + c, word);
+  }
+}
+
 }  // namespace
 
 const double* exact_gradient(Workspace& workspace, const Rows& rows, const Frame& frame,
@@ -67,6 +96,25 @@ const double* exact_gradient(Workspace& workspace, const Rows& rows, const Frame
                    residuals.count(), workspace.upload<Index>(Use::terms, residuals.columns),
                    workspace.upload<DoubleDouble>(Use::coefficients, residuals.coefficients), shares, partials);
   return add_partials(workspace, {partials, 2 * shares, terms});
+}
+
+std::vector<WorstRow> worst_rows(Workspace& workspace, const Rows& rows, const Frame& frame,
+                                 const Combinations& residuals, std::span<const double> allowances) {
+  const Index count = residuals.count();
+  Bits* const words = workspace.zeros<Bits>(Use::flags, count);
+  workspace.launch(worst_rows_kernel,
+                   workspace.resident_blocks(worst_rows_kernel, divide_up(rows.count(), kThreads) * count), 0, rows,
+                   workspace.upload(frame), workspace.upload<Index>(Use::starts, residuals.starts), count,
+                   workspace.upload<Index>(Use::terms, residuals.columns),
+                   workspace.upload<DoubleDouble>(Use::coefficients, residuals.coefficients),
+                   workspace.upload(Use::totals, allowances), words);
+  std::vector<WorstRow> worst;
+  for (const Bits word : workspace.download(words, count)) {
+    // With all of its lost bits set, an excess is still above 1. An infinite one becomes the largest finite.
+    const double excess = word == 0 ? 0 : std::fmin(std::bit_cast<double>(word | kRowBits), DBL_MAX);
+    worst.push_back({excess, static_cast<Index>(word & kRowBits)});
+  }
+  return worst;
 }
 
 }  // namespace linreg::cuda

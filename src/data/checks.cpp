@@ -54,6 +54,20 @@ void check_view(const MatrixView& view, const char* name) {
   }
 }
 
+MatrixView checked_features(const MatrixView& x) {
+  if (x.cols == 0 && x.rows > 0) return Rows::of_shape(x.rows, 0, 0).x;
+  check_view(x, "X");
+  return x;
+}
+
+void check_has_features(Index features, const char* consequence) {
+  if (features == 0) fail(ErrorCode::invalid_argument, "X has no columns, so ", consequence);
+}
+
+void check_has_terms(Index features, const Options& options) {
+  if (!options.intercept) check_has_features(features, "without an intercept there is nothing to fit");
+}
+
 void check_output(const OutputView& out, Index rows) {
   check_rows_match(out, "the output", rows);
   // Two elements meet if some number of rows down equals some number of columns across.
@@ -63,6 +77,11 @@ void check_output(const OutputView& out, Index rows) {
   if (common == 0 ? out.rows * out.cols > 1 : across / common < out.rows && down / common < out.cols) {
     fail(ErrorCode::invalid_argument, "the output's strides make its elements overlap");
   }
+}
+
+void check_weights(const MatrixView& weights, Index rows) {
+  check_rows_match(weights, "the view of the weights", rows);
+  if (weights.cols != 1) fail(ErrorCode::invalid_argument, "the weights must be one column, not ", weights.cols);
 }
 
 void check_labels(const Labels& labels, Index rows) {
@@ -82,16 +101,13 @@ void check_options(const Options& options) {
 }
 
 Rows checked_problem(const MatrixView& x, const MatrixView& y, const Options& options, bool may_be_empty) {
-  constexpr auto kCode = ErrorCode::invalid_argument;
   check_options(options);
   if (may_be_empty && x.rows == 0 && y.rows == 0 && (!options.weights || options.weights->rows == 0)) return {};
-  check_view(x, "X");
+  const MatrixView features = checked_features(x);
+  check_has_terms(x.cols, options);
   check_rows_match(y, "y", x.rows);
-  if (options.weights) {
-    check_rows_match(*options.weights, "the view of the weights", x.rows);
-    if (options.weights->cols != 1) fail(kCode, "the weights must be one column, not ", options.weights->cols);
-  }
-  return {x, y, options.weights.value_or(MatrixView{})};
+  if (options.weights) check_weights(*options.weights, x.rows);
+  return {features, y, options.weights.value_or(MatrixView{})};
 }
 
 void check_model(const Model& model, Index features, Index targets) {

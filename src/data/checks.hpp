@@ -15,9 +15,17 @@ namespace linreg {
 
 void check_view(const MatrixView& view, const char* name);
 
+/// X, which may have no columns. It then has no data or strides either, whatever the caller gave.
+MatrixView checked_features(const MatrixView& x);
+/// A model needs a column or an intercept.
+void check_has_terms(Index features, const Options& options);
+/// For the calls that make no sense of an intercept alone.
+void check_has_features(Index features, const char* consequence);
+
 /// A view that has this many rows, and a place of its own for each element.
 void check_output(const OutputView& out, Index rows);
 
+void check_weights(const MatrixView& weights, Index rows);
 void check_labels(const Labels& labels, Index rows);
 void check_options(const Options& options);
 

@@ -127,6 +127,8 @@ Lease::Lease(const Device& device, std::span<const MatrixView> views, double flo
     : state_(device.state()), threads_(state_.thread_count()), host_(make_host_backend(threads_)) {
   int gpu = gpu_holding(views);
   on_gpu_ = state_.kind ? state_.kind == DeviceKind::cuda : views[0].memory == Memory::device;
+  // The GPU's kernels are built around a row of X. An intercept alone is only a mean, which the CPU takes.
+  if (!views.empty() && views[0].rows > 0 && views[0].cols == 0) on_gpu_ = false;
   if (state_.kind == DeviceKind::cuda) {
     if (gpu >= 0 && gpu != state_.index) {
       fail(ErrorCode::invalid_argument, "the data lies on GPU ", gpu, ", but the Device is GPU ", state_.index);

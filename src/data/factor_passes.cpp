@@ -10,8 +10,7 @@ FactorPasses::FactorPasses(RowFactor factor, Index features, Backend& host, Pass
       host_(host),
       real_(real),
       shape_(real != nullptr ? real->rows()
-                             : Rows::of_shape(1 + factor_.columns(), features, factor_.columns() - features,
-                                              factor_.input_was_f32 ? ElementType::f32 : ElementType::f64)) {
+                             : Rows::of_shape(1 + factor_.columns(), features, factor_.columns() - features)) {
   if (factor_.empty()) fail(ErrorCode::invalid_data, "there are no rows of positive weight");
 }
 
@@ -21,9 +20,9 @@ DenseMatrix FactorPasses::typical_row() {
   return upload(backend(), std::move(shift));
 }
 
-DenseMatrix FactorPasses::sample(std::span<const Index> chosen, Backend& into) {
+Passes& FactorPasses::real() const {
   if (real_ == nullptr) fail(ErrorCode::invalid_argument, "this needs the rows, and only their sums are left");
-  return real_->sample(chosen, into);
+  return *real_;
 }
 
 DenseMatrix FactorPasses::gram(const GramRequest& request) {

@@ -17,17 +17,28 @@ class FactorPasses final : public Passes {
   [[nodiscard]] Backend& backend() const override { return factor_.r.backend(); }
   [[nodiscard]] Backend& host() const override { return host_; }
 
+  [[nodiscard]] bool has_rows() const override { return real_ != nullptr; }
+
   DenseMatrix typical_row() override;
-  DenseMatrix sample(std::span<const Index> chosen, Backend& into) override;
+  std::vector<ColumnDigits> digits(Index sampled_rows) override {
+    return has_rows() ? real_->digits(sampled_rows) : factor_.digits;
+  }
+  DenseMatrix sample(std::span<const Index> chosen, Backend& into) override { return real().sample(chosen, into); }
   DenseMatrix gram(const GramRequest& request) override;
   std::vector<double> gradient(std::span<const double> coefficients, bool subtract_y) override {
     return real_ != nullptr ? real_->gradient(coefficients, subtract_y) : std::vector<double>();
   }
   DoubleDoubles exact_gradient(const Frame& frame, const Combinations& residuals) override;
+  std::vector<WorstRow> worst_rows(const Frame& frame, const Combinations& residuals,
+                                   std::span<const double> allowances) override {
+    return real().worst_rows(frame, residuals, allowances);
+  }
   std::vector<double> scan() override;
   WeightTotals weight_totals() override { return factor_.totals; }
 
  private:
+  [[nodiscard]] Passes& real() const;
+
   RowFactor factor_;
   Backend& host_;
   Passes* real_;

@@ -184,6 +184,16 @@ DoubleDoubles LocalPasses::exact_gradient(const Frame& frame, const Combinations
   return totals;
 }
 
+std::vector<WorstRow> LocalPasses::worst_rows(const Frame& frame, const Combinations& residuals,
+                                              std::span<const double> allowances) {
+  std::vector<WorstRow> all(residuals.count());
+  for_each_block(everything(), [&](const Rows& rows, Index first) {
+    const std::vector<WorstRow> part = backend().worst_rows(rows, frame, residuals, allowances);
+    for (std::size_t c = 0; c < all.size(); ++c) all[c].merge({part[c].excess, first_row_ + first + part[c].row});
+  });
+  return all;
+}
+
 Matrix LocalPasses::epoch(const Matrix& coefficients, const Batches& batches) {
   const Index size = batches.size;
   if (size > block_rows_) {

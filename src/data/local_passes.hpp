@@ -41,6 +41,8 @@ class LocalPasses {
   DenseMatrix gram(const GramRequest& request);
   std::vector<double> gradient(std::span<const double> coefficients, bool subtract_y, Range range);
   DoubleDoubles exact_gradient(const Frame& frame, const Combinations& residuals);
+  std::vector<WorstRow> worst_rows(const Frame& frame, const Combinations& residuals,
+                                   std::span<const double> allowances);
   Matrix epoch(const Matrix& coefficients, const Batches& batches);
   bool predict(const Matrix& coefficients, const OutputView& out);
   bool write_rows(const Projection& projection, const RowOutput& output, const OutputView& out);

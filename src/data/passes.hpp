@@ -16,6 +16,8 @@ class Passes {
 
   /// For the shape and the types alone.
   [[nodiscard]] virtual const Rows& rows() const = 0;
+  /// Whether the rows still exist, and not only their factor.
+  [[nodiscard]] virtual bool has_rows() const = 0;
   /// How often X has been read.
   [[nodiscard]] virtual Index count() const = 0;
   [[nodiscard]] virtual double gram_error() const = 0;
@@ -29,12 +31,17 @@ class Passes {
 
   /// A shift for each column of Z that is near its mean, at next to no cost.
   virtual DenseMatrix typical_row() = 0;
+  /// For each column of [X Y], from so many of the rows, or from those that a factor has noted.
+  virtual std::vector<ColumnDigits> digits(Index sampled_rows) = 0;
   /// The chosen rows of [s X Y], as a matrix of `into`, which is one of the two backends above.
   virtual DenseMatrix sample(std::span<const Index> chosen, Backend& into) = 0;
   virtual DenseMatrix gram(const GramRequest& request) = 0;
   /// Empty if the rows no longer exist.
   virtual std::vector<double> gradient(std::span<const double> coefficients, bool subtract_y) = 0;
   virtual DoubleDoubles exact_gradient(const Frame& frame, const Combinations& residuals) = 0;
+  /// Only while the rows exist.
+  virtual std::vector<WorstRow> worst_rows(const Frame& frame, const Combinations& residuals,
+                                           std::span<const double> allowances) = 0;
   /// Scan::largest. Throws Error, with the row and column, for a bad value; or NoWeight.
   virtual std::vector<double> scan() = 0;
   /// This reads the weights alone.

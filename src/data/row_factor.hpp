@@ -10,7 +10,7 @@ struct RowFactor : RowTotals {
   DenseMatrix r{};              ///< R of the QR factorisation of the weighted, centred rows.
   std::vector<double> norms{};  ///< The lengths of its columns.
 
-  auto tie() { return std::tie(totals, weight, input_was_f32, mean, r, norms); }
+  auto tie() { return std::tie(totals, weight, mean, digits, r, norms); }
 
   /// Takes in other rows, whose factor is in the same memory. The work is for the backend of this factor.
   void merge(const RowFactor& other);

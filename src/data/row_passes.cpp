@@ -1,7 +1,6 @@
 #include "data/row_passes.hpp"
 
 #include <algorithm>
-#include <numbers>
 #include <numeric>
 
 namespace linreg {
@@ -12,49 +11,36 @@ struct TeamShape {
   std::vector<Index> rows;  // On each rank.
   Index features = 0;
   Index targets = 0;
-  bool input_was_f32 = false;  // Whether any X is f32.
   double gram_error = 1;
   Bytes settings;
   bool labelled = false;
 
-  auto tie() { return std::tie(rows, features, targets, input_was_f32, gram_error, settings, labelled); }
+  auto tie() { return std::tie(rows, features, targets, gram_error, settings, labelled); }
 
   void merge(const TeamShape& other) {
     if (other.settings != settings)
       fail(ErrorCode::invalid_argument, "the ranks were given different options or models");
-    if (features > 0 && other.features > 0 && (features != other.features || targets != other.targets)) {
+    if (targets > 0 && other.targets > 0 && (features != other.features || targets != other.targets)) {
       fail(ErrorCode::invalid_argument, "one rank has ", features, " columns and ", targets,
            " targets, but another has ", other.features, " and ", other.targets);
     }
-    if (features > 0 && other.features > 0 && labelled != other.labelled)
+    if (targets > 0 && other.targets > 0 && labelled != other.labelled)
       fail(ErrorCode::invalid_argument, "only some ranks have labels");
     labelled = labelled || other.labelled;
     rows.insert(rows.end(), other.rows.begin(), other.rows.end());
     features = std::max(features, other.features);
     targets = std::max(targets, other.targets);
-    input_was_f32 = input_was_f32 || other.input_was_f32;
     gram_error = std::max(gram_error, other.gram_error);
   }
 };
 
-constexpr std::array<Responder, 8> kCommonPasses{
-    respond<&LocalPasses::sample>,         respond<&LocalPasses::gram>,         respond<&LocalPasses::gradient>,
-    respond<&LocalPasses::exact_gradient>, respond<&LocalPasses::scan>,         respond<&LocalPasses::weight_totals>,
-    respond<&LocalPasses::robust_meat>,    respond<&LocalPasses::leave_one_out>};
+constexpr std::array<Responder, 9> kCommonPasses{
+    respond<&LocalPasses::sample>,         respond<&LocalPasses::gram>,          respond<&LocalPasses::gradient>,
+    respond<&LocalPasses::exact_gradient>, respond<&LocalPasses::scan>,          respond<&LocalPasses::weight_totals>,
+    respond<&LocalPasses::robust_meat>,    respond<&LocalPasses::leave_one_out>, respond<&LocalPasses::worst_rows>};
 
 /// In place of a request's number, this says that the result follows.
 constexpr Index kFinished = -1;
-
-/// Spread by the golden ratio, so that no period in the data can hide from them.
-Indices rows_for_medians(Index n) {
-  Indices rows = first_indices(std::min<Index>(n, unified::kMedianRows));
-  if (n <= unified::kMedianRows) return rows;
-  for (Index& row : rows) {
-    const double turns = (static_cast<double>(row) + 0.5) * std::numbers::phi;
-    row = static_cast<Index>((turns - std::floor(turns)) * static_cast<double>(n));
-  }
-  return rows;
-}
 
 }  // namespace
 
@@ -65,20 +51,15 @@ RowPasses::RowPasses(Team& team, std::optional<LocalPasses>& local, const std::f
   const auto describe_own = [&] {
     const Bytes settings = open();
     const Rows& mine = local->rows();
-    return TeamShape{{mine.count()},
-                     mine.x.cols,
-                     mine.y.cols,
-                     mine.x.type == ElementType::f32,
-                     local->gram_error(),
-                     settings,
-                     local->labels().count > 0};
+    return TeamShape{{mine.count()},      mine.x.cols, mine.y.cols,
+                     local->gram_error(), settings,    local->labels().count > 0};
   };
   const TeamShape all = tree_->all_reduce(describe_own, std::mem_fn(&TeamShape::merge));
   const Index n = std::reduce(all.rows.begin(), all.rows.end());
   if (n == 0) fail(ErrorCode::invalid_argument, "X has no rows on any rank");
   local_ = &*local;
   local_->set_first_row(std::reduce(all.rows.begin(), all.rows.begin() + tree_->rank()));
-  shape_ = Rows::of_shape(n, all.features, all.targets, all.input_was_f32 ? ElementType::f32 : ElementType::f64);
+  shape_ = Rows::of_shape(n, all.features, all.targets);
   labelled_ = all.labelled;
   gram_error_ = all.gram_error;
 }
@@ -103,13 +84,30 @@ Bytes RowPasses::lead_or_serve(const std::function<Bytes()>& body) {
 
 DenseMatrix RowPasses::typical_row() {
   DenseMatrix medians = backend().allocate(shape_.columns(), 1);
-  backend().run(unified::Medians{sample(rows_for_medians(shape_.count()), backend()), medians});
+  backend().run(unified::Medians{sample(spread_rows(shape_.count(), unified::kMedianRows), backend()), medians});
   return medians;
 }
 
 DenseMatrix RowPasses::sample(std::span<const Index> chosen, Backend& into) {
   // Other ranks may have no GPU, and their rows travel through the host anyway.
   return tree_ ? into.hold(ask<&LocalPasses::sample>(chosen, Memory::host)) : local_->sample(chosen, into.memory());
+}
+
+std::vector<ColumnDigits> RowPasses::digits(Index sampled_rows) {
+  const DenseMatrix rows = sample(spread_rows(shape_.count(), sampled_rows), backend());
+  const DenseMatrix found = backend().allocate(shape_.columns() - 1, 5);
+  backend().run(unified::Digits{rows, static_cast<double>(shape_.count()) / static_cast<double>(rows.rows), found});
+  const DenseMatrix on_host = fetch(found);
+  std::vector<ColumnDigits> columns(found.rows);
+  for (Index j = 0; j < found.rows; ++j)
+    columns[j] = {on_host(j, 0), on_host(j, 1), on_host(j, 2), on_host(j, 3), on_host(j, 4)};
+  return columns;
+}
+
+std::vector<WorstRow> RowPasses::worst_rows(const Frame& frame, const Combinations& residuals,
+                                            std::span<const double> allowances) {
+  ++count_;
+  return ask<&LocalPasses::worst_rows>(frame, residuals, allowances);
 }
 
 WeightTotals RowPasses::weight_totals() { return ask<&LocalPasses::weight_totals>(); }

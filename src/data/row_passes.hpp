@@ -25,11 +25,16 @@ class RowPasses final : public Passes {
   [[nodiscard]] bool has_team() const { return tree_.has_value(); }
   [[nodiscard]] bool is_labelled() const { return labelled_ || local_->labels().count > 0; }
 
+  [[nodiscard]] bool has_rows() const override { return true; }
+
   DenseMatrix typical_row() override;
+  std::vector<ColumnDigits> digits(Index sampled_rows) override;
   DenseMatrix sample(std::span<const Index> chosen, Backend& into) override;
   DenseMatrix gram(const GramRequest& request) override;
   std::vector<double> gradient(std::span<const double> coefficients, bool subtract_y) override;
   DoubleDoubles exact_gradient(const Frame& frame, const Combinations& residuals) override;
+  std::vector<WorstRow> worst_rows(const Frame& frame, const Combinations& residuals,
+                                   std::span<const double> allowances) override;
   std::vector<double> scan() override;
   WeightTotals weight_totals() override;
 

@@ -22,7 +22,7 @@ void RowTotals::pool_means(const DoubleDoubles& other_mean, DoubleDouble other_w
 void RowTotals::pool(const RowTotals& other, Vector& gap) {
   pool_means(other.mean, other.weight, gap);
   totals.merge(other.totals);
-  input_was_f32 = input_was_f32 || other.input_was_f32;
+  for (Index j = 0; j < columns(); ++j) digits[j].merge(other.digits[j]);
 }
 
 double RowTotals::size(double centred_length) const {

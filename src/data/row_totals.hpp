@@ -8,8 +8,8 @@ namespace linreg {
 struct RowTotals {
   WeightTotals totals{};
   DoubleDouble weight{};
-  bool input_was_f32 = false;  ///< Whether any X was, since the rank rule must allow for its rounding.
   DoubleDoubles mean{};
+  std::vector<ColumnDigits> digits{};  ///< For each column, from a few rows of each chunk.
 
   [[nodiscard]] Index columns() const { return std::ssize(mean); }
   [[nodiscard]] bool empty() const { return totals.rows == 0; }

@@ -78,6 +78,7 @@ void StreamingQr::add(const Eigen::Ref<const Matrix>& rows, Backend& host) {
       givens_update(scratch, 0);
     }
   }
+  for (Index j = 0; j < columns(); ++j) digits[j].merge(ColumnDigits::of(ref_of(rows), 1 + j, 1));
   for (const double own : s) {
     if (own > 0) totals.merge({1, std::log(own)});
   }
@@ -109,6 +110,7 @@ void StreamingQr::decay(double factor) {
     return;
   }
   weight = weight * factor;
+  for (ColumnDigits& own : digits) own.decay(factor);
   totals.log_weights += static_cast<double>(totals.rows) * std::log(factor);
   Vector::Map(triangle.data(), std::ssize(triangle)) *= std::sqrt(factor);
 }

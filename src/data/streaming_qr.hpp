@@ -5,14 +5,15 @@
 namespace linreg {
 
 /// Rows of [X Y], reduced on the host to a triangular factor that can take one more row at a time (Gentleman, 1973).
-/// The order of `tie` is part of the checkpoint's format.
 struct StreamingQr : RowTotals {
   StreamingQr() = default;
-  explicit StreamingQr(Index columns) : RowTotals{.mean = DoubleDoubles(columns)}, triangle(columns * columns, 0.0) {}
+  explicit StreamingQr(Index columns)
+      : RowTotals{.mean = DoubleDoubles(columns), .digits = std::vector<ColumnDigits>(columns)},
+        triangle(columns * columns, 0.0) {}
 
   std::vector<double> triangle;  ///< R of the QR factorisation of the weighted, centred rows; row-major.
 
-  auto tie() { return std::tie(totals, weight, input_was_f32, mean, triangle); }
+  auto tie() { return std::tie(totals, weight, mean, digits, triangle); }
   [[nodiscard]] Eigen::Map<const RowMatrix> r() const { return {triangle.data(), columns(), columns()}; }
 
   /// These three throw, if at all, before they change anything. `rows` are rows of [s X Y].

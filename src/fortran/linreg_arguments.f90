@@ -76,11 +76,13 @@ contains
     call view_as_column(weights, given%options%weights, given%weights)
   end subroutine
 
-  !> `coefficients` is (d, k), or any one row or column of d k values. For another shape, the model has no features,
+  !> `coefficients` is (d, k), or any one row or column of d k values. For another shape, the model has -1 features,
   !> which the library reports.
   type(linreg_model) function model_of(coefficients, intercepts) result(model)
     real(c_double), intent(in), target, contiguous :: coefficients(..), intercepts(:)
-    model = linreg_model(c_null_ptr, c_null_ptr, 0, size(intercepts))
+    model = linreg_model(c_null_ptr, c_null_ptr, -1, size(intercepts))
+    if (size(coefficients) == 0) model%features = 0
+    if (size(intercepts) > 0) model%intercepts = c_loc(intercepts)
     if (size(coefficients) == 0 .or. size(intercepts) == 0) return
     if (mod(size(coefficients), size(intercepts)) /= 0) return
     if (count(shape(coefficients) > 1) > 1) then

@@ -13,6 +13,7 @@ module linreg_c
     enumerator :: linreg_classical = 0, linreg_hc0, linreg_hc1, linreg_hc2, linreg_hc3, linreg_cluster
     enumerator :: linreg_confidence = 0, linreg_prediction
     enumerator :: linreg_generalized = 0, linreg_k_fold, linreg_leave_one_out
+    enumerator :: linreg_longest_explanation = 4096
   end enum
 
   type, bind(c) :: linreg_view
@@ -147,6 +148,21 @@ module linreg_c
       type(c_ptr), value :: summary, device
       integer(c_int), value :: kind
       real(c_double), value :: confidence
+    end function
+    integer(c_int) function c_weighted_intervals(x, summary, kind, confidence, out, options) &
+        bind(c, name='linreg_weighted_intervals')
+      import
+      type(linreg_view), value :: x, out
+      type(c_ptr), value :: summary
+      integer(c_int), value :: kind
+      real(c_double), value :: confidence
+      type(linreg_options), intent(in) :: options
+    end function
+    integer(c_int) function c_explain(reasons, text, size) bind(c, name='linreg_explain')
+      import
+      integer(c_int64_t), value :: reasons
+      character(kind=c_char), intent(inout) :: text(*)
+      integer(c_size_t), value :: size
     end function
     integer(c_int) function c_diagnose(x, y, summary, out, options) bind(c, name='linreg_diagnose')
       import

@@ -114,8 +114,11 @@ contains
     type(accumulator_state), intent(inout), target :: self
     type(c_ptr), intent(in) :: handle
     integer(c_size_t) :: count
-    count = size(self%checkpoint, kind=c_size_t)  ! It depends only on the numbers of features and targets.
+    count = size(self%checkpoint, kind=c_size_t)
+    ! Asking for the size costs as much as saving, and few changes alter it. So the old size is tried first.
     status = c_accumulator_save(handle, c_loc(self%checkpoint), count)
+    if (status == linreg_ok .and. count < size(self%checkpoint, kind=c_size_t)) self%checkpoint = self%checkpoint(:count)
+    if (status /= linreg_ok) status = save_bytes(c_accumulator_save, handle, self%checkpoint)
     if (status == linreg_ok) self%journal_words = 0
     if (status /= linreg_ok) deallocate (self%cache)
   end function

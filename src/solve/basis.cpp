@@ -1,38 +1,34 @@
 #include "solve/basis.hpp"
 
 #include <algorithm>
-#include <boost/pending/disjoint_sets.hpp>
 #include <cmath>
-#include <deque>
 #include <iterator>
 
-#include "backend/accuracy.hpp"
+#include "base/errors.hpp"
 #include "solve/cholesky_qr.hpp"
-#include "solve/rank.hpp"
-#include "solve/refine.hpp"
+#include "solve/relations.hpp"
 
 namespace linreg {
 namespace {
 
-/// A column of a QR factor errs by a modest multiple of the roundoff, as a share of its length. This is a thousand.
-constexpr double kFactorNoise = 1e-13;
-/// Columns that determine each other to about four digits are reported as nearly dependent.
-constexpr double kNearDependence = 1e-4;
+constexpr Index kRowsForRounding = 255;
 /// The solution of least norm is well conditioned while no entry of T, in the caller's units, is above this.
 constexpr double kLargestShare = 100;
-/// Relations are refined in batches of about this many terms, to bound the memory of a pass.
-constexpr Index kBatchTerms = Index{1} << 18;
+/// After this many factorisations that each kept one more column, the next keeps all whose relations have failed.
+constexpr int kCarefulRounds = 3;
+/// A fall by more than this from one pivot to the next is a clear gap.
+constexpr double kLeastClearGap = 1e4;
 
-Indices pick(const Indices& from, const Indices& positions) {
-  Indices picked(positions.size());
-  std::ranges::transform(positions, picked.begin(), [&](Index position) { return from[position]; });
-  return picked;
-}
+/// A stream cannot see that a few rows have made most of a column's length. So the rounding that it allows for is never
+/// that of more than this many times the column's usual size; lognormal values of spread 3 reach about 100.
+constexpr double kMostRoundedSize = 1e3;
+/// Past this many times its usual size, a factor shows under three digits of a column's ordinary rows.
+constexpr double kMostResolvedSize = 1e10;
 
 /// Pivots in an order that ignores the columns' units, which settles the rank. If that leaves a huge column
 /// depending on a small one, it looks for a basis of the same rank that keeps the huge ones.
 Pivoted choose_basis(const Matrix& factor, const RankRule& rule, const Moments& moments, const Indices& columns) {
-  Pivoted found = pivot(factor, rule, rule.ratio.cwiseInverse());
+  Pivoted found = pivot(factor, rule, moments.norm(columns).cwiseQuotient(moments.size(columns)));
   Vector length(factor.cols());  // The logarithm of each centred column's length in the caller's units.
   for (Index j = 0; j < length.size(); ++j) {
     length[j] = std::log2(moments.norm[columns[j]]) - moments.exponent(columns[j]);
@@ -47,129 +43,217 @@ Pivoted choose_basis(const Matrix& factor, const RankRule& rule, const Moments& 
   return by_length.kept.size() == found.kept.size() ? by_length : found;
 }
 
-/// The solution of least norm magnifies an error in a relation by the square of the ratio of its columns' sizes.
-double imbalance(const Moments& moments, const Regression& relation) {
-  const auto size = [&](Index j) { return moments.size[j] / moments.scale(j); };
-  double least = size(relation.target);
-  double most = least;
-  for (const Index j : relation.columns) {
-    least = std::min(least, size(j));
-    most = std::max(most, size(j));
+/// Whether the pivots fall all the way to the factor's noise without a clear gap.
+bool has_no_gap(Vector pivots) {
+  std::ranges::sort(pivots);
+  double below = kFactorNoise;
+  for (const double pivot : pivots) {
+    if (pivot > kLeastClearGap * std::exchange(below, pivot)) return false;
   }
-  return (most / least) * (most / least);
+  return pivots.size() > 0;
 }
 
-/// Takes relations from the front of `waiting`, and appends them to `links` with every digit that matters.
-void link_batch(Passes& passes, const Moments& moments, const TriangularFactor& kept, std::span<Relation>& waiting,
-                std::vector<ColumnDependency>& links) {
-  std::deque<TriangularFactor> subsets;
-  std::deque<Regression> regressions;
-  std::vector<Refinement> jobs;
-  Index terms = 0;
-  for (std::size_t i = 0; i < waiting.size() && terms < kBatchTerms; ++i) {
-    const Relation& relation = waiting[i];
-    const bool uses_all = relation.support.size() == kept.columns().size();
-    const TriangularFactor& solver = uses_all ? kept : subsets.emplace_back(kept.subset(moments, relation.support));
-    const double norm = moments.norm[relation.column];
-    const Vector t = norm * relation.t.cwiseQuotient(solver.norm());
-    Regression& regression = regressions.emplace_back(moments, relation.column, solver.columns(), t);
-    const double error = solver.error_of_relation(t, norm * relation.residual) * imbalance(moments, regression);
-    if (is_small(passes.rows()) || !meets_contract(error, regression.largest_term(moments))) {
-      jobs.push_back({&regression, &solver});
+/// The length that a column would have if all its rows had its usual size.
+double usual_length(Passes& passes, const Moments& moments, const std::vector<ColumnDigits>& digits, Index j) {
+  const auto rows = static_cast<double>(passes.weight_totals().rows);
+  return digits[j].usual_size() * moments.scale(j) * std::sqrt(rows * moments.frame.weight_scale);
+}
+
+/// The length of each column's rounding errors, if each value had the largest.
+Vector rounding_lengths(Passes& passes, const Moments& moments) {
+  if (passes.has_rows()) return column_roundings(passes).cwiseProduct(moments.size.head(moments.features));
+  const std::vector<ColumnDigits> digits = passes.digits(0);
+  return Vector::NullaryExpr(moments.features, [&](Index j) {
+    return digits[j].rounding() *
+           std::min(moments.size[j], kMostRoundedSize * usual_length(passes, moments, digits, j));
+  });
+}
+
+/// "columns 0, 2 and 5", or the first few of many.
+std::string name_columns(const Indices& kept, const ColumnDependency& link) {
+  constexpr std::size_t kMostNamed = 6;
+  Indices columns = pick(kept, link.support);
+  columns.push_back(link.column);
+  std::ranges::sort(columns);
+  std::string text = join(columns.size() > 1 ? "columns " : "column ", columns[0]);
+  for (std::size_t i = 1; i < std::min(kMostNamed, columns.size()); ++i)
+    text += join(i + 1 == columns.size() ? " and " : ", ", columns[i]);
+  return columns.size() > kMostNamed ? join(text, " and ", columns.size() - kMostNamed, " more") : text;
+}
+
+constexpr const char* kRemedy =
+    " (counting from 0). Leave out the rows whose values or weights dwarf the rest, or one of those columns; or set "
+    "rank_tolerance to 1e-12, to count them as dependent";
+
+/// Finds the basis, once a factor cannot rule out that some columns are dependent.
+class Decision {
+ public:
+  Decision(Passes& passes, const Moments& moments, const Indices& columns, RankRule rule)
+      : passes_(passes), moments_(moments), columns_(columns), rule_(std::move(rule)) {
+    rule_.is_real.resize(columns.size());
+  }
+
+  /// Gives nothing if all columns are kept, unless `always` is set.
+  std::optional<Basis> decide(const Matrix& factor, double gram_condition, bool always) {
+    for (int round = 0;; ++round) {
+      Pivoted found = choose_basis(factor, rule_, moments_, columns_);
+      if (found.relations.empty() && !always) return std::nullopt;
+      const Indices kept = pick(columns_, found.kept);
+      const bool falls_smoothly = has_no_gap(found.r.diagonal().cwiseAbs());
+      Basis basis{{moments_, kept, upload(passes_.host(), std::move(found.r)), moments_.norm(kept), gram_condition},
+                  {},
+                  {},
+                  {}};
+      if (found.relations.empty()) return basis;
+      Indices places;
+      for (Relation& relation : found.relations)
+        places.push_back(std::exchange(relation.column, columns_[relation.column]));
+
+      const bool tests = passes_.has_rows();
+      const bool spans = spans_all_rows(kept);
+      if (tests && !test_) test_.emplace(passes_, moments_);
+      basis.is_truncated = falls_smoothly && (!test_ || is_smooth(kept));
+      Confirmed confirmed = confirm_relations(
+          passes_, moments_, basis.kept, found.relations, test_ ? &*test_ : nullptr, [&](const Relation& relation) {
+            return tests && !relation.is_tolerated && !(spans && relation.support.size() == kept.size()) &&
+                   !(basis.is_truncated && relation.is_noise);
+          });
+
+      if (spans) confirmed.broken.clear();
+
+      // The best resolved goes first, since keeping it may explain the others.
+      Indices real;
+      for (const BrokenRelation& broken : confirmed.broken) {
+        if (!found.relations[broken.place].is_noise) real.push_back(broken.place);
+      }
+      std::ranges::stable_sort(real, std::greater(), [&](Index place) { return found.relations[place].residual; });
+      if (round < kCarefulRounds && !real.empty()) real = {real.front()};
+      for (const Index place : real) rule_.is_real[places[place]] = true;
+      if (!real.empty()) continue;
+
+      basis.links = std::move(confirmed.links);
+      if (!confirmed.broken.empty()) {
+        const BrokenRelation& first = confirmed.broken.front();
+        basis.unresolved.emplace(ErrorCode::invalid_data,
+                                 join("f64 cannot resolve this fit: ", name_columns(kept, basis.links[first.place]),
+                                      " depend on each other to 13 digits of their lengths, but row ", first.row,
+                                      " shows that they are independent", kRemedy));
+      }
+      if (!passes_.has_rows()) doubt_stream(basis, found.relations);
+      note_rounding(basis);
+      return basis;
     }
-    terms += t.size() + (uses_all ? 0 : t.size() * t.size() / 64);  // A term takes the room of some 64 doubles.
   }
-  refine(passes, moments, std::move(jobs), nullptr);
-  for (Regression& regression : regressions) {
-    links.push_back({regression.target, std::move(waiting[0].support), std::move(regression.w), regression.b});
-    waiting = waiting.subspan(1);
-  }
-}
 
-/// Joins relations that share a column into groups, and appends each group.
-template <class Relations, class Members>
-void append_groups(const Relations& relations, Members members, Index features, bool exact,
-                   std::vector<Dependency>& out) {
-  if (relations.empty()) return;
-  boost::disjoint_sets_with_storage<> sets(features);
-  for (const auto& relation : relations) {
-    const Indices columns = members(relation);
-    for (const Index j : columns) sets.union_set(j, columns[0]);
+ private:
+  /// Then any other column is a combination of them, and the test serves only to find its terms.
+  [[nodiscard]] bool spans_all_rows(const Indices& kept) const {
+    const Index parameters = std::ssize(kept) + (moments_.intercept ? 1 : 0);
+    return parameters >= passes_.weight_totals().rows;
   }
-  std::vector<Indices> groups(features);
-  for (Index j = 0; j < features; ++j) groups[sets.find_set(j)].push_back(j);
-  std::erase_if(groups, [](const Indices& group) { return group.size() < 2; });
-  std::ranges::sort(groups);
-  for (Indices& group : groups) out.push_back({std::move(group), exact});
-}
+
+  /// Whether small pivots come from the columns themselves, and not from rows that dwarf the rest or from exact values.
+  bool is_smooth(const Indices& kept) {
+    return test_->rows_are_even() &&
+           std::ranges::any_of(kept, [&](Index j) { return test_->rounding(j) > kExactRounding; });
+  }
+
+  /// Without rows, a relation among columns that a few rows dominate can be neither confirmed nor refuted.
+  void doubt_stream(Basis& basis, const std::vector<Relation>& relations) const {
+    const std::vector<ColumnDigits> digits = passes_.digits(0);
+    for (std::size_t i = 0; i < relations.size() && !basis.unresolved; ++i) {
+      const Index j = relations[i].column;
+      if (relations[i].is_tolerated || basis.is_truncated ||
+          moments_.norm[j] <= kMostResolvedSize * usual_length(passes_, moments_, digits, j))
+        continue;
+      basis.unresolved.emplace(ErrorCode::invalid_data,
+                               join("f64 cannot resolve this fit: ", name_columns(basis.kept.columns(), basis.links[i]),
+                                    " depend on each other in a few huge rows, and the sums that were kept do not show "
+                                    "whether they do in the rest",
+                                    kRemedy));
+    }
+  }
+
+  void note_rounding(Basis& basis) const {
+    const Vector roundings = column_roundings(passes_);
+    for (const ColumnDependency& link : basis.links) {
+      basis.rounding = std::max(basis.rounding, roundings[link.column]);
+      for (const Index place : link.support)
+        basis.rounding = std::max(basis.rounding, roundings[basis.kept.columns()[place]]);
+    }
+  }
+
+  Passes& passes_;
+  const Moments& moments_;
+  const Indices& columns_;
+  RankRule rule_;
+  std::optional<RowTest> test_;
+};
 
 }  // namespace
 
-Indices varying_columns(const Rows& rows, const Moments& moments, double rank_tolerance) {
-  const double tolerance = std::max(rounding_of(rows.x), rank_tolerance);
+Vector column_roundings(Passes& passes) {
+  const std::vector<ColumnDigits> digits = passes.digits(kRowsForRounding);
+  return Vector::NullaryExpr(passes.rows().x.cols, [&](Index j) { return digits[j].rounding(); });
+}
+
+Indices varying_columns(Passes& passes, const Moments& moments, double rank_tolerance) {
   Indices columns = first_indices(moments.features);
-  std::erase_if(columns, [&](Index j) { return is_constant(moments.norm[j], moments.size[j], tolerance); });
+  std::erase_if(columns, [&](Index j) { return moments.norm[j] <= rank_tolerance * moments.size[j]; });
+  const auto may_be_rounding = [&](Index j) {
+    return moments.norm[j] <= kSuspectRoundings * kSingleRounding * moments.size[j];
+  };
+  if (std::ranges::none_of(columns, may_be_rounding)) return columns;
+
+  // A constant is a relation of one term.
+  const Vector lengths = rounding_lengths(passes, moments);
+  std::vector<Regression> suspects;
+  for (const Index j : columns) {
+    if (moments.norm[j] <= kMostBackwardError * lengths[j])
+      suspects.emplace_back(moments, j, std::span<const Index>(), Vector());
+  }
+  std::vector<std::optional<Index>> breaking(suspects.size());
+  if (passes.has_rows() && !suspects.empty()) {
+    std::vector<Regression*> relations(suspects.size());
+    std::ranges::transform(suspects, relations.begin(), [](Regression& suspect) { return &suspect; });
+    breaking = RowTest(passes, moments).check(relations);
+  }
+  for (std::size_t i = 0; i < suspects.size(); ++i) {
+    if (!breaking[i]) std::erase(columns, suspects[i].target);
+  }
   return columns;
 }
 
-Basis find_basis(Passes& passes, Moments& moments, double rank_tolerance) {
-  const Rows& rows = passes.rows();
-  const Indices columns = varying_columns(rows, moments, rank_tolerance);
-  Indices constants;
-  std::ranges::set_difference(first_indices(moments.features), columns, std::back_inserter(constants));
-  const RankRule rule{.ratio = moments.size(columns).cwiseQuotient(moments.norm(columns)),
-                      .rounding = rounding_of(rows.x),
-                      .noise = kFactorNoise,
-                      .own = rank_tolerance};
+Basis find_basis(Passes& passes, Moments& moments, const Indices& columns, double rank_tolerance) {
+  const auto norms = moments.norm(columns);
+  // Until it matters, every column is taken to have the coarsest rounding.
+  RankRule rule{.rounding = kSingleRounding * moments.size(columns).cwiseQuotient(norms),
+                .rows_decide = passes.has_rows()};
+  if (rank_tolerance > 0) rule.own = rule.rounding * (rank_tolerance / kSingleRounding);
+  const auto measure_rounding = [&] {
+    rule.rounding = rounding_lengths(passes, moments)(columns).cwiseQuotient(norms);
+  };
 
-  Pivoted found;
-  double gram_condition = 1;
-  if (is_wide(rows)) {
-    found = choose_basis(centred_rows(passes, moments, columns), rule, moments, columns);
+  std::optional<Basis> basis;
+  if (is_wide(passes.rows())) {
+    measure_rounding();
+    basis = Decision(passes, moments, columns, rule).decide(centred_rows(passes, moments, columns), 1, true);
   } else {
     std::optional<Solved> solved = NormalEquations(moments, columns, {}, true).finish();
     TriangularFactor all = solved ? std::move(solved->triangle) : reorthogonalise(passes, moments, columns);
-    if (!rule.rules_out_dependence(all.inverse_norm())) found = choose_basis(to_host(all.u()), rule, moments, columns);
-    if (found.relations.empty()) {
-      return {std::move(all), {}, constants, solved ? std::optional(std::move(solved->solutions)) : std::nullopt};
-    }
-    gram_condition = all.gram_condition();
+    if (!rule.rules_out_dependence(all.inverse_norm())) measure_rounding();
+    if (!rule.rules_out_dependence(all.inverse_norm()))
+      basis = Decision(passes, moments, columns, rule).decide(to_host(all.u()), all.gram_condition(), false);
+    if (!basis)
+      basis = Basis{std::move(all), {}, {}, solved ? std::optional(std::move(solved->solutions)) : std::nullopt};
   }
+  if (std::ssize(columns) == moments.features) return std::move(basis).value();
 
-  const Indices kept = pick(columns, found.kept);
-  Basis basis{
-      TriangularFactor(moments, kept, upload(passes.host(), std::move(found.r)), moments.norm(kept), gram_condition),
-      {},
-      constants,
-      {}};
-  for (Relation& relation : found.relations) relation.column = columns[relation.column];
-  for (std::span waiting(found.relations); !waiting.empty();) {
-    link_batch(passes, moments, basis.kept, waiting, basis.links);
+  std::ranges::set_difference(first_indices(moments.features), columns, std::back_inserter(basis->constants));
+  for (const Index j : basis->constants) {
+    if (moments.norm[j] > 0) basis->rounding = std::max(basis->rounding, moments.norm[j] / moments.size[j]);
   }
-  return basis;
-}
-
-std::vector<Dependency> dependencies(const Basis& basis, Index features) {
-  const Indices& kept = basis.kept.columns();
-  const auto members = [&](Index column, const Indices& positions) {
-    Indices columns = pick(kept, positions);
-    columns.push_back(column);
-    return columns;
-  };
-  std::vector<Dependency> all;
-  for (const Index j : basis.constants) all.push_back({{j}, true});
-  append_groups(
-      basis.links, [&](const ColumnDependency& link) { return members(link.column, link.support); }, features, true,
-      all);
-
-  const RankRule rule{.ratio = Vector::Ones(std::ssize(kept)), .noise = kFactorNoise, .near = kNearDependence};
-  if (rule.rules_out_dependence(basis.kept.inverse_norm())) return all;
-  const Pivoted near = pivot(to_host(basis.kept.u()), rule, rule.ratio);
-  const auto near_members = [&](const Relation& relation) {
-    return members(kept[relation.column], pick(near.kept, relation.support));
-  };
-  append_groups(near.relations, near_members, features, false, all);
-  return all;
+  return std::move(basis).value();
 }
 
 }  // namespace linreg

@@ -1,3 +1,8 @@
+// The rank rule: which columns of X are independent.
+//
+// A pivoted factor suggests relations whose residuals are as small as the columns' rounding, or as its own errors. Each
+// is then tested row by row. One that fails is real signal, and its column is kept; if the factor cannot resolve that
+// signal, the fit is refused. Where the rows are gone, a tighter bound on the residual decides.
 #pragma once
 
 #include <linreg/fit.hpp>
@@ -17,6 +22,13 @@ struct Basis {
   Indices constants;
   /// The least-squares fit of each target on the kept columns, if their factorisation gave it on the way.
   std::optional<Matrix> solutions;
+  /// The coarsest rounding of any dependent column, or of those that it depends on.
+  double rounding = kRoundoff;
+  /// Whether the pivots fall smoothly into the factor's noise, as those of high powers or of overlapping kernels do.
+  /// The data then has no clear rank, and the columns that f64 cannot resolve count as dependent.
+  bool is_truncated = false;
+  /// If it is set, one of the links is false, and least squares must be refused with this.
+  std::optional<Error> unresolved{};
 };
 
 /// Whether X has so few rows that they are their own best factor, and no d x d matrix should be formed.
@@ -30,14 +42,15 @@ inline double workspace_of_fit(const Rows& rows) {
   return (is_wide(rows) ? 8 * n * (d + k) : 5 * d * d) + 8 * d * k;
 }
 
-/// The columns that are not constant to within the rank rule.
-Indices varying_columns(const Rows& rows, const Moments& moments, double rank_tolerance);
+/// The rounding of each column of X, from a few hundred rows.
+Vector column_roundings(Passes& passes);
 
-/// Applies the rank rule. Well-conditioned data costs one Cholesky factorisation and no pass.
+/// The columns that are not constant by the rank rule. It takes a pass only for one that is constant in all but its
+/// last digits.
+Indices varying_columns(Passes& passes, const Moments& moments, double rank_tolerance);
+
+/// Applies the rule to the varying `columns`. Well-conditioned data costs one Cholesky factorisation and no pass.
 /// `moments` must hold the Gram matrix unless X is wide; it holds `cross` afterwards in either case.
-Basis find_basis(Passes& passes, Moments& moments, double rank_tolerance);
-
-/// The exact dependencies, then the near ones.
-std::vector<Dependency> dependencies(const Basis& basis, Index features);
+Basis find_basis(Passes& passes, Moments& moments, const Indices& columns, double rank_tolerance);
 
 }  // namespace linreg

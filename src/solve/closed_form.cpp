@@ -4,6 +4,8 @@
 
 #include "backend/accuracy.hpp"
 #include "data/checks.hpp"
+#include "solve/dependencies.hpp"
+#include "solve/rank.hpp"
 #include "solve/refine.hpp"
 
 namespace linreg {
@@ -17,11 +19,10 @@ Matrix solve_with(const TriangularFactor& triangle, const Moments& moments) {
   return triangle.solve(moments.cross(triangle.columns(), Eigen::all));
 }
 
-std::optional<NormalEquations> queue_ridge(const Rows& rows, const Moments& moments, const Options& options) {
-  if (options.ridge == 0 || !moments.sums.has_gram()) return std::nullopt;
-  Indices columns = varying_columns(rows, moments, options.rank_tolerance);
-  const Vector penalty = MinimumNormMap(moments, columns, {}, {options.ridge}).penalty_diagonal();
-  return NormalEquations(moments, std::move(columns), penalty);
+std::optional<NormalEquations> queue_ridge(const Moments& moments, const Indices& columns, double ridge) {
+  if (ridge == 0 || !moments.sums.has_gram()) return std::nullopt;
+  const Vector penalty = MinimumNormMap(moments, columns, {}, {ridge}).penalty_diagonal();
+  return NormalEquations(moments, columns, penalty);
 }
 
 Moments measure_if_it_fits(Passes& passes, bool intercept) {
@@ -36,8 +37,17 @@ ClosedForm::ClosedForm(Passes& of, const Options& options)
     : passes(of),
       moments(measure_if_it_fits(passes, options.intercept)),
       ridge_(options.ridge),
-      early_ridge_(queue_ridge(passes.rows(), moments, options)),
-      basis(find_basis(passes, moments, options.rank_tolerance)) {}
+      varying_(varying_columns(passes, moments, options.rank_tolerance)),
+      early_ridge_(queue_ridge(moments, varying_, ridge_)),
+      basis(find_basis(passes, moments, varying_, options.rank_tolerance)) {}
+
+// A false link moves a ridge fit by the link's residual times the target's length, over the penalty.
+bool ClosedForm::is_outweighed(const Penalty& penalty) const {
+  if (penalty.ridge == 0) return false;
+  const Vector roots = MinimumNormMap(moments, varying_, {}, penalty).penalty_diagonal();
+  const double least_root = roots.cwiseQuotient(moments.norm(varying_)).minCoeff();
+  return meets_contract(kFactorNoise / (least_root * least_root), 1);
+}
 
 Solved ClosedForm::solve_penalised(const Penalty& penalty) {
   std::optional<NormalEquations> equations = std::move(early_ridge_);
@@ -53,6 +63,7 @@ Solved ClosedForm::solve_penalised(const Penalty& penalty) {
 }
 
 Model ClosedForm::solve(Penalty penalty, const Indices& targets) {
+  if (basis.unresolved && !is_outweighed(penalty)) throw Error(*basis.unresolved);
   const MinimumNormMap& minimum_norm = minimum_norm_.emplace(moments, basis.kept.columns(), basis.links, penalty);
   std::optional<Solved> penalised;
   if (minimum_norm.is_penalised() && !minimum_norm.kept().empty()) {
@@ -74,7 +85,14 @@ Model ClosedForm::solve(Penalty penalty, const Indices& targets) {
     const double error = solver.error_of_fit(w, moments.norm[fit.target]);
     if (always_refine || !meets_contract(error, fit.largest_term(moments))) jobs.push_back({&fit, &solver});
   }
-  refine(passes, moments, std::move(jobs), &minimum_norm);
+  refine(passes, moments, std::move(jobs), &minimum_norm,
+         is_small(passes.rows()) ? Goal::every_digit : Goal::own_digits);
+  for (const Regression& fit : fits) {
+    if (basis.is_truncated || fit.error <= kContractError * fit.largest_term(moments)) continue;
+    fail(ErrorCode::invalid_data, "f64 cannot resolve this fit: column ", solver.weakest_column(),
+         " (counting from 0) is too nearly a combination of others. Leave out the rows whose values or weights dwarf "
+         "the rest, or that column; or set rank_tolerance to 1e-10, to count it as dependent");
+  }
   return minimum_norm.expand(fits);
 }
 

@@ -35,6 +35,7 @@ class ClosedForm {
 
  private:
   double ridge_;
+  Indices varying_;
   /// The equations with the options' ridge, queued before the rank is known, so that one wait serves both.
   std::optional<NormalEquations> early_ridge_;
 
@@ -44,6 +45,7 @@ class ClosedForm {
   std::vector<Regression> fits;
 
  private:
+  [[nodiscard]] bool is_outweighed(const Penalty& penalty) const;
   Solved solve_penalised(const Penalty& penalty);
 
   std::optional<MinimumNormMap> minimum_norm_;

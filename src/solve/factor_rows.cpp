@@ -11,6 +11,9 @@ namespace {
 constexpr double kMostInverseNormOfX = 1e2;
 constexpr double kMostInverseNormWithY = 1e3;
 
+/// So many rows of each chunk show how its columns were rounded.
+constexpr Index kRowsForDigits = 31;
+
 bool is_accurate(const TriangularFactor& all, Index features) {
   if (all.inverse_norm() > kMostInverseNormWithY) return false;
   const Index in_x = std::ranges::lower_bound(all.columns(), features) - all.columns().begin();
@@ -37,8 +40,8 @@ RowFactor factor_by_gram(Passes& passes, WeightTotals totals) {
   Backend& backend = passes.backend();
   RowFactor factor{{}, zeros(backend, m, m), std::vector<double>(m)};
   factor.totals = totals;
+  factor.digits = passes.digits(kRowsForDigits);
   factor.weight = {moments.weight / moments.frame.weight_scale};
-  factor.input_was_f32 = passes.rows().x.type == ElementType::f32;
   for (Index j = 0; j < m; ++j) factor.mean.push_back(times_two_to(moments.centre(j), -moments.exponent(j)));
   Vector::Map(factor.norms.data(), m)(columns) = lengths;
   backend.run(unified::Scatter{unit.u(), factor.r, Selected(backend, columns), Selected(backend, columns, lengths)});
@@ -57,9 +60,7 @@ void add_short(Passes& passes, StreamingQr& stream) {
   const DenseMatrix values = passes.copy_rows(passes.host());
   const auto rows = map_of(values);
   if (!rows.allFinite() || rows.col(0).minCoeff() < 0) check_values(passes);
-  const Index before = stream.totals.rows;
   stream.add(rows, passes.host());
-  if (stream.totals.rows > before && passes.rows().x.type == ElementType::f32) stream.input_was_f32 = true;
 }
 
 }  // namespace

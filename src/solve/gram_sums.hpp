@@ -20,6 +20,8 @@ class GramSums {
   [[nodiscard]] bool has_gram() const { return sums_.cols > 2; }
   /// As unified::ColumnMoments gives them.
   [[nodiscard]] const DenseMatrix& column_moments() const { return columns_; }
+  /// The weighted sum of each column of Z, the ones first, as the frame shifts it.
+  [[nodiscard]] Vector column_sums() const { return map_of(fetch(sums_.share(sums_.col(0)))); }
   /// The sum of the squares of each column, before centring.
   [[nodiscard]] Vector raw_squares() const {
     return map_of(fetch(sums_.share(sums_.block(1, sums_.cols - 1, sums_.rows - 1, 1))));

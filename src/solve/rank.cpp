@@ -20,7 +20,7 @@ class Elimination {
         residual_(a_.colwise().norm().transpose()),
         r_(Matrix::Zero(a_.rows() + 1, a_.rows() + 1)),
         inverse_rows_(Vector::Zero(a_.rows())),
-        kept_ratio_(a_.rows()) {}
+        kept_rounding_(a_.rows()) {}
 
   [[nodiscard]] double residual(Index column) const { return residual_[column]; }
 
@@ -31,13 +31,16 @@ class Elimination {
     r_.col(k).head(k) = t_ = a_.col(column).head(k);
     r_(k, k) = residual;
     solve_upper(r_.topLeftCorner(k, k), t_);
-    const double noise = rule_.noise * (1 + t_.lpNorm<1>());
-    const double rounding = rule_.rounding * (rule_.ratio[column] + t_.cwiseAbs().dot(kept_ratio_.head(k)));
+    const double noise = kFactorNoise * (1 + t_.lpNorm<1>());
+    const double own = rule_.own.size() > 0 ? rule_.own[column] : 0;
     const double tolerance =
-        std::max({noise, rounding, rule_.own * rule_.ratio[column], rule_.near * std::sqrt(1 + t_.squaredNorm())});
+        std::max({noise, rounding_bound(column), own, rule_.near * std::sqrt(1 + t_.squaredNorm())});
     if (residual > tolerance) return std::nullopt;
-    // An exact relation keeps its smallest real terms, however coarse the input's type.
-    return sparse_relation(column, std::clamp(100 * residual, noise, tolerance));
+    // An exact relation keeps its smallest real terms, however coarse the rounding.
+    Relation relation = sparse_relation(column, std::clamp(100 * residual, noise, tolerance));
+    relation.is_noise = residual <= noise;
+    relation.is_tolerated = own > 0 && residual <= own;
+    return relation;
   }
 
   /// Keeps the column last examined, and takes it out of the `others`.
@@ -56,7 +59,7 @@ class Elimination {
     // R^-1 gains the column (-t, 1) / r_kk.
     inverse_rows_.head(k) += (t_ / r_(k, k)).cwiseAbs2();
     inverse_rows_[k] = 1 / (r_(k, k) * r_(k, k));
-    kept_ratio_[k] = rule_.ratio[column];
+    kept_rounding_[k] = rule_.rounding[column];
     kept_.push_back(column);
   }
 
@@ -66,6 +69,14 @@ class Elimination {
 
  private:
   [[nodiscard]] Index depth() const { return std::ssize(kept_); }
+
+  [[nodiscard]] double rounding_bound(Index column) const {
+    if (!rule_.is_real.empty() && rule_.is_real[column]) return 0;
+    Eigen::ArrayXd terms(depth() + 1);
+    terms << t_.cwiseAbs().cwiseProduct(kept_rounding_.head(depth())), rule_.rounding[column];
+    if (rule_.rows_decide) return kSuspectRoundings * terms.sum();
+    return RankRule::roundings_without_rows((terms >= kLeastCountedShare * terms.maxCoeff()).count()) * terms.sum();
+  }
 
   /// The candidate regressed on the kept columns at these positions.
   [[nodiscard]] Relation regress(Index column, Indices support) const {
@@ -103,16 +114,24 @@ class Elimination {
   Vector residual_;
   Matrix r_;
   Vector inverse_rows_;  // The squared length of each row of R^-1.
-  Vector kept_ratio_;
+  Vector kept_rounding_;
   Indices kept_;
   Vector t_;  // The candidate's coefficients on all kept columns.
 };
 
 }  // namespace
 
+// The rows would allow 2 sqrt(m) in the worst of them. In root mean square, relations that only rounding broke reach
+// about 0.4 sqrt(m), and the weakest signal that the rows keep 0.9 sqrt(m). A lone column can be off by all that the
+// rows allow.
+double RankRule::roundings_without_rows(Index terms) {
+  return terms <= 1 ? kMostBackwardError : std::min(kSuspectRoundings, 0.7 * std::sqrt(terms));
+}
+
 bool RankRule::rules_out_dependence(double inverse_norm) const {
   // Any v has a residual of at least ||v||_2 / ||R^-1||.
-  const double per_length = std::max(rounding, own) * ratio.norm() + noise * std::sqrt(ratio.size()) + near;
+  const double per_length =
+      kSuspectRoundings * rounding.norm() + own.norm() + kFactorNoise * std::sqrt(rounding.size()) + near;
   return linreg::rules_out_dependence(inverse_norm, per_length);
 }
 

@@ -5,14 +5,23 @@
 
 namespace linreg {
 
-/// When a column counts as dependent. Take its relation v to the kept columns, with its own entry 1 and all columns
-/// centred and of unit length. The column is dependent if the residual of v is under any of these bounds.
+/// A column of a QR factor errs by a modest multiple of the roundoff, as a share of its length. This is a thousand.
+inline constexpr double kFactorNoise = 1e-13;
+
+/// When a factor suggests that a column is dependent. Take its relation v to the kept columns, with its own entry 1 and
+/// all columns centred and of unit length. It does so if the residual of v is under any of these bounds.
 struct RankRule {
-  Vector ratio;         ///< Each column's length about zero, over its centred length.
-  double rounding = 0;  ///< Times the sum of |v_j| ratio_j: the input's own rounding.
-  double noise = 0;     ///< Times ||v||_1: the error of the factor.
-  double own = 0;       ///< Times the column's own ratio: the caller's tolerance.
-  double near = 0;      ///< Times ||v||_2.
+  /// The length of each column's rounding errors, if each value had the largest. The bound is a multiple of the sum of
+  /// |v_j| times these: `kSuspectRoundings` if the rows will decide, and else as tight as the number of terms allows.
+  Vector rounding;
+  bool rows_decide = true;
+  std::vector<bool> is_real{};  ///< Columns whose relation has failed in the rows, so that this bound is not for them.
+  Vector own{};                 ///< The caller's tolerance for each column, or none.
+  double near = 0;              ///< Times ||v||_2.
+  // The last bound is `kFactorNoise` times ||v||_1.
+
+  /// Without rows, the multiple of the rounding for a relation of so many terms.
+  static double roundings_without_rows(Index terms);
 
   /// Whether no column can be dependent, given an estimate of the norm of the factor's inverse. O(d).
   [[nodiscard]] bool rules_out_dependence(double inverse_norm) const;
@@ -24,6 +33,8 @@ struct Relation {
   Indices support;  ///< Ascending positions in Pivoted::kept. Terms that the relation does not need are left out.
   Vector t;
   double residual;
+  bool is_noise = false;      ///< Whether the factor cannot tell the residual from zero.
+  bool is_tolerated = false;  ///< Whether it is under the caller's tolerance.
 };
 
 struct Pivoted {
@@ -32,8 +43,8 @@ struct Pivoted {
   std::vector<Relation> relations;
 };
 
-/// Householder QR with column pivoting of any factor `a` with unit columns. The next pivot is the independent column
-/// whose residual, times its `priority`, is largest.
+/// Householder QR with column pivoting (Businger and Golub, 1965) of any factor `a` with unit columns. The next pivot
+/// is the independent column whose residual, times its `priority`, is largest.
 Pivoted pivot(Matrix a, const RankRule& rule, const Vector& priority);
 
 }  // namespace linreg

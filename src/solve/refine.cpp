@@ -13,14 +13,17 @@ constexpr int kMostSteps = 12;
 
 /// Up to this many values of X for each target, a pass takes mere microseconds.
 constexpr Index kMostValuesOfSmall = Index{1} << 15;
-/// A small problem is refined this much further, which is to the last digit of f64 with room for a low estimate.
-constexpr double kGoalOfSmall = 1e-5;
-/// The compensated gradient resolves no term to less than this share of the largest.
+/// Refining this much further reaches the last digit of f64, with room for a low estimate.
+constexpr double kEveryDigit = 1e-5;
+/// A term under this share of the largest is as good as zero in a fit.
 constexpr double kResolution = 1e-19;
+/// The compensated gradient resolves no term to less than this share of the largest.
+constexpr double kDoubleDoubleResolution = 1e-28;
 
 /// A pass is being paid for anyway, so it aims at each coefficient's own digits.
-double goal(const Regression& regression, const Moments& moments, bool small) {
-  return (small ? kGoalOfSmall : 1) *
+double wanted_error(const Regression& regression, const Moments& moments, Goal goal) {
+  if (goal == Goal::double_double) return kDoubleDoubleResolution * regression.largest_term(moments);
+  return (goal == Goal::every_digit ? kEveryDigit : 1) *
          std::max(kSafeError * regression.smallest_term(moments), kResolution * regression.largest_term(moments));
 }
 
@@ -28,8 +31,8 @@ double goal(const Regression& regression, const Moments& moments, bool small) {
 
 bool is_small(const Rows& rows) { return rows.count() * rows.predictors() <= kMostValuesOfSmall / rows.y.cols; }
 
-void refine(Passes& passes, const Moments& moments, std::vector<Refinement> jobs, const MinimumNormMap* penalty) {
-  const bool small = is_small(passes.rows());
+void refine(Passes& passes, const Moments& moments, std::vector<Refinement> jobs, const MinimumNormMap* penalty,
+            Goal goal) {
   std::vector<double> last_errors(jobs.size(), std::numeric_limits<double>::infinity());
   for (int round = 0; round < kMostSteps && !jobs.empty(); ++round) {
     std::vector<Regression*> regressions(jobs.size());
@@ -56,7 +59,9 @@ void refine(Passes& passes, const Moments& moments, std::vector<Refinement> jobs
         regression.squares = slopes[i].squares_after(moments, step, plain.col(i - first));
         // Steps that no longer shrink are the gradient's own rounding.
         const double error = solver.error_of_step(step, penalised.col(i - first));
-        if (error > goal(regression, moments, small) && error < 0.5 * last_errors[i]) {
+        const bool converges = error < 0.5 * last_errors[i];
+        regression.error = converges ? error : regression.largest_change(moments, step);
+        if (error > wanted_error(regression, moments, goal) && converges) {
           jobs[unfinished] = jobs[i];
           last_errors[unfinished++] = error;
         }

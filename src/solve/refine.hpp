@@ -14,9 +14,14 @@ struct Refinement {
   const TriangularFactor* solver;
 };
 
+/// With `own_digits`, each coefficient gets the contract's digits of its own, with `every_digit` all that f64 has, and
+/// with `double_double` all that the compensated gradient resolves.
+enum class Goal { own_digits, every_digit, double_double };
+
 /// Iterative refinement on the corrected semi-normal equations (Björck, 1987). It corrects the regressions from their
 /// compensated gradients until they have converged. One pass serves a step of all of them. `penalty` adds its ridge to
 /// each; it may be null.
-void refine(Passes& passes, const Moments& moments, std::vector<Refinement> jobs, const MinimumNormMap* penalty);
+void refine(Passes& passes, const Moments& moments, std::vector<Refinement> jobs, const MinimumNormMap* penalty,
+            Goal goal);
 
 }  // namespace linreg

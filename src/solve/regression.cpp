@@ -26,6 +26,12 @@ double Regression::largest_term(const Moments& moments) const {
   return largest;
 }
 
+double Regression::largest_change(const Moments& moments, const Vector& step) const {
+  double largest = 0;
+  for (Index i = 0; i < step.size(); ++i) largest = std::max(largest, std::abs(step[i]) * moments.typical(columns[i]));
+  return largest;
+}
+
 double Regression::term_squares(const Moments& moments) const {
   double sum = std::pow(moments.size[target], 2) + moments.weight * b.high * b.high;
   for (std::size_t i = 0; i < w.size(); ++i) sum += std::pow(w[i].high * moments.size[columns[i]], 2);
@@ -94,7 +100,7 @@ std::vector<Slope> plain_slopes(Passes& passes, const Moments& moments, std::spa
   return slopes;
 }
 
-std::vector<Slope> exact_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions) {
+Combinations residuals_of(std::span<Regression* const> regressions) {
   Combinations residuals;
   const auto add_term = [&](Index z_column, DoubleDouble coefficient) {
     residuals.columns.push_back(z_column);
@@ -106,10 +112,18 @@ std::vector<Slope> exact_slopes(Passes& passes, const Moments& moments, std::spa
     for (std::size_t i = 0; i < regression->w.size(); ++i) add_term(regression->columns[i] + 1, regression->w[i]);
     residuals.starts.push_back(std::ssize(residuals.columns));
   }
-  Frame frame = moments.frame;
+  return residuals;
+}
+
+Frame unshifted(Frame frame) {
   std::ranges::fill(frame.shift, 0.0);
   frame.checked = true;
-  const DoubleDoubles products = passes.exact_gradient(frame, residuals);
+  return frame;
+}
+
+std::vector<Slope> exact_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions) {
+  const Combinations residuals = residuals_of(regressions);
+  const DoubleDoubles products = passes.exact_gradient(unshifted(moments.frame), residuals);
 
   std::vector<Slope> slopes;
   for (Index c = 0; c < residuals.count(); ++c) {

@@ -18,6 +18,8 @@ struct Regression {
   /// The largest term or target, which the accuracy contract measures errors against, and the smallest term.
   [[nodiscard]] double largest_term(const Moments& moments) const;
   [[nodiscard]] double smallest_term(const Moments& moments) const;
+  /// The most that this step changes a term.
+  [[nodiscard]] double largest_change(const Moments& moments, const Vector& step) const;
   /// The weighted sum of the squares of all terms and targets, which sets the rounding of residuals in plain f64.
   [[nodiscard]] double term_squares(const Moments& moments) const;
 
@@ -30,6 +32,8 @@ struct Regression {
   DoubleDouble b;
   /// The weighted sum of squared residuals, where refinement has found it.
   std::optional<double> squares{};
+  /// After refinement: an estimate of the error that is left in any term.
+  double error = 0;
 };
 
 /// The coefficients of regressions on the same columns, side by side.
@@ -48,6 +52,10 @@ struct Slope {
                     squares + step.dot(2 * plain - rounded(centred)) - moments.weight * mean_residual * mean_residual);
   }
 };
+
+/// Their residuals, each with the constant first, then the target, then the columns; and the frame that those need.
+Combinations residuals_of(std::span<Regression* const> regressions);
+Frame unshifted(Frame frame);
 
 /// The slopes of all `regressions`, with every digit, from one compensated pass.
 std::vector<Slope> exact_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions);

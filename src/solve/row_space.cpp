@@ -69,7 +69,7 @@ bool RowSpace::centre() {
   }
   const DenseMatrix found = backend_.allocate(d_ + k_, 2);
   backend_.run(unified::CentreAndReflect{values_.columns(1, d_ + k_), values_.col(0), lend(backend_, roots),
-                                         lend(backend_, reflector_), weight, d_, rounding_of(passes_.rows().x), found});
+                                         lend(backend_, reflector_), weight, found});
   const DenseMatrix on_host = fetch(found);
   means_ = map_of(on_host).col(0);
   norms_ = map_of(on_host).col(1);
@@ -94,8 +94,10 @@ bool RowSpace::factor() {
   u_ = cholesky(copy_of(gram_));
   const auto [norm, inverse_norm] = estimate_norms(u_);
   condition_ = std::max(1.0, norm * inverse_norm);
-  const double input_rounding = rounding_of(passes_.rows().x) * typical_.head(d_).norm() * std::sqrt(weights_.sum());
-  return rules_out_dependence(inverse_norm, input_rounding) && condition_ < kMostCondition;
+  if (!(condition_ < kMostCondition)) return false;
+  const Vector allowed = kSuspectRoundings * std::sqrt(weights_.sum()) * typical_.head(d_);
+  return rules_out_dependence(inverse_norm, kSingleRounding * allowed.norm()) ||
+         rules_out_dependence(inverse_norm, column_roundings(passes_).cwiseProduct(allowed).norm());
 }
 
 // Columns fall into separate dependencies only where B^T (B B^T)^-1 B has zeros, so one full column of it is proof.

@@ -38,6 +38,12 @@ double TriangularFactor::condition() const {
   return std::max(1.0, norm_of_u_ ? *norm_of_u_ : estimate_norm(u_)) * std::max(1.0, inverse_norm_);
 }
 
+Index TriangularFactor::weakest_column() const {
+  Index place = 0;
+  to_host(u_.share(u_.diagonal())).col(0).cwiseAbs().minCoeff(&place);
+  return columns_[place];
+}
+
 Matrix TriangularFactor::solve(Matrix right) const {
   right.array().colwise() /= norm_.array();
   right = solve_normal_equations(u_, std::move(right));

@@ -29,6 +29,9 @@ class TriangularFactor {
   [[nodiscard]] double inverse_norm() const { return inverse_norm_; }
   [[nodiscard]] double condition() const;
 
+  /// The column that has the least of its length to itself, beside those before it.
+  [[nodiscard]] Index weakest_column() const;
+
   /// The solutions of the normal equations with these right-hand sides.
   [[nodiscard]] Matrix solve(Matrix right) const;
   /// U N W, whose columns are as long as those of X W.

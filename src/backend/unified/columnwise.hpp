@@ -4,7 +4,6 @@
 #pragma once
 
 #include "backend/matrix_ref.hpp"
-#include "backend/rank_rule.hpp"
 
 namespace linreg::unified {
 
@@ -44,13 +43,11 @@ struct NormalizeLongest {
 
 /// Prepares the columns of [X Y] in place for a fit through the rows: it centres each, multiplies it by the roots of
 /// the weights, and applies the Householder reflection that clears its first element. Without a `reflector` there is no
-/// intercept, and it only multiplies. A constant column of X becomes zero.
+/// intercept, and it only multiplies. A constant column becomes exactly zero.
 struct CentreAndReflect {
   MatrixRef values, weights, roots;
   MatrixRef reflector;  ///< Of length sqrt(2).
   double weight;        ///< The sum of the weights.
-  Index features;
-  double rounding;  ///< For `is_constant`.
   /// For each column: its mean, and its length afterwards. The length is NaN if the squares underflow.
   MatrixRef out;
 
@@ -74,10 +71,6 @@ struct CentreAndReflect {
     const double squares = lanes.sum(n, [&](Index i) { return z[i] * z[i]; });
     double norm = ::sqrt(squares);
     if (squares == 0 && lanes.sum(n, [&](Index i) { return ::fabs(z[i]); }) > 0) norm = kUnknown;
-    if (j < features && squares <= DBL_MAX && is_constant(norm, ::sqrt(squares + weight * mean * mean), rounding)) {
-      lanes.each(n, [&](Index i) { z[i] = 0; });
-      norm = 0;
-    }
     lanes.each(1, [&](Index /*i*/) {
       out(j, 0) = mean;
       out(j, 1) = norm;

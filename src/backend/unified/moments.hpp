@@ -1,6 +1,7 @@
 // Elementwise unified kernels that prepare a Gram pass, and that turn its answer, `sums`, into centred moments.
 #pragma once
 
+#include "backend/rank_rule.hpp"
 #include "backend/unified/elementwise.hpp"
 
 namespace linreg::unified {
@@ -50,6 +51,23 @@ struct Medians {
       if (rank < i) right = j;
     }
     return values[rank];
+  }
+};
+
+/// The members of ColumnDigits, for each column of [X Y].
+struct Digits {
+  MatrixRef sample;
+  double rows_for_each;
+  MatrixRef out;
+
+  [[nodiscard]] constexpr MatrixRef domain() const { return out.col(0); }
+  LINREG_HOST_DEVICE void operator()(Index column, Index /*j*/) const {
+    const ColumnDigits found = ColumnDigits::of(sample, 1 + column, rows_for_each);
+    out(column, 0) = found.bits;
+    out(column, 1) = found.largest_whole;
+    out(column, 2) = found.exponents;
+    out(column, 3) = found.count;
+    out(column, 4) = found.long_count;
   }
 };
 

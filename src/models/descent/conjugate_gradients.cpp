@@ -168,16 +168,17 @@ DescentResult descend_by_conjugate_gradients(RowPasses& passes, const Options& o
   const Rows& rows = passes.rows();
   const bool analysed = rows.x.cols <= kWidestAnalysed;
   Moments moments = measure(passes, options.intercept, analysed && !is_wide(rows) ? Detail::gram : Detail::columns);
+  const Indices varying = varying_columns(passes, moments, options.rank_tolerance);
   if (analysed) {
-    Basis basis = find_basis(passes, moments, options.rank_tolerance);
+    Basis basis = find_basis(passes, moments, varying, options.rank_tolerance);
+    if (basis.unresolved) throw Error(*basis.unresolved);
     const MinimumNormMap minimum_norm(moments, basis.kept.columns(), std::move(basis.links), {options.ridge});
     DescentResult result =
         ConjugateGradients(passes, moments, minimum_norm, descent, unit_scaling(moments, minimum_norm)).descend();
     result.rank = std::ssize(minimum_norm.kept());
     return result;
   }
-  const MinimumNormMap minimum_norm(moments, varying_columns(rows, moments, options.rank_tolerance), {},
-                                    {options.ridge});
+  const MinimumNormMap minimum_norm(moments, varying, {}, {options.ridge});
   Vector scaling = unit_scaling(moments, minimum_norm);
   if (is_wide(rows) && scaling.size() > 0) {
     // Many models fit equally. Steps in the caller's units stay in the span of the rows, and so end at the shortest.

@@ -7,7 +7,7 @@
 
 #include "backend/small_fit.hpp"
 #include "base/parallel.hpp"
-#include "data/passes.hpp"
+#include "data/row_passes.hpp"
 
 namespace linreg {
 namespace {
@@ -26,6 +26,17 @@ Index longest_small_group(const std::vector<Index>& starts) {
   return sizes[std::ranges::min(calls, {}, [&](Index count) { return sizes[count] + count * kRowsPerCall; })];
 }
 
+/// The most that any column was rounded, as far as a few rows show. A group whose own rounding is coarser still gets
+/// the exact answer for its values.
+double coarsest_rounding(LocalPasses& local) {
+  if (local.rows().x.type == ElementType::f32) return kSingleRounding;
+  constexpr Index kSampledRows = 15;
+  double most = kRoundoff;
+  const std::vector<ColumnDigits> columns = RowPasses(local).digits(kSampledRows);
+  for (Index j = 0; j < local.rows().x.cols; ++j) most = std::max(most, columns[j].rounding());
+  return most;
+}
+
 class Groups {
  public:
   Groups(LocalPasses& local, LabelledRows& labelled, const GroupOptions& wanted, const Options& options)
@@ -38,7 +49,7 @@ class Groups {
              options.ridge,
              options.intercept,
              wanted.statistics,
-             std::max(rounding_of(local.rows().x), options.rank_tolerance)},
+             std::max(kSuspectRoundings * coarsest_rounding(local), options.rank_tolerance)},
         count_(std::ssize(runs_.labels)),
         table_(allocate(local.lease().memory())) {
     const Index height = labelled.fetch_height();
@@ -73,7 +84,8 @@ class Groups {
             part(fit_.intercept_std_errors(), statistics * fit_.k),
             part(fit_.r_squared(), statistics * fit_.k),
             local_.lease().kind(),
-            storage_};
+            storage_,
+            part(fit_.reasons(), statistics)};
   }
 
  private:
@@ -89,6 +101,7 @@ class Groups {
   void fit_hard_group(const Rows& rows, const Device& device, double* record) const {
     std::fill_n(record, fit_.record_size(), kUnknown);
     record[fit_.rank()] = 0;
+    if (fit_.statistics) record[fit_.reasons()] = 0;
     record[fit_.rows()] = static_cast<double>(rows.count());
     const auto set_status = [&](GroupStatus status) { record[fit_.status()] = static_cast<double>(status); };
     set_status(GroupStatus::empty);
@@ -110,6 +123,8 @@ class Groups {
       std::ranges::copy(found.std_errors.coefficients, record + fit_.std_errors());
       std::ranges::copy(found.std_errors.intercepts, record + fit_.intercept_std_errors());
       std::ranges::copy(found.r_squared, record + fit_.r_squared());
+      // A group has no F test.
+      record[fit_.reasons()] = static_cast<double>(found.reasons & ~static_cast<Index>(Reason::no_features));
     } catch (const NoWeight&) {
       return;
     } catch (const Error& error) {

@@ -2,9 +2,11 @@
 
 #include <numbers>
 
+#include "backend/small_fit.hpp"
 #include "data/checks.hpp"
-#include "models/inference/clusters.hpp"
+#include "models/inference/decay.hpp"
 #include "models/inference/distributions.hpp"
+#include "models/inference/sandwich.hpp"
 #include "solve/cholesky_qr.hpp"
 #include "solve/closed_form.hpp"
 
@@ -15,31 +17,54 @@ namespace {
 /// this condition, Cholesky is too coarse for standard errors.
 constexpr double kMostConditionForCholesky = 1e5;
 
-double test_df(const Summary& summary) {
-  return summary.covariance == Covariance::classical || !(summary.df_residual > 0) ? summary.df_residual : INFINITY;
+/// Rows whose decay was not recorded move no statistic once they count for less than this share of one row.
+constexpr double kNegligibleRows = 1e-9;
+
+/// Whether all weights are the same, which is when their arithmetic and geometric means are.
+bool are_even(const WeightTotals& totals, double log_of_sum) {
+  constexpr double kRoundingOfLogs = 1e-9;
+  const auto n = static_cast<double>(totals.rows);
+  return std::abs(log_of_sum - std::log(n) - totals.log_weights / n) < kRoundingOfLogs;
 }
 
 /// All in the frame's units, until a value goes into the Summary.
 class Statistics {
  public:
-  Statistics(Passes& passes, const Options& options, const SummaryOptions& wanted)
-      : form_(passes, options), moments_(form_.moments), options_(options), wanted_(wanted), d_(moments_.features) {
+  Statistics(Passes& passes, const Evidence& evidence, const Options& options, const SummaryOptions& wanted)
+      : form_(passes, options),
+        moments_(form_.moments),
+        evidence_(evidence),
+        options_(options),
+        wanted_(wanted),
+        d_(moments_.features) {
     static_cast<Result&>(out_) = form_.result();
     totals_ = passes.weight_totals();
     out_.rows = totals_.rows;
+    out_.rows_of_weight_zero = evidence.given_rows - totals_.rows;
     out_.covariance = wanted.covariance;
-    parameters_ = static_cast<double>(out_.rank) + (options.intercept ? 1 : 0);
-    out_.df_residual = options.ridge > 0 ? kUnknown : static_cast<double>(out_.rows) - parameters_;
-    df_ = out_.df_residual > 0 ? out_.df_residual : kUnknown;
+    out_.has_constant = options.intercept;
+    count_degrees_of_freedom();
     squares_ = form_.residual_squares();
     find_basis();
     find_estimable();
+    note(Reason::no_intercept, !options.intercept);
+    note(Reason::dependent_columns, out_.rank < d_);
   }
 
-  Summary finish(RowPasses* rows) {
-    f_df_ = df_;
-    if (wanted_.covariance != Covariance::classical) find_middles(rows);
-    if (!std::isnan(f_df_)) explained_ = factor().times(slopes_of(form_.fits));
+  /// Whether a fit without an intercept comes near enough to a column of ones for the rank rule to be asked.
+  [[nodiscard]] bool may_span_constant() const { return may_span_constant_; }
+
+  [[nodiscard]] Index rank() const { return out_.rank; }
+  /// Of each target about its centre, in the caller's units.
+  [[nodiscard]] Vector total_squares() const {
+    return Vector::NullaryExpr(moments_.targets(),
+                               [&](Index t) { return std::pow(moments_.norm[d_ + t] * unit_of(t), 2); });
+  }
+
+  Summary finish() {
+    if (wanted_.covariance != Covariance::classical) find_middles();
+    if (evidence_.decay != nullptr) allow_for_decay(*evidence_.decay);
+    if (!std::isnan(out_.df_test)) explained_ = factor().times(slopes_of(form_.fits));
     for (Index t = 0; t < moments_.targets(); ++t) describe_fit(t);
     describe_coefficients();
     for (Index j = 0; j < d_; ++j) {
@@ -54,6 +79,30 @@ class Statistics {
   }
 
  private:
+  /// Returns whether it `applies`.
+  bool note(Reason reason, bool applies = true) {
+    if (applies) out_.reasons |= static_cast<Index>(reason);
+    return applies;
+  }
+
+  /// From the length of a weighted target in the frame to that in the caller's units.
+  [[nodiscard]] double unit_of(Index t) const {
+    return 1 / moments_.scale(d_ + t) / std::sqrt(moments_.frame.weight_scale);
+  }
+
+  void count_degrees_of_freedom() {
+    const auto n = static_cast<double>(out_.rows);
+    parameters_ = static_cast<double>(out_.rank) + (options_.intercept ? 1 : 0);
+    const double log_of_sum = std::log(moments_.weight) - std::log(moments_.frame.weight_scale);
+    // Rows that all weigh the same have the same errors, whether that came from weights or from decay.
+    note(Reason::unrecorded_decay, evidence_.unrecorded_rows > kNegligibleRows && !are_even(totals_, log_of_sum));
+    out_.df_residual = note(Reason::penalised, options_.ridge > 0) ? kUnknown : n - parameters_;
+    note(Reason::no_residual_df, out_.df_residual <= 0);
+    out_.df_test = divisor_ = out_.df_residual > 0 ? out_.df_residual : kUnknown;
+    total_divisor_ = n - (options_.intercept ? 1 : 0);
+    out_.mean_weight = moments_.weight / n / moments_.frame.weight_scale;
+  }
+
   [[nodiscard]] Eigen::Map<Matrix, 0, Eigen::OuterStride<>> basis() const { return map_of(basis_on_host_); }
   [[nodiscard]] Eigen::Map<const Vector> scales() const { return {moments_.frame.scale.data(), 1 + d_}; }
 
@@ -72,6 +121,11 @@ class Statistics {
       qr_factor_ = reorthogonalise(form_.passes, moments_, kept.columns());
     basis_on_host_ = fetch(basis_ = basis_of(factor()));
     plain_squares_ = row_squares(basis());
+    if (!options_.intercept) {
+      const Vector sums = moments_.sums.column_sums().head(1 + d_);
+      const double unexplained = 1 - (basis().transpose() * sums).squaredNorm() / moments_.weight;
+      may_span_constant_ = may_be_constant(unexplained - kRoundoff * out_.condition, options_.rank_tolerance);
+    }
     if (options_.ridge > 0 && out_.rank > 0) basis_on_host_ = fetch(basis_ = basis_of(form_.with_penalty(factor())));
   }
 
@@ -82,7 +136,7 @@ class Statistics {
     estimable_.assign(1 + d_, true);
     estimable_[0] = options_.intercept;
     if (out_.rank == d_) return;
-    const double rounding = 8 * std::max(rounding_of(form_.passes.rows().x), options_.rank_tolerance);
+    const double rounding = 8 * std::max(kSuspectRoundings * form_.basis.rounding, options_.rank_tolerance);
     Vector outside = Vector::Zero(1 + d_);
     double count = 0;
     const auto add = [&](const ColumnDependency& link) {
@@ -111,81 +165,101 @@ class Statistics {
     out_.uncertainty.outside = to_vector(outside.cwiseProduct(scales()) / (2.5 * std::sqrt(count)));
   }
 
-  void find_middles(RowPasses* rows) {
-    if (rows == nullptr)
+  void find_middles() {
+    if (evidence_.rows == nullptr)
       fail(ErrorCode::invalid_argument, "robust errors need the rows, and an accumulator has only their sums");
-    const Covariance kind = wanted_.covariance;
-    const Index width = basis_.cols;
-    const auto n = static_cast<double>(out_.rows);
     std::vector<double> models;
     for (const Regression& fit : form_.fits) fit.append_dense(moments_, models);
-    Backend& backend = rows->backend();
-    const Projection projection{moments_.frame, moments_.targets(), basis_, upload(backend, Matrix::Ones(width, 1)),
+    Backend& backend = evidence_.rows->backend();
+    const Projection projection{moments_.frame, moments_.targets(), basis_,
+                                upload(backend, Matrix::Ones(basis_.cols, 1)),
                                 lend(backend, Matrix::Map(models.data(), 1 + d_, moments_.targets()))};
-    const int leverage_power = kind == Covariance::hc2 ? 1 : kind == Covariance::hc3 ? 2 : 0;
-    check_memory(4 * static_cast<double>(moments_.targets() * width * width), rows->rows());
+    Sandwich sandwich(*evidence_.rows, projection, wanted_.covariance, static_cast<double>(out_.rows), divisor_);
+    out_.uncertainty.middles = std::move(sandwich.middles);
+    out_.df_test = sandwich.df;
+    if (std::isnan(divisor_) || note(Reason::one_cluster, std::isnan(sandwich.df))) return;
+    note(Reason::full_leverage, middle(0).hasNaN());
+    note(Reason::few_clusters,
+         wanted_.covariance == Covariance::cluster && sandwich.df < static_cast<double>(out_.rank));
+  }
 
-    std::vector<double>& middles = out_.uncertainty.middles;
-    double correction = kind == Covariance::hc1 ? n / df_ : 1;
-    if (std::isnan(df_)) {
-      correction = kUnknown;
-    } else if (kind == Covariance::cluster) {
-      ClusterMeat meat = cluster_meat(*rows, projection);
-      const auto clusters = static_cast<double>(meat.clusters);
-      correction = clusters > 1 ? clusters / (clusters - 1) * (n - 1) / df_ : kUnknown;
-      f_df_ = clusters - 1 >= static_cast<double>(out_.rank) ? clusters - 1 : kUnknown;
-      middles = std::move(meat.squares);
-    } else {
-      middles = to_vector(map_of(fetch(rows->robust_meat(projection, leverage_power))));
+  void allow_for_decay(const DecayRecord& record) {
+    note(Reason::decayed);
+    newest_ = record.newest;
+    out_.mean_weight = moments_.weight / record.sum / moments_.frame.weight_scale / newest_;
+    if (std::isnan(divisor_)) return;
+    const DecayedErrors errors(record, moments_, basis_on_host_, out_.df_residual, form_.passes.host());
+    divisor_ = errors.divisor;
+    total_divisor_ = record.sum - errors.middle(0, 0);
+    out_.df_test = errors.df;
+    out_.df_residual = note(Reason::no_residual_df, std::isnan(errors.df)) ? 0 : errors.df;
+    Uncertainty& uncertainty = out_.uncertainty;
+    for (const double squares : squares_) {
+      std::ranges::copy(to_vector(errors.middle * (squares / divisor_)), std::back_inserter(uncertainty.middles));
     }
-    middles.resize(moments_.targets() * width * width);
-    for (Index t = 0; t < moments_.targets(); ++t) {
-      auto middle = Matrix::Map(&middles[t * width * width], width, width);
-      middle = Matrix(middle.selfadjointView<Eigen::Lower>()) * correction;
+    for (const Index j : errors.faded) {
+      note(Reason::faded_column);
+      estimable_[1 + j] = false;
+      // A new row in which the column is not zero has no interval.
+      uncertainty.outside.resize(1 + d_);
+      uncertainty.outside[1 + j] = std::sqrt(kLargestTotal) * (1.5 + std::sin(j));
     }
   }
 
   [[nodiscard]] Eigen::Map<const Matrix> middle(Index t) const {
     return {&out_.uncertainty.middles[t * basis_.cols * basis_.cols], basis_.cols, basis_.cols};
   }
-  [[nodiscard]] bool is_robust() const { return !out_.uncertainty.middles.empty(); }
+  [[nodiscard]] bool has_middles() const { return !out_.uncertainty.middles.empty(); }
 
   /// Wald's statistic for all coefficients, over their number.
-  [[nodiscard]] double f_statistic(Index t) const {
+  double f_statistic(Index t) {
     const Index r = out_.rank;
-    if (r == 0 || std::isnan(f_df_)) return kUnknown;
+    if (note(Reason::no_features, r == 0) || std::isnan(out_.df_test)) return kUnknown;
+    for (const Reason reason : {Reason::few_clusters, Reason::full_leverage, Reason::faded_column}) {
+      if (has_reason(out_.reasons, reason)) return kUnknown;
+    }
     // The covariance of the fit in the orthonormal basis is the middle.
     const Vector explained = explained_.col(t);
-    if (!is_robust()) return explained.squaredNorm() / static_cast<double>(r) / (squares_[t] / df_);
-    // A pivot under this share of the largest variance is rounding, and the middle is then singular.
+    if (!has_middles()) return explained.squaredNorm() / static_cast<double>(r) / (squares_[t] / divisor_);
+    // A pivot under this share of the largest variance is rounding, and the middle is then singular. Decay makes some
+    // variances tiny and leaves them accurate, so there each pivot is measured against its own.
     constexpr double kLeastPivot = 1e-12;
     const DenseMatrix root = cholesky(upload(form_.passes.backend(), middle(t).bottomRightCorner(r, r)));
     const Vector solved = solve_normal_equations(root, explained);
     const Eigen::ArrayXd pivots = to_host(root.share(root.diagonal())).array().square();
-    const bool regular = (pivots > kLeastPivot * middle(t).diagonal().maxCoeff()).all();
-    return regular ? explained.dot(solved) / static_cast<double>(r) : kUnknown;
+    Eigen::ArrayXd variances = middle(t).diagonal().tail(r);
+    if (evidence_.decay == nullptr) variances = middle(t).diagonal().maxCoeff();
+    const bool singular = note(Reason::singular_covariance, !(pivots > kLeastPivot * variances).all());
+    return singular ? kUnknown : explained.dot(solved) / static_cast<double>(r);
   }
 
-  void describe_fit(Index t) {
+  void describe_likelihood(Index t, double unit) {
     const auto n = static_cast<double>(out_.rows);
-    const double unit = 1 / moments_.scale(d_ + t) / std::sqrt(moments_.frame.weight_scale);
-    const double total = moments_.norm[d_ + t] * moments_.norm[d_ + t];
-    const double unexplained = total > 0 ? squares_[t] / total : kUnknown;
-    out_.residual_squares.push_back(squares_[t] * unit * unit);
-    out_.noise_variance.push_back(squares_[t] / df_ * unit * unit);
-    out_.residual_std.push_back(std::sqrt(squares_[t] / df_) * unit);
     const double log_variance = std::log(2 * std::numbers::pi * squares_[t] / n) + 2 * std::log(unit);
     // A fit that must pass through every row has a likelihood without bound, and rounding would only disguise that.
-    const double likelihood = out_.df_residual <= 0 ? kUnknown : (totals_.log_weights - n * (log_variance + 1)) / 2;
-    const double parameters = std::isnan(df_) ? kUnknown : parameters_;
+    const bool unknown = out_.df_residual <= 0 || has_reason(out_.reasons, Reason::decayed);
+    const double likelihood = unknown ? kUnknown : (totals_.log_weights - n * (log_variance + 1)) / 2;
+    const double parameters = std::isnan(divisor_) ? kUnknown : parameters_;
     out_.log_likelihood.push_back(likelihood);
     out_.aic.push_back(2 * parameters - 2 * likelihood);
     out_.bic.push_back(std::log(n) * parameters - 2 * likelihood);
+  }
+
+  void describe_fit(Index t) {
+    const double unit = unit_of(t);
+    const double total = moments_.norm[d_ + t] * moments_.norm[d_ + t];
+    if (d_ == 0) squares_[t] = total;  // So that R^2 is 0 to the last digit.
+    const double unexplained = note(Reason::constant_target, !(total > 0)) ? kUnknown : squares_[t] / total;
+    const double variance = squares_[t] / divisor_ / newest_;
+    out_.residual_squares.push_back(squares_[t] * unit * unit);
+    out_.noise_variance.push_back(variance * unit * unit);
+    out_.residual_std.push_back(std::sqrt(variance) * unit);
+    describe_likelihood(t, unit);
     out_.r_squared.push_back(1 - unexplained);
-    out_.adjusted_r_squared.push_back(1 - (n - (options_.intercept ? 1 : 0)) / df_ * unexplained);
+    out_.adjusted_r_squared.push_back(1 - total_divisor_ / divisor_ * unexplained);
     out_.f_statistic.push_back(f_statistic(t));
-    out_.f_p_value.push_back(f_tail(out_.f_statistic.back(), static_cast<double>(out_.rank), f_df_));
-    out_.uncertainty.units.push_back(is_robust() ? unit : out_.residual_std.back());
+    out_.f_p_value.push_back(f_tail(out_.f_statistic.back(), static_cast<double>(out_.rank), out_.df_test));
+    out_.uncertainty.units.push_back(has_middles() ? unit : out_.residual_std.back());
   }
 
   void describe_coefficients() {
@@ -195,14 +269,14 @@ class Statistics {
     Vector lengths = plain_squares_.cwiseSqrt();  // There are no errors under a ridge.
     lengths[0] = at_zero.stableNorm();
     Matrix rows;
-    if (is_robust()) {
+    if (has_middles()) {
       (rows = basis()).row(0) = at_zero;
       rows.array().colwise() /= lengths.array();
     }
     const double steps = critical_value(out_, wanted_.confidence);
     for (Index t = 0; t < moments_.targets(); ++t) {
-      Vector variances = Vector::Constant(1 + d_, squares_[t] / df_);
-      if (is_robust())
+      Vector variances = Vector::Constant(1 + d_, squares_[t] / divisor_);
+      if (has_middles())
         variances = product_on_host(lend(form_.passes.backend(), rows), middle(t))
                         .cwiseProduct(rows)
                         .rowwise()
@@ -220,9 +294,10 @@ class Statistics {
       const auto put = [&](Model& model, double entry) {
         (j == 0 ? model.intercepts : model.coefficients).push_back(entry);
       };
+      note(Reason::exact_fit, value == 0 && error == 0);
       put(out_.std_errors, error);
       put(out_.t_values, value / error);
-      put(out_.p_values, two_sided_p(value / error, test_df(out_)));
+      put(out_.p_values, two_sided_p(value / error, out_.df_test));
       put(out_.lower, value - steps * error);
       put(out_.upper, value + steps * error);
     }
@@ -230,14 +305,18 @@ class Statistics {
 
   ClosedForm form_;
   const Moments& moments_;
+  const Evidence& evidence_;
   const Options& options_;
   const SummaryOptions& wanted_;
   Index d_;
   Summary out_;
   WeightTotals totals_;
   double parameters_ = 0;
-  double df_ = 0;    // Of the residuals, or NaN if there are none.
-  double f_df_ = 0;  // Likewise, of the F test's denominator.
+  /// What the residual and the total sum of squares are divided by, for a variance. Without decay they are the degrees
+  /// of freedom. The first is NaN if there are none.
+  double divisor_ = 0, total_divisor_ = 0;
+  double newest_ = 1;  // As in DecayRecord.
+  bool may_span_constant_ = false;
   Vector squares_;
   /// The CholeskyQR factor, where the fit's own Cholesky factor is too coarse for standard errors.
   std::optional<TriangularFactor> qr_factor_;
@@ -246,6 +325,29 @@ class Statistics {
   Vector plain_squares_;         // Of its rows, as they are without a ridge.
   std::vector<bool> estimable_;  // The intercept first.
 };
+
+/// Columns that span a constant make the same model as they do with an intercept. So that model has the right R^2 and
+/// F, which measure y about its mean. `centred` is its summary.
+void measure_about_the_mean(Summary& summary, const Summary& centred, const Vector& total_squares) {
+  summary.has_constant = true;
+  summary.adjusted_r_squared = centred.adjusted_r_squared;
+  summary.f_statistic = centred.f_statistic;
+  summary.f_p_value = centred.f_p_value;
+  for (Index t = 0; t < total_squares.size(); ++t) {
+    // The residuals are the same, unless a penalty shrinks the constant too.
+    const double share = summary.residual_squares[t] / total_squares[t];
+    const bool differs = has_reason(summary.reasons, Reason::penalised) && total_squares[t] > 0;
+    summary.r_squared[t] = differs ? 1 - share : centred.r_squared[t];
+  }
+  for (std::size_t j = 0; j < centred.variance_inflation.size(); ++j) {
+    if (!std::isnan(centred.variance_inflation[j])) summary.variance_inflation[j] = centred.variance_inflation[j];
+  }
+  for (const Reason reason :
+       {Reason::no_features, Reason::constant_target, Reason::few_clusters, Reason::singular_covariance}) {
+    const auto bit = static_cast<Index>(reason);
+    summary.reasons = (summary.reasons & ~bit) | (centred.reasons & bit);
+  }
+}
 
 }  // namespace
 
@@ -256,10 +358,13 @@ void check_confidence(double confidence) {
 }
 
 double critical_value(const Summary& summary, double confidence) {
-  return two_sided_t(1 - confidence, test_df(summary));
+  if (summary.df_test != 0) return two_sided_t(1 - confidence, summary.df_test);
+  // Version 0.1 stored no `df_test`, and tested robust errors by the normal distribution.
+  const bool normal = summary.covariance != Covariance::classical && summary.df_residual > 0;
+  return two_sided_t(1 - confidence, normal ? INFINITY : summary.df_residual);
 }
 
-Summary summarize(Passes& passes, RowPasses* rows, const Options& options, const SummaryOptions& wanted) {
+Summary summarize(Passes& passes, const Evidence& evidence, const Options& options, const SummaryOptions& wanted) {
   check_confidence(wanted.confidence);
   if (wanted.covariance < Covariance::classical || wanted.covariance > Covariance::cluster) {
     fail(ErrorCode::invalid_argument, "the kind of covariance is unknown");
@@ -267,7 +372,16 @@ Summary summarize(Passes& passes, RowPasses* rows, const Options& options, const
   if (wanted.clusters.count > 0 && wanted.covariance != Covariance::cluster) {
     fail(ErrorCode::invalid_argument, "clusters are given, but the covariance is not of the cluster kind");
   }
-  return Statistics(passes, options, wanted).finish(rows);
+  Statistics statistics(passes, evidence, options, wanted);
+  Summary summary = statistics.finish();
+  if (!statistics.may_span_constant()) return summary;
+  // As in statsmodels, the columns span a constant if one more does not raise their rank.
+  Options with_intercept = options;
+  with_intercept.intercept = true;
+  Statistics centred(passes, evidence, with_intercept, wanted);
+  if (centred.rank() < summary.rank) measure_about_the_mean(summary, centred.finish(), centred.total_squares());
+  summary.passes = passes.count();
+  return summary;
 }
 
 }  // namespace linreg

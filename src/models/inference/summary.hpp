@@ -2,6 +2,7 @@
 
 #include <linreg/summary.hpp>
 
+#include "data/decay_record.hpp"
 #include "data/row_passes.hpp"
 
 namespace linreg {
@@ -11,7 +12,14 @@ void check_confidence(double confidence);
 /// How many standard errors an interval extends to each side.
 double critical_value(const Summary& summary, double confidence);
 
-/// `rows` are the same passes again, or null if only their sums are left.
-Summary summarize(Passes& passes, RowPasses* rows, const Options& options, const SummaryOptions& wanted);
+/// What is known of the rows beyond their sums.
+struct Evidence {
+  RowPasses* rows = nullptr;           ///< The same passes again, if the rows still exist.
+  const DecayRecord* decay = nullptr;  ///< If they have decayed.
+  double unrecorded_rows = 0;          ///< As in Stream.
+  Index given_rows = 0;                ///< Those of weight zero included.
+};
+
+Summary summarize(Passes& passes, const Evidence& evidence, const Options& options, const SummaryOptions& wanted);
 
 }  // namespace linreg

@@ -1,0 +1,32 @@
+#include "models/inference/sandwich.hpp"
+
+#include "data/checks.hpp"
+#include "models/inference/clusters.hpp"
+
+namespace linreg {
+
+Sandwich::Sandwich(RowPasses& rows, const Projection& projection, Covariance kind, double n, double df_residual)
+    : df(df_residual) {
+  const Index width = projection.width();
+  check_memory(4 * static_cast<double>(projection.targets * width * width), rows.rows());
+  double correction = kind == Covariance::hc1 ? n / df_residual : 1;
+  if (std::isnan(df_residual)) {
+    correction = kUnknown;
+  } else if (kind == Covariance::cluster) {
+    ClusterMeat meat = cluster_meat(rows, projection);
+    const auto clusters = static_cast<double>(meat.clusters);
+    df = clusters > 1 ? clusters - 1 : kUnknown;
+    correction = clusters / df * (n - 1) / df_residual;
+    middles = std::move(meat.squares);
+  } else {
+    const int leverage_power = kind == Covariance::hc2 ? 1 : kind == Covariance::hc3 ? 2 : 0;
+    middles = to_vector(map_of(fetch(rows.robust_meat(projection, leverage_power))));
+  }
+  middles.resize(projection.targets * width * width);
+  for (Index t = 0; t < projection.targets; ++t) {
+    auto middle = Matrix::Map(&middles[t * width * width], width, width);
+    middle = Matrix(middle.selfadjointView<Eigen::Lower>()) * correction;
+  }
+}
+
+}  // namespace linreg
