@@ -157,16 +157,23 @@ TEST_P(Agreement, OneTargetInAnyLayout) {
   }
 }
 
+// The GPU stages the rows for more than 8 targets, or 4,096 columns.
 TEST_P(Agreement, ALargeInterceptCostsTheGradientNoDigits) {
-  for (const Index d : {3, 20}) {
-    Problem problem = random_problem(1601, d).stored_as(ElementType::f32);
-    Model model = random_model(d, 1);
-    model.intercepts[0] = 2;
-    problem.y = on_grid(problem.y, 10);  // So that the offset rounds nothing.
-    const Gradient wanted = oracle_gradient(problem, model);
-    problem.y.array() += 0x1p36;
-    model.intercepts[0] += 0x1p36;
-    for (const Storage storage : kStorages) expect_gradient(slope(problem, model, storage, Storage{}), wanted);
+  for (const auto& [d, k] : {std::pair{3, 1}, {20, 1}, {5, 9}, {4097, 1}}) {
+    for (const bool weighted : {false, true}) {
+      SCOPED_TRACE(testing::Message() << d << " columns, " << k << " targets, weighted: " << weighted);
+      Problem problem = random_problem(d < 100 ? 1601 : 9, d, k, weighted).stored_as(ElementType::f32);
+      Model model = random_model(d, k);
+      model.intercepts.assign(k, 2);
+      problem.y = on_grid(problem.y, 10);  // So that the offset rounds nothing.
+      const Gradient wanted = oracle_gradient(problem, model);
+      for (Index t = 0; t < k; ++t) {
+        const double offset = 0x1p36 * static_cast<double>(1 + t);
+        problem.y.col(t).array() += offset;
+        model.intercepts[t] += offset;
+      }
+      for (const Storage storage : kStorages) expect_gradient(slope(problem, model, storage, Storage{}), wanted);
+    }
   }
 }
 

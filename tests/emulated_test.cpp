@@ -184,7 +184,7 @@ TEST_P(Emulated, MiniBatchStepsDoNotWaitForTheDevice) {
     (void)walk(problem, {.learning_rate = 0.01, .epochs = 2, .batch_size = batch_size});
     return emulator::counters().waits - before;
   };
-  waits(1000);
+  waits(20);  // Scratch memory grows once, to hold the order of the batches.
   EXPECT_EQ(waits(20), waits(1000));
 }
 

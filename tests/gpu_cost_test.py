@@ -43,7 +43,16 @@ class Budgets(unittest.TestCase):
     def test_mini_batches_do_not_wait_for_their_steps(self):
         for row, moved in self.each("mini_batch_epoch"):
             self.assertLessEqual(row["waits"], 4, row)
-            self.assertLess(moved, 100_000, row)
+            # The order of the batches, which have 1,024 rows, and a few vectors.
+            self.assertLess(moved, 8 * row["rows"] / 1024 + 200 * row["columns"], row)
+
+    def test_fused_passes_take_no_more_launches_for_more_rows(self):
+        for call, most in (("hc3", 60), ("leave_one_out", 120), ("mini_batch_epoch", 25)):
+            for columns in (32, 128):
+                many, few = (row for row, _ in self.each(call) if row["columns"] == columns)
+                self.assertEqual(many["rows"], 8 * few["rows"])
+                self.assertEqual(many["launches"], few["launches"], many)
+                self.assertLess(many["launches"], most, many)
 
     def test_a_warm_call_allocates_only_a_result_that_stays_on_the_device(self):
         for row in ROWS:

@@ -44,5 +44,21 @@ TEST_P(Summation, FourTimesTheRowsAddNoError) {
   }
 }
 
+TEST_P(Summation, FourTimesTheRowsAddNoErrorToAGradient) {
+  if (GetParam().kind == DeviceKind::cpu) device_ = Device::cpu(1);
+  constexpr Index kRows = 1 << 22;
+  Problem problem = one_large_term(kRows, 2);
+  problem.y = problem.y.leftCols(1).eval();
+  const Call call = prepare(problem, {ElementType::f32, Layout::col_major});
+  // At zero, the gradient is -2 times the mean of y.
+  const auto error_of_sum = [&](Index rows) {
+    const Gradient got =
+        gradient(call.x.view().slice_rows(0, rows), call.y.view().slice_rows(0, rows), {{0}, {0}}, call.options);
+    const auto n = static_cast<double>(rows);
+    return std::abs(-n / 2 * got.coefficients[0] - 1 - (n - 1) * problem.y(1, 0));
+  };
+  EXPECT_LT(error_of_sum(kRows) - error_of_sum(kRows / 4), kRoundings + kLongestRun * problem.y(1, 0));
+}
+
 }  // namespace
 }  // namespace linreg::test

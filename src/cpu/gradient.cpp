@@ -41,6 +41,7 @@ class Residuals {
   const std::vector<double>& gradient(std::span<const double> coefficients, Range range, Index next) {
     const auto [top, count] = range;
     const Rows some = rows_.slice(top, count);
+    if (rows_.weighted() && rows_.y.cols > 0) coefficients = shift_by_intercepts(coefficients);
     sums_.clear();
     for (Index first = 0; first < count; first += panel_.height()) {
       Fetches fetches = first + panel_.height() < count ? prefetcher_.beyond(top + first) : prefetcher_.at(next);
@@ -91,6 +92,13 @@ class Residuals {
     return calls_for(k_) * p_ * panel_.height() / kRowGroup + products * panel_.height() / kLanes;
   }
 
+  /// A large intercept must cancel against y before the weight rounds either. Returns the coefficients without it.
+  std::span<const double> shift_by_intercepts(std::span<const double> coefficients) {
+    slopes_.assign(coefficients.begin(), coefficients.end());
+    for (Index t = 0; t < k_; ++t) frame_.shift[p_ + t] = std::exchange(slopes_[t * p_], 0);
+    return slopes_;
+  }
+
   /// Leaves y - [1 X] c in the targets' columns.
   HWY_INLINE Columns subtract(const Rows& rows, Index first, std::span<const double> c, Fetches& fetches) {
     panel_.load_weighted(rows, first, frame_);
@@ -106,7 +114,7 @@ class Residuals {
   Panel panel_;
   Prefetcher prefetcher_;
   LongSums sums_;
-  std::vector<double> answer_;
+  std::vector<double> slopes_, answer_;
 };
 
 /// How many of the rows to take in place. The rest are packed.

@@ -166,6 +166,7 @@ class Cuda final : public Gpu {
 
   void take_steps(const Rows& rows, const Batches& batches, const MatrixRef& coefficients) override {
     const Entered entered(index_);
+    if (batches.order.size() > 1 && fused_steps(workspace(), rows, batches, coefficients)) return;
     for (const Index batch : batches.order) {
       const auto [range, step] = batches.at(batch, rows.count());
       const double* const sums = queue_gradient(rows.slice(range.first, range.count), coefficients);
@@ -190,8 +191,9 @@ class Cuda final : public Gpu {
 
   DenseMatrix robust_meat(const Rows& rows, const Projection& projection, int leverage_power) override {
     const Entered entered(index_);
-    return keep(cuda::robust_meat(libraries(), rows, projection, leverage_power), projection.width(),
-                projection.targets * projection.width());
+    DenseMatrix squares = allocate(projection.width(), projection.targets * projection.width());
+    cuda::robust_meat(libraries(), rows, projection, leverage_power, squares);
+    return squares;
   }
 
   DenseMatrix run_scores(const Rows& rows, const Projection& projection, std::span<const Index> cuts) override {

@@ -60,8 +60,27 @@ __global__ void __launch_bounds__(kThreads, Shape::kResidentBlocks)
   double squares = 0;
   double weights = 0;
 
-  int side = 0;
-  for (Index top = group * Shape::kHeight; top < n; top += block_count() / targets * Shape::kHeight, side ^= 1) {
+  // Moves the running sums into the totals of this row split, which the `first` time are not yet there.
+  const auto carry_sums = [&](bool first) {
+    double* const to = partials + ((group * Shape::kRowSplits + split) * targets + target) * (d + 3);
+    const auto move = [&](double& running, int place, bool wanted) {
+      const double part = sum_lanes(running, Shape::kLanes);
+      running = 0;
+      if (!wanted || lane_index() >= Shape::kLanes) return;
+      if (first) to[place] = part;
+      if (!first) running = carry(to[place], part);
+    };
+#pragma unroll
+    for (int j = 0; j < kC; ++j) move(sum[j], 1 + col + j * Shape::kSpread, col + j * Shape::kSpread < d);
+    move(residuals, 0, col == 0);
+    move(squares, d + 1, col == 0);
+    move(weights, d + 2, col == 0);
+  };
+
+  constexpr int kRoundsPerCarry = kLongestSum / kU;
+  unsigned round = 0;
+  for (Index top = group * Shape::kHeight; top < n; top += block_count() / targets * Shape::kHeight) {
+    const int side = static_cast<int>(round++ % 2);
     const int last = static_cast<int>(lesser(n - top, Index{Shape::kHeight})) - 1;
     const auto row_of = [&](int u) { return top + lesser(row + u * Shape::kLaneRows, last); };
     T v[kU][kC];
@@ -108,18 +127,9 @@ __global__ void __launch_bounds__(kThreads, Shape::kResidentBlocks)
       squares += weighted * r;
       weights += s;
     }
+    if (round % kRoundsPerCarry == 0) carry_sums(round == kRoundsPerCarry);
   }
-
-  double* const to = partials + ((group * Shape::kRowSplits + split) * targets + target) * (d + 3);
-  const auto write = [&](double value, int place, bool wanted) {
-    const double total = sum_lanes(value, Shape::kLanes);
-    if (wanted && lane_index() < Shape::kLanes) to[place] = total;
-  };
-#pragma unroll
-  for (int j = 0; j < kC; ++j) write(sum[j], 1 + col + j * Shape::kSpread, col + j * Shape::kSpread < d);
-  write(residuals, 0, col == 0);
-  write(squares, d + 1, col == 0);
-  write(weights, d + 2, col == 0);
+  carry_sums(round < kRoundsPerCarry);
 }
 
 }  // namespace linreg::cuda

@@ -1,6 +1,7 @@
 // All that kernels use beyond portable CUDA C++. The tests' emulator has its own version of this one header.
 #pragma once
 
+#include <cooperative_groups.h>
 #include <cuda_pipeline.h>
 
 #include "cuda/lanes.cuh"
@@ -11,6 +12,9 @@ __device__ inline double* shared_memory() {
   extern __shared__ double memory[];
   return memory;
 }
+
+/// A barrier for all threads of a cooperative grid, after which each sees what the others wrote before it.
+__device__ inline void sync_grid() { cooperative_groups::this_grid().sync(); }
 
 /// Converts a value for the second time. The compiler would rather keep the first result, in twice the registers, so
 /// this hides the value from it behind two changes of sign.

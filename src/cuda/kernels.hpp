@@ -8,7 +8,7 @@
 
 namespace linreg::cuda {
 
-/// The most rows in one running sum of a Gram matrix. Where a column takes few values, all additions round the same
+/// The most rows in one running sum. Where a column takes few values, all additions round the same
 /// way, and the error grows in proportion to this.
 inline constexpr int kLongestSum = 512;
 
@@ -36,6 +36,18 @@ struct DeviceFrame {
   [[nodiscard]] constexpr double shift_of(Index j) const { return shift != nullptr ? shift[j] : 0; }
 };
 
+inline DeviceFrame upload_frame(Workspace& workspace, const Frame& frame) {
+  const double* const both = workspace.upload(frame);
+  const bool is_scaled = std::ranges::any_of(frame.scale, [](double scale) { return scale != 1; });
+  return {is_scaled ? both : nullptr, both + frame.scale.size(), frame.weight_scale, frame.checked};
+}
+
+/// A count, and then room for the numbers of `most` rows, in no order.
+struct RowList {
+  Bits* data;
+  Index most;
+};
+
 /// Where the gradient kernel writes [1 X] c, if anywhere, and the flag that it sets for a value that is not finite.
 struct Predictions {
   MatrixView out{};
@@ -50,8 +62,16 @@ template <class T>
 std::optional<Partials> fused_gradient_of(Workspace& workspace, const Rows& rows, const double* coefficients,
                                           Index targets, const Predictions& predictions);
 
+/// Backend::take_steps, for rows that are known to be finite. Returns false, and does nothing, if a few of them do not
+/// fit in shared memory.
+bool fused_steps(Workspace& workspace, const Rows& rows, const Batches& batches, const MatrixRef& coefficients);
+
 /// Applies `step` to the p x k `coefficients`, from the sums of Backend::gradient.
 void apply_step(Workspace& workspace, const Step& step, const double* sums, Index p, Index k, double* coefficients);
+
+/// Takes the intercepts out of p x k `coefficients`. Writes a shift for each column of Z that subtracts them from the
+/// targets instead, and then the coefficients with intercepts of zero.
+void split_intercepts(Workspace& workspace, const double* coefficients, Index p, Index k, double* to);
 
 /// Writes the rows of Z, as seen in `frame` and times the roots of their weights, to the first columns of a
 /// column-major f64 matrix, and zeros to the rest of it.
@@ -65,6 +85,13 @@ void column_squares(Workspace& workspace, const MatrixView& view, Index split, d
 void convert(Workspace& workspace, const MatrixView& from, const MatrixView& to, int* bad = nullptr,
              const Index* chosen = nullptr);
 
+/// Writes Backend::robust_meat to packed `squares`. Returns false, and does nothing, if the rows are too wide.
+bool fused_meat(Workspace& workspace, const Rows& rows, const Projection& projection, int leverage_power,
+                const MatrixRef& squares);
+/// The sums of Backend::leave_one_out, or nothing if the rows and their targets are too wide.
+std::optional<Partials> fused_leave_one_out(Workspace& workspace, const Rows& rows, const Projection& projection,
+                                            const RowList& pivotal);
+
 /// A chunk of rows in the pass of backend/projection.hpp, as column-major matrices. `r` follows `z`, and is negated.
 struct Staged {
   Index height, width, models;
@@ -72,14 +99,13 @@ struct Staged {
 };
 
 /// The steps of that pass, as project.cu describes them.
-void stage_plain(Workspace& workspace, const Rows& rows, const Frame& frame, const double* scales, bool masked,
-                 const Staged& to);
+void stage_plain(Workspace& workspace, const Rows& rows, const DeviceFrame& frame, bool masked, const Staged& to);
 void fill_scratch(Workspace& workspace, const Staged& at, Index target, int power);
 void write_outputs(Workspace& workspace, const Staged& at, const RowOutput& output, const Predictions& to);
 void add_runs(Workspace& workspace, const MatrixView& columns, Index first, const Index* cuts, Index runs, double* to,
               Index size);
-void sum_left_out(Workspace& workspace, const Staged& at, Index targets, Index split, Index first, Bits* pivotal,
-                  Index most, double* to);
+void sum_left_out(Workspace& workspace, const Staged& at, Index targets, Index split, Index first,
+                  const RowList& pivotal, double* to);
 
 // Backend's comments hold for the rest.
 

@@ -29,6 +29,11 @@ __device__ inline double spoil_if_negative(double weight) {
   return weight < 0 ? std::numeric_limits<double>::quiet_NaN() : weight;
 }
 
+__device__ inline void append(const RowList& list, Index row) {
+  const Bits place = atomicAdd(list.data, Bits{1});
+  if (place < static_cast<Bits>(list.most)) list.data[1 + place] = row;
+}
+
 /// Column j of [s X Y].
 __device__ inline double cell(const Rows& rows, Index row, Index j) {
   if (j == 0) return rows.weighted() ? element(rows.weights, row, 0) : 1.0;

@@ -6,12 +6,12 @@ namespace linreg::cuda {
 namespace {
 
 /// As `stage`, but unweighted. With `masked`, rows of weight zero become zero.
-__global__ void stage_plain_kernel(Rows rows, const double* scales, double weight_scale, bool masked, Staged to) {
+__global__ void stage_plain_kernel(Rows rows, DeviceFrame frame, bool masked, Staged to) {
   const Index p = rows.predictors();
   const Index groups = divide_up(p + to.models, kWalk);
   const Index row = block_index() / groups * kThreads + thread_index();
   if (row >= to.height) return;
-  const double weight = row < rows.count() ? cell(rows, row, 0) * weight_scale : 0;
+  const double weight = row < rows.count() ? cell(rows, row, 0) * frame.weight_scale : 0;
   const bool blank = row >= rows.count() || (masked && weight == 0);
   const Index first = block_index() % groups * kWalk;
   if (first == 0) to.s[row] = weight;
@@ -19,7 +19,7 @@ __global__ void stage_plain_kernel(Rows rows, const double* scales, double weigh
     double value = blank || c > 0 ? 0 : 1;
     if (!blank && c > 0 && (c < p || rows.y.cols > 0)) {
       const Index j = c < p ? c : p + (c - p) % rows.y.cols;
-      value = cell(rows, row, j) * scales[j] - scales[rows.columns() + j];
+      value = cell(rows, row, j) * frame.scale_of(j) - frame.shift_of(j);
     }
     to.z[c * to.height + row] = value;
   }
@@ -59,9 +59,8 @@ __global__ void runs_kernel(MatrixView columns, Index first, const Index* cuts, 
   if (lane_index() == 0) to[run * size + column] += sum;
 }
 
-/// One warp for each model on each split. `pivotal` is a count, and then room for `most` rows.
-__global__ void left_out_kernel(Staged at, Index targets, Index split, Index first, Bits* pivotal, Index most,
-                                double* to) {
+/// One warp for each model on each split.
+__global__ void left_out_kernel(Staged at, Index targets, Index split, Index first, RowList pivotal, double* to) {
   const Index model = grid_index() / 32 % at.models;
   const Index top = grid_index() / 32 / at.models * split;
   if (top >= at.height) return;
@@ -70,8 +69,7 @@ __global__ void left_out_kernel(Staged at, Index targets, Index split, Index fir
     if (!is_pivotal(at.s[row], at.g[row])) {
       sum += left_out_square(at.s[row], at.r[model * at.height + row], at.g[model / targets * at.height + row]);
     } else if (model == 0) {
-      const Bits place = atomicAdd(pivotal, Bits{1});
-      if (place < static_cast<Bits>(most)) pivotal[1 + place] = first + row;
+      append(pivotal, first + row);
     }
   }
   sum = sum_lanes(sum);
@@ -80,10 +78,9 @@ __global__ void left_out_kernel(Staged at, Index targets, Index split, Index fir
 
 }  // namespace
 
-void stage_plain(Workspace& workspace, const Rows& rows, const Frame& frame, const double* scales, bool masked,
-                 const Staged& to) {
+void stage_plain(Workspace& workspace, const Rows& rows, const DeviceFrame& frame, bool masked, const Staged& to) {
   workspace.launch(stage_plain_kernel, divide_up(to.height, kThreads) * divide_up(rows.predictors() + to.models, kWalk),
-                   0, rows, scales, frame.weight_scale, masked, to);
+                   0, rows, frame, masked, to);
 }
 
 void fill_scratch(Workspace& workspace, const Staged& at, Index target, int power) {
@@ -104,10 +101,10 @@ void add_runs(Workspace& workspace, const MatrixView& columns, Index first, cons
   workspace.launch(runs_kernel, divide_up(runs * columns.cols, kWarps), 0, columns, first, cuts, runs, to, size);
 }
 
-void sum_left_out(Workspace& workspace, const Staged& at, Index targets, Index split, Index first, Bits* pivotal,
-                  Index most, double* to) {
+void sum_left_out(Workspace& workspace, const Staged& at, Index targets, Index split, Index first,
+                  const RowList& pivotal, double* to) {
   workspace.launch(left_out_kernel, divide_up(at.height / split * at.models, kWarps), 0, at, targets, split, first,
-                   pivotal, most, to);
+                   pivotal, to);
 }
 
 }  // namespace linreg::cuda

@@ -13,7 +13,7 @@ void for_each_projected(Libraries& libraries, const Rows& rows, const Projection
   const Index width = projection.width();
   const Index variants = projection.variants();
   const Index models = projection.models();
-  const double* const scales = workspace.upload(projection.frame);
+  const DeviceFrame frame = upload_frame(workspace, projection.frame);
 
   for_each_empty_chunk(workspace, rows, p + models + 2 * width + variants + 1, size, [&](const Chunk& chunk) {
     Index used = 0;
@@ -22,7 +22,7 @@ void for_each_projected(Libraries& libraries, const Rows& rows, const Projection
     const auto& [z, r, q, scratch, g, s] = views;
     const auto start = [](const OutputView& view) { return static_cast<double*>(view.writable()); };
     const Staged at{chunk.z.rows, width, models, start(z), start(r), start(q), start(scratch), start(g), start(s)};
-    stage_plain(workspace, rows.slice(chunk.first, chunk.count), projection.frame, scales, clears_weightless, at);
+    stage_plain(workspace, rows.slice(chunk.first, chunk.count), frame, clears_weightless, at);
     libraries.multiply(z, projection.coefficients.data, -1, r);
     libraries.multiply(z, projection.basis.data, 0, q);
     fill_scratch(workspace, at, -1, 0);
@@ -45,8 +45,10 @@ bool write_rows(Libraries& libraries, const Rows& rows, const Projection& projec
   return workspace.download(bad, 1)[0] == 0;
 }
 
-const double* robust_meat(Libraries& libraries, const Rows& rows, const Projection& projection, int leverage_power) {
+void robust_meat(Libraries& libraries, const Rows& rows, const Projection& projection, int leverage_power,
+                 const MatrixRef& squares) {
   Workspace& workspace = libraries.workspace();
+  if (fused_meat(workspace, rows, projection, leverage_power, squares)) return;
   const Index width = projection.width();
   const Index size = projection.targets * width * width;
   const double* totals = nullptr;
@@ -58,7 +60,7 @@ const double* robust_meat(Libraries& libraries, const Rows& rows, const Projecti
     }
     totals = add_partials(workspace, {partials, chunk.splits(), size}, chunk.first == 0);
   });
-  return totals;
+  workspace.queue_copy(squares.data, totals, size * Index{sizeof(double)}, cudaMemcpyDeviceToDevice);
 }
 
 void run_scores(Libraries& libraries, const Rows& rows, const Projection& projection, std::span<const Index> cuts,
@@ -81,14 +83,18 @@ LeftOutErrors leave_one_out(Libraries& libraries, const Rows& rows, const Projec
   Workspace& workspace = libraries.workspace();
   const Index models = projection.models();
   const Index most = 2 * projection.width();  // The leverages add up to at most the width.
-  auto* const pivotal = workspace.zeros<Bits>(Use::flags, 1 + most);
+  const RowList pivotal{workspace.zeros<Bits>(Use::flags, 1 + most), most};
   const double* totals = nullptr;
-  for_each_projected(libraries, rows, projection, models, true, [&](const Chunk& chunk, const Staged& at) {
-    double* const partials = workspace.reserve(Use::partials, chunk.splits() * models);
-    sum_left_out(workspace, at, projection.targets, chunk.split, chunk.first, pivotal, most, partials);
-    totals = add_partials(workspace, {partials, chunk.splits(), models}, chunk.first == 0);
-  });
-  const std::vector<Bits> found = workspace.download(pivotal, 1 + most);
+  if (const std::optional<Partials> fused = fused_leave_one_out(workspace, rows, projection, pivotal)) {
+    totals = add_partials(workspace, *fused);
+  } else {
+    for_each_projected(libraries, rows, projection, models, true, [&](const Chunk& chunk, const Staged& at) {
+      double* const partials = workspace.reserve(Use::partials, chunk.splits() * models);
+      sum_left_out(workspace, at, projection.targets, chunk.split, chunk.first, pivotal, partials);
+      totals = add_partials(workspace, {partials, chunk.splits(), models}, chunk.first == 0);
+    });
+  }
+  const std::vector<Bits> found = workspace.download(pivotal.data, 1 + most);
   return {workspace.download(totals, models),
           {found.begin() + 1, found.begin() + 1 + std::min(most, static_cast<Index>(found[0]))}};
 }

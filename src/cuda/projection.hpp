@@ -1,4 +1,5 @@
-// The passes of backend/projection.hpp, on staged rows. Backend's comments hold here, and sums are left on the device.
+// The passes of backend/projection.hpp: by a fused kernel where one takes them, and else on staged rows. Backend's
+// comments hold here.
 #pragma once
 
 #include "cuda/staged.hpp"
@@ -7,7 +8,8 @@ namespace linreg::cuda {
 
 bool write_rows(Libraries& libraries, const Rows& rows, const Projection& projection, const RowOutput& output,
                 const MatrixView& out);
-const double* robust_meat(Libraries& libraries, const Rows& rows, const Projection& projection, int leverage_power);
+void robust_meat(Libraries& libraries, const Rows& rows, const Projection& projection, int leverage_power,
+                 const MatrixRef& squares);
 /// Adds to `sums`.
 void run_scores(Libraries& libraries, const Rows& rows, const Projection& projection, std::span<const Index> cuts,
                 const MatrixRef& sums);

@@ -6,9 +6,10 @@ namespace linreg::cuda {
 namespace {
 
 template <class F>
-void for_each_chunk(Workspace& workspace, const Rows& rows, Index width, Index size, F visit) {
+void for_each_chunk(Workspace& workspace, const Rows& rows, const DeviceFrame& frame, Index width, Index size,
+                    F visit) {
   for_each_empty_chunk(workspace, rows, width, size, [&](const Chunk& chunk) {
-    stage(workspace, rows.slice(chunk.first, chunk.count), {}, chunk.z);
+    stage(workspace, rows.slice(chunk.first, chunk.count), frame, chunk.z);
     visit(chunk);
   });
 }
@@ -20,7 +21,15 @@ const double* staged_gradient(Workspace& workspace, Libraries& libraries, const 
   const Index p = rows.predictors();
   const Index size = (p + 2) * targets;
   const double* totals = nullptr;
-  for_each_chunk(workspace, rows, p + targets, size, [&](const Chunk& chunk) {
+  // A large intercept must cancel against y before anything else rounds either: the weight, or the other terms.
+  DeviceFrame frame;
+  if (rows.y.cols > 0) {
+    double* const split = workspace.reserve(Use::frame, p + targets + p * targets);
+    split_intercepts(workspace, coefficients, p, targets, split);
+    frame.shift = split;
+    coefficients = split + p + targets;
+  }
+  for_each_chunk(workspace, rows, frame, p + targets, size, [&](const Chunk& chunk) {
     const OutputView predictors = chunk.z.slice_cols(0, p);
     const OutputView r = chunk.z.slice_cols(p, targets);
     libraries.multiply(predictors, coefficients, -1, r);
@@ -38,7 +47,7 @@ void staged_predict(Workspace& workspace, Libraries& libraries, const MatrixView
                     const Predictions& predictions) {
   const Index p = 1 + x.cols;
   const Index targets = predictions.out.cols;
-  for_each_chunk(workspace, {x, {}, {}}, p + targets, 0, [&](const Chunk& chunk) {
+  for_each_chunk(workspace, {x, {}, {}}, {}, p + targets, 0, [&](const Chunk& chunk) {
     const OutputView y = chunk.z.slice_cols(p, targets);
     libraries.multiply(chunk.z.slice_cols(0, p), coefficients, -1, y);
     convert(workspace, y.slice_rows(0, chunk.count), predictions.out.slice_rows(chunk.first, chunk.count),

@@ -1,4 +1,4 @@
-// Small kernels that finish a pass.
+// Small kernels that prepare or finish a pass.
 #include "cuda/kernels.hpp"
 #include "cuda/lanes.cuh"
 
@@ -19,6 +19,12 @@ __global__ void add_partials_kernel(const double* partials, Index count, Index s
 __global__ void step_kernel(Step step, const double* sums, Index p, Index k, double* coefficients) {
   const Index i = grid_index();
   if (i < p * k) coefficients[i] = step.apply(i % p, coefficients[i], sums[i / p * (p + 2) + i % p]);
+}
+
+__global__ void split_intercepts_kernel(const double* coefficients, Index p, Index k, double* to) {
+  const Index i = grid_index();
+  if (i < p + k) to[i] = i < p ? 0 : coefficients[(i - p) * p];
+  if (i < p * k) to[p + k + i] = i % p == 0 ? 0 : coefficients[i];
 }
 
 /// One warp for each column of each run.
@@ -46,6 +52,10 @@ const double* add_partials(Workspace& workspace, Partials partials, bool first) 
 
 void apply_step(Workspace& workspace, const Step& step, const double* sums, Index p, Index k, double* coefficients) {
   workspace.launch(step_kernel, divide_up(p * k, kThreads), 0, step, sums, p, k, coefficients);
+}
+
+void split_intercepts(Workspace& workspace, const double* coefficients, Index p, Index k, double* to) {
+  workspace.launch(split_intercepts_kernel, divide_up(p * k + 1, kThreads), 0, coefficients, p, k, to);
 }
 
 void column_squares(Workspace& workspace, const MatrixView& view, Index split, double* to, Index size, Index step) {

@@ -33,6 +33,15 @@ enum class Use {
   count
 };
 
+/// The blocks of a launch.
+struct Grid {
+  // NOLINTNEXTLINE(google-explicit-constructor): most grids are only a number.
+  Grid(Index count, bool together = false) : blocks(count), is_cooperative(together) {}
+
+  Index blocks;
+  bool is_cooperative;  ///< Whether they may call `sync_grid`. They must then be no more than `resident_blocks`.
+};
+
 /// One GPU's stream and memory. Everything here is queued on the stream, and only `wait` and `download` wait.
 class Workspace {
  public:
@@ -124,10 +133,15 @@ class Workspace {
   }
 
   template <class... Parameters>
-  void launch(void (*kernel)(Parameters...), Index blocks, int shared_bytes,
+  void launch(void (*kernel)(Parameters...), Grid grid, int shared_bytes,
               std::type_identity_t<Parameters>... arguments) {
+    cudaLaunchAttribute cooperative{};
+    cooperative.id = cudaLaunchAttributeCooperative;
+    cooperative.val.cooperative = 1;
     cudaLaunchConfig_t config{};
-    config.gridDim = dim3(static_cast<unsigned>(blocks));
+    config.attrs = &cooperative;
+    config.numAttrs = grid.is_cooperative ? 1 : 0;
+    config.gridDim = dim3(static_cast<unsigned>(grid.blocks));
     config.blockDim = dim3(kThreads);
     config.dynamicSmemBytes = shared_bytes;
     config.stream = stream();

@@ -132,9 +132,17 @@ std::vector<Case> all_cases() {
   add("ridge_folds", ridge_call<Validation::k_fold>, {512, 2048});
   add("groups", groups_call<true>, {4});
   add("groups", groups_call<false>, {4, 16});
-  add("hc3", summarize_call<Covariance::hc3>, {32});
-  add("leave_one_out", ridge_call<Validation::leave_one_out>, {32, 512});
-  add("mini_batch_epoch", mini_batch_call, {32});
+  // Each of these comes again with an eighth of the rows, which must take as many launches.
+  const auto add_twice = [&](const char* name, auto prepare) {
+    for (const Index d : {32, 128}) {
+      add(name, prepare, {d, d});
+      cases.back().rows /= 8;
+    }
+  };
+  add_twice("hc3", summarize_call<Covariance::hc3>);
+  add_twice("leave_one_out", ridge_call<Validation::leave_one_out>);
+  add("leave_one_out", ridge_call<Validation::leave_one_out>, {512});
+  add_twice("mini_batch_epoch", mini_batch_call);
   return cases;
 }
 

@@ -45,10 +45,19 @@ using cudaStream_t = struct Stream*;
 using cudaEvent_t = struct Event*;
 using dim3 = emulator::Index3;
 
+enum cudaLaunchAttributeID { cudaLaunchAttributeCooperative };
+struct cudaLaunchAttribute {
+  cudaLaunchAttributeID id;
+  struct {
+    int cooperative;
+  } val;
+};
 struct cudaLaunchConfig_t {
   dim3 gridDim{1}, blockDim{1};
   std::size_t dynamicSmemBytes;
   cudaStream_t stream;
+  cudaLaunchAttribute* attrs;
+  unsigned numAttrs;
 };
 struct cudaDeviceProp {
   char name[256];

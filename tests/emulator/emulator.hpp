@@ -49,9 +49,11 @@ struct Index3 {
   unsigned x;
 };
 extern Index3 threadIdx, blockIdx, gridDim;
-void run_grid(unsigned blocks, unsigned count, std::size_t shared_bytes, const std::function<void()>& kernel);
+void run_grid(unsigned blocks, unsigned count, std::size_t shared_bytes, bool cooperative,
+              const std::function<void()>& kernel);
 double* shared_memory();
 void barrier();
+void sync_grid();
 /// Every lane of the warp posts three values. Returns them all, three for each lane.
 const double* exchange(double a, double b = 0, double c = 0);
 void start_copy(void* to, const void* from, std::size_t bytes);

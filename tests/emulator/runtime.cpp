@@ -185,8 +185,10 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, std::fu
     if (config.gridDim.x == 0 || config.gridDim.x > INT_MAX || config.dynamicSmemBytes > allowed) {
       return cudaErrorInvalidValue;
     }
-    enqueue(config.stream, [config, body = std::move(body)] {
-      run_grid(config.gridDim.x, config.blockDim.x, config.dynamicSmemBytes, body);
+    const bool cooperative = config.numAttrs > 0 && config.attrs->val.cooperative != 0;
+    if (cooperative && static_cast<int>(config.gridDim.x) > settings().processors) return cudaErrorInvalidValue;
+    enqueue(config.stream, [config, cooperative, body = std::move(body)] {
+      run_grid(config.gridDim.x, config.blockDim.x, config.dynamicSmemBytes, cooperative, body);
     });
     return cudaSuccess;
   });

@@ -2,6 +2,7 @@
 #include <boost/context/fiber.hpp>
 #include <cstring>
 #include <deque>
+#include <span>
 #include <vector>
 
 #include "emulator.hpp"
@@ -12,7 +13,7 @@ Index3 threadIdx, blockIdx, gridDim;
 
 namespace {
 
-enum class State { ready, at_exchange, at_barrier, finished };
+enum class State { ready, at_exchange, at_barrier, at_grid_barrier, finished };
 
 struct Copy {
   void* to;
@@ -30,22 +31,28 @@ struct Thread {
 
 constexpr unsigned kMostThreads = 1024;
 constexpr std::size_t kLanes = 32;
+constexpr std::size_t kGuard = 64;
 
-// Never destroyed: the fibers wait for the next kernel for ever.
-Thread* const threads = new Thread[kMostThreads];
+struct Block {
+  Thread threads[kMostThreads];
+  std::vector<double> shared;
+};
+
+// The blocks that are alive together. They are never destroyed: the fibers wait for the next kernel for ever.
+std::deque<Block>& resident = *new std::deque<Block>;
+Block* block = nullptr;  // The one that is running.
 const std::function<void()>* body = nullptr;
-std::vector<double> shared;
 double posted[kMostThreads / kLanes][2][3 * kLanes];
 bool backwards = false;
 
 void pause(State state) {
-  Thread& me = threads[threadIdx.x];
+  Thread& me = block->threads[threadIdx.x];
   me.state = state;
   me.scheduler = std::move(me.scheduler).resume();
 }
 
 void resume(unsigned index) {
-  Thread& next = threads[threadIdx.x = index];
+  Thread& next = block->threads[threadIdx.x = index];
   if (!next.self) {
     next.self = boost::context::fiber([&next](boost::context::fiber&& scheduler) -> boost::context::fiber {
       next.scheduler = std::move(scheduler);
@@ -65,48 +72,79 @@ bool run_warp(unsigned first) {
     bool waiting = false;
     for (unsigned i = 0; i < kLanes; ++i) {
       const unsigned index = first + (backwards ? kLanes - 1 - i : i);
-      if (threads[index].state == State::finished) continue;
+      if (const State state = block->threads[index].state; state == State::finished || state == State::at_grid_barrier)
+        continue;
       resume(index);
-      exchanging += threads[index].state == State::at_exchange ? 1 : 0;
-      waiting = waiting || threads[index].state == State::at_barrier;
+      exchanging += block->threads[index].state == State::at_exchange ? 1 : 0;
+      waiting = waiting || block->threads[index].state == State::at_barrier;
     }
     if (exchanging == 0) return waiting;
     if (exchanging != kLanes) violation("only part of a warp reached a shuffle or mma");
   }
 }
 
+void start_block(unsigned count, std::size_t shared_bytes) {
+  block->shared.resize(shared_bytes / sizeof(double) + kGuard);
+  std::memset(block->shared.data(), 0xff, block->shared.size() * sizeof(double));
+  for (Thread& thread : std::span(block->threads, count)) {
+    thread.state = State::ready;
+    thread.exchanges = 0;
+    thread.started.clear();
+    thread.committed.clear();
+  }
+}
+
+/// Runs a block to its end, or to the next barrier of the grid. Returns whether it stopped at one.
+bool run_block(unsigned count, std::size_t shared_bytes) {
+  backwards = !backwards;
+  for (bool waiting = true; waiting;) {
+    waiting = false;
+    for (unsigned i = 0; i < count; i += kLanes) waiting = run_warp(backwards ? count - kLanes - i : i) || waiting;
+  }
+  const auto* const bytes = reinterpret_cast<const unsigned char*>(block->shared.data());
+  for (std::size_t i = shared_bytes; i < block->shared.size() * sizeof(double); ++i) {
+    if (bytes[i] != 0xff) violation("a kernel wrote past its shared memory");
+  }
+  unsigned stopped = 0;
+  for (Thread& thread : std::span(block->threads, count)) {
+    if (thread.state != State::at_grid_barrier) continue;
+    thread.state = State::ready;
+    ++stopped;
+  }
+  if (stopped % count != 0) violation("only part of a block reached a barrier of the grid");
+  return stopped > 0;
+}
+
 }  // namespace
 
-void run_grid(unsigned blocks, unsigned count, std::size_t shared_bytes, const std::function<void()>& kernel) {
-  constexpr std::size_t kGuard = 64;
+void run_grid(unsigned blocks, unsigned count, std::size_t shared_bytes, bool cooperative,
+              const std::function<void()>& kernel) {
   body = &kernel;
   gridDim.x = blocks;
-  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
-    shared.resize(shared_bytes / sizeof(double) + kGuard);
-    std::memset(shared.data(), 0xff, shared.size() * sizeof(double));
-    backwards = !backwards;
-    for (unsigned i = 0; i < count; ++i) {
-      threads[i].state = State::ready;
-      threads[i].exchanges = 0;
-      threads[i].started.clear();
-      threads[i].committed.clear();
-    }
-    for (bool waiting = true; waiting;) {
-      waiting = false;
-      for (unsigned i = 0; i < count; i += kLanes) waiting = run_warp(backwards ? count - kLanes - i : i) || waiting;
-    }
-    const auto* const bytes = reinterpret_cast<const unsigned char*>(shared.data());
-    for (std::size_t i = shared_bytes; i < shared.size() * sizeof(double); ++i) {
-      if (bytes[i] != 0xff) violation("a kernel wrote past its shared memory");
+  const unsigned together = cooperative ? blocks : 1;
+  while (resident.size() < together) resident.emplace_back();
+  for (unsigned first = 0; first < blocks; first += together) {
+    for (unsigned round = 0, stopped = together; stopped > 0; ++round) {
+      stopped = 0;
+      for (unsigned i = 0; i < together; ++i) {
+        const unsigned place = round % 2 == 0 ? i : together - 1 - i;
+        block = &resident[place];
+        blockIdx.x = first + place;
+        if (round == 0) start_block(count, shared_bytes);
+        stopped += run_block(count, shared_bytes) ? 1 : 0;
+      }
+      if (stopped > 0 && !cooperative) violation("a grid that is not cooperative reached a barrier");
+      if (stopped % together != 0) violation("only part of a grid reached its barrier");
     }
   }
 }
 
-double* shared_memory() { return shared.data(); }
+double* shared_memory() { return block->shared.data(); }
 void barrier() { pause(State::at_barrier); }
+void sync_grid() { pause(State::at_grid_barrier); }
 
 const double* exchange(double a, double b, double c) {
-  double* const all = posted[threadIdx.x / kLanes][threads[threadIdx.x].exchanges++ % 2];
+  double* const all = posted[threadIdx.x / kLanes][block->threads[threadIdx.x].exchanges++ % 2];
   double* const mine = all + 3 * (threadIdx.x % kLanes);
   mine[0] = a;
   mine[1] = b;
@@ -117,16 +155,16 @@ const double* exchange(double a, double b, double c) {
 
 void start_copy(void* to, const void* from, std::size_t bytes) {
   std::memset(to, 0xff, bytes);  // It may land at any moment from now on, so nobody may still be reading there.
-  threads[threadIdx.x].started.push_back({to, from, bytes});
+  block->threads[threadIdx.x].started.push_back({to, from, bytes});
 }
 
 void commit_copies() {
-  Thread& me = threads[threadIdx.x];
+  Thread& me = block->threads[threadIdx.x];
   me.committed.emplace_back().swap(me.started);
 }
 
 void wait_for_copies(std::size_t groups_left) {
-  for (Thread& me = threads[threadIdx.x]; me.committed.size() > groups_left; me.committed.pop_front()) {
+  for (Thread& me = block->threads[threadIdx.x]; me.committed.size() > groups_left; me.committed.pop_front()) {
     for (const Copy& copy : me.committed.front()) std::memcpy(copy.to, copy.from, copy.bytes);
   }
 }

@@ -14,6 +14,7 @@ inline void __pipeline_wait_prior(std::size_t groups) { emulator::wait_for_copie
 namespace linreg::cuda {
 
 using emulator::shared_memory;
+using emulator::sync_grid;
 
 inline double widen_again(double value) { return value; }
 
