@@ -5,7 +5,7 @@ find_package(Boost REQUIRED CONFIG COMPONENTS context)
 find_package(OpenBLAS REQUIRED)
 include(GoogleTest)
 
-add_library(support STATIC support/place.cpp support/precise.cpp support/problem.cpp)
+add_library(support STATIC support/exact.cpp support/place.cpp support/precise.cpp support/problem.cpp)
 target_include_directories(support PUBLIC .)
 target_link_libraries(support PRIVATE Boost::headers)
 target_compile_definitions(support PRIVATE LINREG_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -14,7 +14,8 @@ target_link_libraries(support PUBLIC linreg_internal linreg_numerics GTest::gtes
 # The suites that every backend must pass. Two programs run them: one on the CPU and a real GPU, one on the emulator.
 add_library(suites OBJECT accumulator_test.cpp accuracy_test.cpp agreement_test.cpp bad_input_test.cpp card_test.cpp
             checkpoint_test.cpp decay_test.cpp descent_test.cpp gram_test.cpp groups_test.cpp intercept_only_test.cpp
-            nist_kinds_test.cpp property_test.cpp ridge_test.cpp summary_test.cpp summation_test.cpp wide_test.cpp)
+            nist_kinds_test.cpp property_test.cpp rank_rule_test.cpp ridge_test.cpp summary_test.cpp summation_test.cpp
+            wide_test.cpp)
 target_link_libraries(suites PUBLIC support GTest::gtest_main)
 
 add_executable(linreg_tests support/device_memory.cpp host_program_test.cpp)

@@ -243,6 +243,32 @@ class Predict(Command):
         self.assert_close(float(lines[2][0]), got["intercept"] + c + 2 * x1 + x2)
         self.assert_close(float(self.predict(new, model=fresh).split()[2]), float(lines[2][0]))
 
+    def test_the_sample_of_version_2_keeps_its_weights_and_degrees_of_freedom(self):
+        """It was saved from this table and these options."""
+        rows = "x,y,w,g\n" + "".join(f"{i % 5},{i * i % 7},{100 * (1 + i % 3)},{i % 4}\n" for i in range(12))
+        got = self.fit(rows, "--target", "y", "--weights", "w", "--cluster", "g")
+        self.assertEqual(got["df_test"], 3)
+
+        def width(*words):
+            lines = self.predict("x,w\n0,200\n0,2\n", "--interval", *words, model=DATA / "model-v2.json").split()
+            return [float(line.split(",")[2]) - float(line.split(",")[1]) for line in lines[1:]]
+
+        mean = got["intercept_upper"] - got["intercept_lower"]
+        self.assert_close(width("confidence"), [mean, mean])
+        usual, light = width("prediction", "--weights", "w")
+        self.assert_close(width("prediction"), [usual, usual])
+        self.assert_close(light**2 - mean**2, 100 * (usual**2 - mean**2))
+
+    def test_an_intercept_alone_predicts_the_mean_of_the_rows_that_have_weight(self):
+        model, rows = self.folder / "fresh", "y,w\n1,1\n2,1\n6,1\n50,0\n"
+        words = ("--target", "y", "--weights", "w", "--intercept-only")
+        got = self.fit(rows, *words, "--save", model)
+        self.assertEqual((got["intercept"], got["rows"], got["rows_of_weight_zero"]), (3, 3, 1))
+        text = self.linreg("fit", self.file(rows), *words)
+        self.assertIn("1 left out for a weight of zero", text)
+        self.assertIn("there is no F test", text)
+        self.assertEqual(self.predict("x\n7\n8\n", model=model), "predicted_y\n3\n3\n")
+
     def test_one_column_keeps_its_empty_rows(self):
         model = self.folder / "fresh"
         self.fit("x,y\n1,3\n2,5\n4,9\n", "--save", model)

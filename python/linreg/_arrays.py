@@ -51,7 +51,8 @@ def _convert(values: Any, name: str, matrix: bool, may_be_empty: bool) -> Any:
         values = values.detach()
     if on_gpu(values):
         return values if str(values.dtype).endswith(("float32", "float64")) else _as_doubles(values)
-    if may_be_empty and len(shape := getattr(values, "shape", ())) == 2 and shape[1] == 0:
+    shape: tuple[int, ...] = getattr(values, "shape", ())
+    if may_be_empty and len(shape) == 2 and shape[1] == 0:
         return np.empty(shape)
     values = require_quantities(values, name)
     values = check_array(values, dtype=list(_FLOATS), ensure_all_finite=False, ensure_2d=matrix, input_name=name)

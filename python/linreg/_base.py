@@ -24,6 +24,7 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
     _feature_columns: list[str] | None = None  # Unlike `feature_names_in_`, also for names that are not text.
     _target_columns: list[str] | None = None
     _target_was_single = False
+    n_features_in_: int
 
     def _device(self, x: Any) -> _core.Device:
         return to_device(str(self.device), None if on_gpu(x) else getattr(self, "n_jobs", None))

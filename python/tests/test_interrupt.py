@@ -2,10 +2,9 @@
 
 import signal
 
+import linreg
 import numpy as np
 import pytest
-
-import linreg
 
 
 class Stop(Exception):

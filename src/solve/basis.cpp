@@ -22,8 +22,8 @@ constexpr double kLeastClearGap = 1e4;
 /// A stream cannot see that a few rows have made most of a column's length. So the rounding that it allows for is never
 /// that of more than this many times the column's usual size; lognormal values of spread 3 reach about 100.
 constexpr double kMostRoundedSize = 1e3;
-/// Past this many times its usual size, a factor shows under three digits of a column's ordinary rows.
-constexpr double kMostResolvedSize = 1e10;
+/// Past this many times its usual size, a factor shows under six digits of a column's ordinary rows.
+constexpr double kMostResolvedSize = 1e7;
 
 /// Pivots in an order that ignores the columns' units, which settles the rank. If that leaves a huge column
 /// depending on a small one, it looks for a basis of the same rank that keeps the huge ones.
@@ -56,7 +56,12 @@ bool has_no_gap(Vector pivots) {
 /// The length that a column would have if all its rows had its usual size.
 double usual_length(Passes& passes, const Moments& moments, const std::vector<ColumnDigits>& digits, Index j) {
   const auto rows = static_cast<double>(passes.weight_totals().rows);
-  return digits[j].usual_size() * moments.scale(j) * std::sqrt(rows * moments.frame.weight_scale);
+  const double unit = moments.scale(j) * std::sqrt(moments.frame.weight_scale);
+  const double usual = digits[j].usual_size() * unit;
+  // Among a few rows, one that makes the whole length moves even a geometric mean, so its share is taken out.
+  const double others = digits[j].count - 1;
+  const bool has_outlier = others >= 1 && moments.size[j] > usual;
+  return usual * (has_outlier ? std::pow(usual / moments.size[j], 1 / others) : 1) * std::sqrt(rows);
 }
 
 /// The length of each column's rounding errors, if each value had the largest.
@@ -139,7 +144,7 @@ class Decision {
                                       " depend on each other to 13 digits of their lengths, but row ", first.row,
                                       " shows that they are independent", kRemedy));
       }
-      if (!passes_.has_rows()) doubt_stream(basis, found.relations);
+      if (!passes_.has_rows() && !basis.is_truncated) doubt_stream(basis, found.relations);
       note_rounding(basis);
       return basis;
     }
@@ -161,11 +166,15 @@ class Decision {
   /// Without rows, a relation among columns that a few rows dominate can be neither confirmed nor refuted.
   void doubt_stream(Basis& basis, const std::vector<Relation>& relations) const {
     const std::vector<ColumnDigits> digits = passes_.digits(0);
+    // Kept columns that nearly depend on each other magnify the factor's noise in a relation's small terms.
+    const double most = std::clamp(1 / (kFactorNoise * basis.kept.inverse_norm()), kMostRoundedSize, kMostResolvedSize);
+    const auto is_dominated = [&](Index j) {
+      return moments_.norm[j] > most * usual_length(passes_, moments_, digits, j);
+    };
     for (std::size_t i = 0; i < relations.size() && !basis.unresolved; ++i) {
-      const Index j = relations[i].column;
-      if (relations[i].is_tolerated || basis.is_truncated ||
-          moments_.norm[j] <= kMostResolvedSize * usual_length(passes_, moments_, digits, j))
-        continue;
+      const Indices others = pick(basis.kept.columns(), relations[i].support);
+      const bool is_doubtful = is_dominated(relations[i].column) || std::ranges::any_of(others, is_dominated);
+      if (relations[i].is_tolerated || !relations[i].is_noise || !is_doubtful) continue;
       basis.unresolved.emplace(ErrorCode::invalid_data,
                                join("f64 cannot resolve this fit: ", name_columns(basis.kept.columns(), basis.links[i]),
                                     " depend on each other in a few huge rows, and the sums that were kept do not show "

@@ -13,8 +13,10 @@ constexpr double kMostRefinableCondition = 1e11;
 constexpr int kMostWhitenings = 3;
 /// The rounding errors of H have a norm of about this times the root of its order.
 constexpr double kLeastShift = 2e-14;
-/// A dependent column can vanish altogether when it is whitened. This floor on its length keeps R invertible.
-constexpr double kLeastWhitenedLength = 1e-20;
+/// Whitening blows a dependent column's rounding errors up to a column of their own. Where it has few distinct values,
+/// that depends on the others too, and would spoil the columns after it. So the factor is that of X with this multiple
+/// of I stacked below it: more than the rounding, and far under `kFactorNoise`.
+constexpr double kRegularisation = 2e-15;
 
 bool is_refinable(double inverse_norm) { return inverse_norm <= std::sqrt(kMostRefinableCondition); }
 
@@ -76,8 +78,12 @@ TriangularFactor reorthogonalise(Passes& passes, const Moments& moments, const I
   for (int pass = 0; pass < kMostWhitenings && !settled; ++pass) {
     const GramSums sums(passes.gram({moments.frame, 1 + moments.features, {}, whitener(moments, columns, r)}),
                         moments.intercept);
-    const Vector length = sums.raw_squares()(columns).cwiseSqrt().cwiseMax(kLeastWhitenedLength);
+    const DenseMatrix inverse = inverse_of_upper(r);
+    const Vector length =
+        (sums.raw_squares()(columns) + kRegularisation * kRegularisation * column_squares(inverse)).cwiseSqrt();
     const DenseMatrix h = sums.scaled_gram(columns, length);
+    const DenseMatrix below = scaled(inverse, {}, kRegularisation * length.cwiseInverse());
+    backend.gemm(1, below.transposed(), below, 1, h);
     DenseMatrix u = cholesky(copy_of(h));
     ConditionEstimate estimate(backend, u.rows);
     estimate.queue(u, false);

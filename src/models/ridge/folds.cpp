@@ -68,7 +68,7 @@ Indices place_local_labels(LocalPasses& local, Index n) {
   return all;
 }
 
-std::vector<RowFactor> to_list(RowPasses& passes, LocalFolds found) {
+std::vector<RowFactor> to_list(RowPasses& passes, LocalFolds&& found) {
   passes.count_reads(found.reads);
   std::vector<RowFactor> factors;
   for (auto& [label, factor] : found.folds.items) factors.push_back(std::move(factor));
