@@ -163,6 +163,18 @@ TEST_P(RankRule, ARelationAmongDummiesSpoilsNoLaterColumn) {
   }
 }
 
+// The heavy row fixes one coefficient, and the huge cell the other, whose error then counts at that cell's size.
+TEST_P(RankRule, AHugeCellInALightRowKeepsTheContract) {
+  for (const double huge : {1e5, 1e7, 1e10}) {
+    Problem problem = random_problem(14, 2);
+    problem.intercept = false;
+    problem.x(2, 0) = huge;
+    (problem.weights = Vector::Ones(14))[1] = huge * huge;
+    const Model wanted = exact_fit(problem);
+    EXPECT_LT(contract_error(problem, solve(problem.repeated(1000)), wanted), kContract) << huge;
+  }
+}
+
 /// Small problems in whole numbers, so that their relations are exact, with dummies, offsets, a huge row or cell, and
 /// uneven weights.
 class HardProblem {
@@ -181,6 +193,11 @@ class HardProblem {
       const Index j = below(d);
       x.col(j) = x.col((j + 1) % d).array() - 2 * x.col((j + 1 + below(d - 1)) % d).array() + (chance(0.3) ? 7 : 0);
     }
+    // Large even numbers that fit f32 may have been rounded, and then the exact answer is not the one that is wanted.
+    for (auto column : x.colwise()) {
+      const bool fits_single = column == column.cast<float>().cast<double>();
+      if (fits_single && column.cwiseAbs().maxCoeff() > 0x1p24) column *= 1025;
+    }
     if (chance(0.4)) problem.weights = Vector::Ones(n);
     const bool has_one_heavy_row = chance(0.5);
     for (double& weight : problem.weights) weight = has_one_heavy_row ? 1 : power_of_ten(0, 12);
@@ -197,8 +214,7 @@ class HardProblem {
   double share() { return (random_matrix(1, 1, random_)(0) + 1) / 2; }
   bool chance(double probability) { return share() < probability; }
   double power_of_ten(double least, double most) { return std::pow(10.0, least + (most - least) * share()); }
-  /// It is odd, since a large even number of 24 bits may be a rounded f32.
-  double whole(double least, double most) { return 2 * std::round(power_of_ten(least, most) / 2) + 1; }
+  double whole(double least, double most) { return std::round(power_of_ten(least, most)); }
 
   std::mt19937_64 random_;
 };

@@ -22,6 +22,12 @@ LINREG_HOST_DEVICE inline double estimated_peak(double centre, double standard_d
   return ::fabs(centre) + 4 * standard_deviation;
 }
 
+/// A light row can hold a value far above those peaks and hardly show in the sums: by the root of the ratio of the mean
+/// weight to its own. The margin of `kSafeError` covers a factor of ten.
+LINREG_HOST_DEVICE inline double excess_of_peaks(double mean_weight, double light_weight) {
+  return ::fmax(1.0, ::sqrt(mean_weight / light_weight) / 10);
+}
+
 /// The first-order bound for the normal equations H c = b, scaled to a unit diagonal (Higham, Accuracy and Stability of
 /// Numerical Algorithms, 2002, section 20.4). Rounding moves b by the roundoff times the target's length, and H c by
 /// the roundoff times the length of c. `sensitivity` is the most that a move of the roundoff changes any term.

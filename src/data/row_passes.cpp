@@ -14,8 +14,9 @@ struct TeamShape {
   double gram_error = 1;
   Bytes settings;
   bool labelled = false;
+  bool weighted = false;
 
-  auto tie() { return std::tie(rows, features, targets, gram_error, settings, labelled); }
+  auto tie() { return std::tie(rows, features, targets, gram_error, settings, labelled, weighted); }
 
   void merge(const TeamShape& other) {
     if (other.settings != settings)
@@ -27,6 +28,7 @@ struct TeamShape {
     if (targets > 0 && other.targets > 0 && labelled != other.labelled)
       fail(ErrorCode::invalid_argument, "only some ranks have labels");
     labelled = labelled || other.labelled;
+    weighted = weighted || other.weighted;
     rows.insert(rows.end(), other.rows.begin(), other.rows.end());
     features = std::max(features, other.features);
     targets = std::max(targets, other.targets);
@@ -51,8 +53,8 @@ RowPasses::RowPasses(Team& team, std::optional<LocalPasses>& local, const std::f
   const auto describe_own = [&] {
     const Bytes settings = open();
     const Rows& mine = local->rows();
-    return TeamShape{{mine.count()},      mine.x.cols, mine.y.cols,
-                     local->gram_error(), settings,    local->labels().count > 0};
+    return TeamShape{{mine.count()}, mine.x.cols, mine.y.cols, local->gram_error(), settings, local->labels().count > 0,
+                     mine.weighted()};
   };
   const TeamShape all = tree_->all_reduce(describe_own, std::mem_fn(&TeamShape::merge));
   const Index n = std::reduce(all.rows.begin(), all.rows.end());
@@ -60,6 +62,7 @@ RowPasses::RowPasses(Team& team, std::optional<LocalPasses>& local, const std::f
   local_ = &*local;
   local_->set_first_row(std::reduce(all.rows.begin(), all.rows.begin() + tree_->rank()));
   shape_ = Rows::of_shape(n, all.features, all.targets);
+  if (all.weighted) shape_.weights = Rows::of_shape(n, 1, 0).x;
   labelled_ = all.labelled;
   gram_error_ = all.gram_error;
 }

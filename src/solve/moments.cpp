@@ -71,6 +71,17 @@ void read_columns(const MatrixRef& found, bool has_shifts, Moments& moments) {
   }
 }
 
+/// So many rows show what an ordinary one weighs.
+constexpr Index kRowsForWeight = 15;
+
+/// The median of those that are positive, or 0.
+double ordinary_weight(const MatrixRef& sample) {
+  std::vector<double> weights = to_vector(map_of(sample));
+  std::erase(weights, 0.0);
+  std::ranges::sort(weights);
+  return weights.empty() ? 0 : weights[(weights.size() - 1) / 2];
+}
+
 }  // namespace
 
 Moments measure(Passes& passes, bool intercept, Detail detail) {
@@ -80,6 +91,11 @@ Moments measure(Passes& passes, bool intercept, Detail detail) {
   const Index leading = detail == Detail::columns ? 1 : 1 + d;
   Moments moments{Frame(rows.columns()), d, intercept};
   moments.roundoff *= passes.gram_error();
+  DenseMatrix some_weights;
+  if (rows.weighted() && passes.has_rows() && detail == Detail::gram) {
+    const DenseMatrix sample = passes.sample(spread_rows(rows.count(), kRowsForWeight), backend);
+    some_weights = backend.download(sample.share(sample.col(0)));
+  }
 
   for (int pass = 1;; ++pass) {
     // The first shifts are found on the backend, and reach the host with the sums.
@@ -98,6 +114,8 @@ Moments measure(Passes& passes, bool intercept, Detail detail) {
     }
     if (pass < kMostPasses && reshift(moments)) continue;
     moments.cross = map_of(cross);
+    if (const double ordinary = ordinary_weight(some_weights) * moments.frame.weight_scale; ordinary > 0)
+      moments.peak_excess = excess_of_peaks(moments.weight / static_cast<double>(rows.count()), ordinary);
     return moments;
   }
 }

@@ -15,6 +15,7 @@ struct Moments {
   bool intercept;
   double weight = 0;            ///< The sum of the weights.
   double roundoff = kRoundoff;  ///< The usual relative error of these sums.
+  double peak_excess = 1;       ///< As `excess_of_peaks` gives it.
   Vector offset{};              ///< Each column's centre less its shift.
   Vector norm{};                ///< The length of each centred column.
   Vector size{};                ///< The length of each column about zero.

@@ -9,7 +9,11 @@ namespace linreg {
 
 TriangularFactor::TriangularFactor(const Moments& moments, Indices columns, DenseMatrix u, Vector norm,
                                    double gram_condition, const ConditionEstimate* estimate)
-    : columns_(std::move(columns)), u_(std::move(u)), norm_(std::move(norm)), gram_condition_(gram_condition) {
+    : columns_(std::move(columns)),
+      u_(std::move(u)),
+      norm_(std::move(norm)),
+      gram_condition_(gram_condition),
+      peak_excess_(moments.peak_excess) {
   if (columns_.empty()) return;
   std::optional<ConditionEstimate> own;
   if (estimate == nullptr) {
@@ -67,7 +71,7 @@ double TriangularFactor::error_of_step(const Vector& solution, const Vector& rig
 }
 
 double TriangularFactor::error_of_fit(const Vector& solution, double target_norm) const {
-  return normal_equations_error(sensitivity_, target_norm, solution.cwiseProduct(norm_).norm());
+  return normal_equations_error(peak_excess_ * sensitivity_, target_norm, solution.cwiseProduct(norm_).norm());
 }
 
 TriangularFactor TriangularFactor::subset(const Moments& moments, const Indices& positions) const {

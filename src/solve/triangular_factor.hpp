@@ -53,6 +53,7 @@ class TriangularFactor {
   DenseMatrix u_;
   Vector norm_;
   double gram_condition_;
+  double peak_excess_;
   double inverse_norm_ = 1;
   std::optional<double> norm_of_u_;
   /// The most that rounding in the scaled equations moves a term: the roundoff times
