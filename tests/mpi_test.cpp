@@ -100,6 +100,39 @@ TEST_F(Ranks, HardCasesMeetTheContract) {
   }
 }
 
+TEST_F(Ranks, AKeptFactorMeetsTheContract) {
+  const nlohmann::json cases = read_json(own_data("cases.json"));
+  for (const auto& [name, entry] : cases.items()) {
+    const Problem problem = to_problem(entry);
+    const Held held = hold(problem, type_of(entry));
+    const Factorization factor(held.x, held.options);
+    EXPECT_EQ(factor.rank(), entry.at("expected").at("rank").get<Index>()) << name;
+    EXPECT_EQ(factor.features(), problem.x.cols());
+    const Result got = factor.solve(held.y);
+    EXPECT_LT(contract_error(problem, got, to_model(entry.at("expected"))), 1e-11) << name;
+    expect_same_bits(got);
+    stored_.clear();
+  }
+  compare(
+      random_problem(30, 1200, 2, true), [](const Held& h) { return Factorization(h.x, h.options).solve(h.y); },
+      &Result::coefficients);
+}
+
+TEST_F(Ranks, AKeptFactorSendsOnlyVectorsAndSurvivesABadTarget) {
+  Problem problem = random_problem(900, 100, 1, true);
+  const Model wanted = oracle_fit(problem);
+  const Held held = hold(problem);
+  const Factorization factor(held.x, held.options);
+  Problem spoiled = problem;
+  spoiled.y(899) = NAN;
+  EXPECT_TRUE(refuses(ErrorCode::invalid_data, "y is NaN", [&] { (void)factor.solve(hold(spoiled).y); }));
+  team_.sent = 0;
+  const Result got = factor.solve(held.y);
+  EXPECT_LT(contract_error(problem, got, wanted), 1e-13);
+  EXPECT_EQ(got.passes, 1);
+  EXPECT_LT(team_.sent, 8 * 100 * 100 / 4);
+}
+
 TEST_F(Ranks, GradientAndDescentAreThoseOfTheWhole) {
   const Problem problem = random_problem(700, 4, 2, true);
   compare(

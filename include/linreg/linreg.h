@@ -59,6 +59,7 @@ typedef struct linreg_device linreg_device;
 typedef struct linreg_team linreg_team;
 typedef struct linreg_result linreg_result;
 typedef struct linreg_accumulator linreg_accumulator;
+typedef struct linreg_factorization linreg_factorization;
 
 typedef struct {
   size_t size;
@@ -171,6 +172,16 @@ LINREG_API linreg_status linreg_get_labels(const linreg_result* groups, linreg_l
 LINREG_API linreg_status linreg_summary_save(const linreg_result* summary, void* bytes, size_t* size);
 LINREG_API linreg_status linreg_summary_load(const void* bytes, size_t size, linreg_result** summary);
 
+/* A factorization BORROWS x, and the weights and the team of the options: they must outlive it, and x and the weights
+ * must not change. It keeps its own share in the device. The result of a solve is that of linreg_fit. */
+LINREG_API linreg_status linreg_factorization_create(linreg_view x, const linreg_options* options,
+                                                     linreg_factorization** factorization);
+LINREG_API linreg_status linreg_factorization_solve(const linreg_factorization* factorization, linreg_view y,
+                                                    linreg_result** result);
+/* Each output may be a null pointer. */
+LINREG_API linreg_status linreg_factorization_size(const linreg_factorization* factorization, int64_t* rows,
+                                                   int64_t* features, int64_t* rank, double* condition);
+
 LINREG_API linreg_status linreg_accumulator_create(int64_t features, int64_t targets, linreg_accumulator** accumulator);
 /* Of the options, it takes the weights and the device, and refuses a team. The others belong to the call that solves,
  * which fails if one of them was set here and not there. */
@@ -199,6 +210,7 @@ LINREG_API void linreg_device_free(linreg_device* device);
 LINREG_API void linreg_team_free(linreg_team* team);
 LINREG_API void linreg_result_free(linreg_result* result);
 LINREG_API void linreg_accumulator_free(linreg_accumulator* accumulator);
+LINREG_API void linreg_factorization_free(linreg_factorization* factorization);
 
 #ifdef __cplusplus
 }

@@ -4,14 +4,15 @@
 /// b the intercept; "weights" (s) are always sample weights. r = Xw + b - y is the residual, and G = X^T X the
 /// Gram matrix.
 ///
-/// No call changes or keeps its input, prints or exits. Separate calls are safe from separate threads. The same
-/// call on the same device and thread count gives the same bits.
+/// No call changes its input, prints or exits, and only a Factorization goes on using it. Separate calls are safe from
+/// separate threads. The same call on the same device and thread count gives the same bits.
 #pragma once
 
 #include <linreg/accumulator.hpp>
 #include <linreg/descent.hpp>
 #include <linreg/device.hpp>
 #include <linreg/error.hpp>
+#include <linreg/factorization.hpp>
 #include <linreg/fit.hpp>
 #include <linreg/groups.hpp>
 #include <linreg/matrix_view.hpp>

@@ -266,6 +266,27 @@ linreg_status linreg_summary_load(const void* bytes, size_t size, linreg_result*
   });
 }
 
+linreg_status linreg_factorization_create(linreg_view x, const linreg_options* options,
+                                          linreg_factorization** factorization) {
+  return make(factorization, [&] { return Factorization(to_view(x), to_options(options)); });
+}
+
+linreg_status linreg_factorization_solve(const linreg_factorization* factorization, linreg_view y,
+                                         linreg_result** result) {
+  return make(result, [&] { return required(factorization).value.solve(to_view(y)); });
+}
+
+linreg_status linreg_factorization_size(const linreg_factorization* factorization, int64_t* rows, int64_t* features,
+                                        int64_t* rank, double* condition) {
+  return call_from_c([&] {
+    const Factorization& value = required(factorization).value;
+    if (rows != nullptr) *rows = value.rows();
+    if (features != nullptr) *features = value.features();
+    if (rank != nullptr) *rank = value.rank();
+    if (condition != nullptr) *condition = value.condition();
+  });
+}
+
 linreg_status linreg_accumulator_create(int64_t features, int64_t targets, linreg_accumulator** accumulator) {
   return make(accumulator, [&] { return Accumulator(features, targets); });
 }
@@ -354,3 +375,4 @@ void linreg_device_free(linreg_device* device) { delete device; }
 void linreg_team_free(linreg_team* team) { delete team; }
 void linreg_result_free(linreg_result* result) { delete result; }
 void linreg_accumulator_free(linreg_accumulator* accumulator) { delete accumulator; }
+void linreg_factorization_free(linreg_factorization* factorization) { delete factorization; }

@@ -12,6 +12,10 @@ struct linreg_device {  // NOLINT(readability-identifier-naming)
   linreg::Device value;
 };
 
+struct linreg_factorization {  // NOLINT(readability-identifier-naming)
+  linreg::Factorization value;
+};
+
 namespace linreg::c_api {
 
 static_assert(static_cast<int>(ErrorCode::team_failure) == LINREG_TEAM_FAILURE &&

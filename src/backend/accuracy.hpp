@@ -46,6 +46,13 @@ inline constexpr double kOrthogonalCosine = 1e-13;
 inline constexpr double kMagnitudeRange = 0x1p160;
 inline constexpr double kWeightRange = 0x1p100;
 
+/// The power of two that brings a magnitude near 1, or 1 for zero.
+LINREG_HOST_DEVICE inline double unit_scale(double magnitude) {
+  constexpr int kMostPower = 1000;  // It leaves the scale and its inverse normal numbers.
+  const int power = magnitude > 0 ? ::ilogb(magnitude) : 0;
+  return ::ldexp(1.0, power > kMostPower ? -kMostPower : power < -kMostPower ? kMostPower : -power);
+}
+
 /// NaN and zero are out of range.
 LINREG_HOST_DEVICE inline bool is_within(double value, double range) { return value >= 1 / range && value <= range; }
 

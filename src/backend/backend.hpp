@@ -86,6 +86,11 @@ class Backend {
   /// How many times the usual error the sums of `gram` may have, for so many columns.
   [[nodiscard]] virtual double gram_error(Index /*columns*/) const { return 1; }
 
+  /// A column of p + 2 values for each target y: [1 X]^T S y, then y^T S y, then the number of rows with weight in
+  /// which the frame leaves y not zero. That number is NaN if y is not finite in any row. X and the weights have been
+  /// checked.
+  virtual DenseMatrix cross_products(const Rows& rows, const CrossRequest& request) = 0;
+
   /// A column of p + 2 values for each target: with r = [1 X] c - y, it has [1 X]^T S r, then r^T S r, then the sum of
   /// the weights. Without y, r = [1 X] c. A negative weight makes r^T S r NaN.
   virtual DenseMatrix gradient(const Rows& rows, const MatrixRef& coefficients) = 0;

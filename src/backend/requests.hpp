@@ -22,6 +22,14 @@ struct GramRequest {
   auto tie() { return std::tie(frame, leading, shift, whitener); }
 };
 
+/// Asks for the products of [1 X] with the targets, in a frame that the host need not know.
+struct CrossRequest {
+  DenseMatrix frame;  ///< A column of the m scales, and one of the m shifts.
+  double weight_scale = 1;
+
+  auto tie() { return std::tie(frame, weight_scale); }
+};
+
 /// Sparse linear combinations of the columns of Z: r_i is the sum of the terms from starts[i] to starts[i + 1].
 struct Combinations {
   std::vector<Index> starts{0};

@@ -7,6 +7,7 @@
 #include "backend/unified/columnwise.hpp"
 #include "backend/unified/elementwise.hpp"
 #include "backend/unified/moments.hpp"
+#include "backend/unified/new_targets.hpp"
 
 namespace linreg {
 
@@ -14,7 +15,7 @@ struct UnifiedKernel
     : std::variant<unified::Accumulate, unified::AddConstant, unified::CentreAndReflect, unified::CentredGram,
                    unified::ColumnMoments, unified::ColumnSquares, unified::Digits, unified::Fill, unified::Gather,
                    unified::Medians, unified::NormalizeLongest, unified::Probes, unified::RidgeCoefficients,
-                   unified::Scatter, unified::Square, unified::Symmetrize> {
+                   unified::RightSides, unified::Scatter, unified::Square, unified::Symmetrize, unified::TargetFrames> {
   using variant::variant;
 };
 

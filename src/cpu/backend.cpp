@@ -118,6 +118,10 @@ class Cpu final : public Backend {
     return answer;
   }
 
+  DenseMatrix cross_products(const Rows& rows, const CrossRequest& request) override {
+    return adopt(cpu::cross_products(rows, request, threads_), rows.predictors() + 2, rows.y.cols, this);
+  }
+
   DenseMatrix gradient(const Rows& rows, const MatrixRef& coefficients) override {
     return adopt(cpu::gradient(rows, span_of_packed(coefficients), threads_), rows.predictors() + 2, coefficients.cols,
                  this);

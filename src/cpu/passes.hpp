@@ -11,6 +11,7 @@ std::shared_ptr<double[]> allocate(Index count);
 void run(const UnifiedKernel& any, int threads);
 
 void gram(const Rows& rows, const GramRequest& request, double* answer, int threads);
+std::vector<double> cross_products(const Rows& rows, const CrossRequest& request, int threads);
 std::vector<double> gradient(const Rows& rows, std::span<const double> coefficients, int threads);
 void take_steps(const Rows& rows, const Batches& batches, std::span<double> coefficients, int threads);
 bool predict(const MatrixView& x, std::span<const double> coefficients, const OutputView& out, int threads);

@@ -4,6 +4,7 @@
 #include "backend/small_fit.hpp"
 #include "backend/unified_kernel.hpp"
 #include "cuda/algebra.hpp"
+#include "cuda/cross_products.hpp"
 #include "cuda/gram.hpp"
 #include "cuda/projection.hpp"
 #include "cuda/transfer.hpp"
@@ -147,6 +148,13 @@ class Cuda final : public Gpu {
   }
 
   [[nodiscard]] double gram_error(Index columns) const override { return cuda::gram_error(own_->workspace, columns); }
+
+  DenseMatrix cross_products(const Rows& rows, const CrossRequest& request) override {
+    const Entered entered(index_);
+    DenseMatrix answer = allocate(rows.predictors() + 2, rows.y.cols);
+    cuda::cross_products(libraries(), rows, request, answer);
+    return answer;
+  }
 
   DenseMatrix gradient(const Rows& rows, const MatrixRef& coefficients) override {
     const Entered entered(index_);

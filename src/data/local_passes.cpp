@@ -164,6 +164,10 @@ DenseMatrix LocalPasses::gram(const GramRequest& request) {
   return sum_blocks(everything(), [&](const Rows& rows) { return backend().gram(rows, request); });
 }
 
+DenseMatrix LocalPasses::cross_products(const CrossRequest& request) {
+  return sum_blocks(everything(), [&](const Rows& rows) { return backend().cross_products(rows, request); });
+}
+
 std::vector<double> LocalPasses::gradient(std::span<const double> coefficients, bool subtract_y, Range range) {
   if (rows_.count() == 0) return {};
   const Index p = rows_.predictors();

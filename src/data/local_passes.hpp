@@ -39,6 +39,7 @@ class LocalPasses {
   /// The chosen rows of [s X Y], in that memory. Those that are not here are zero.
   DenseMatrix sample(std::span<const Index> chosen, Memory memory);
   DenseMatrix gram(const GramRequest& request);
+  DenseMatrix cross_products(const CrossRequest& request);
   std::vector<double> gradient(std::span<const double> coefficients, bool subtract_y, Range range);
   DoubleDoubles exact_gradient(const Frame& frame, const Combinations& residuals);
   std::vector<WorstRow> worst_rows(const Frame& frame, const Combinations& residuals,

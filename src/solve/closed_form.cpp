@@ -62,19 +62,33 @@ Solved ClosedForm::solve_penalised(const Penalty& penalty) {
   return {std::move(triangle), std::move(solutions)};
 }
 
-Model ClosedForm::solve(Penalty penalty, const Indices& targets) {
+std::optional<Solved> ClosedForm::prepare(Penalty penalty) {
   if (basis.unresolved && !is_outweighed(penalty)) throw Error(*basis.unresolved);
   const MinimumNormMap& minimum_norm = minimum_norm_.emplace(moments, basis.kept.columns(), basis.links, penalty);
-  std::optional<Solved> penalised;
-  if (minimum_norm.is_penalised() && !minimum_norm.kept().empty()) {
-    penalised = solve_penalised(penalty);
-  } else if (!basis.solutions) {
-    basis.solutions = solve_with(basis.kept, moments);
-  }
+  if (minimum_norm.is_penalised() && !minimum_norm.kept().empty()) return solve_penalised(penalty);
+  if (!basis.solutions) basis.solutions = solve_with(basis.kept, moments);
+  return std::nullopt;
+}
+
+TriangularFactor ClosedForm::solver_for(Penalty penalty) {
+  const std::optional<Solved> penalised = prepare(penalty);
+  return penalised ? penalised->triangle : basis.kept;
+}
+
+Model ClosedForm::solve(Penalty penalty, const Indices& targets) {
+  const std::optional<Solved> penalised = prepare(penalty);
   const TriangularFactor& solver = penalised ? penalised->triangle : basis.kept;
   const Matrix& solutions = penalised ? penalised->solutions : basis.solutions.value();
+  return finish_fits(passes, moments, {solver, *minimum_norm_, basis.is_truncated, is_small(passes.rows())}, solutions,
+                     targets, fits);
+}
+
+Model finish_fits(Passes& passes, const Moments& moments, const Finishing& how, const Matrix& solutions,
+                  const Indices& targets, std::vector<Regression>& fits) {
+  const TriangularFactor& solver = how.solver;
+  const MinimumNormMap& minimum_norm = how.minimum_norm;
   // The estimate of the error does not see through the links.
-  const bool always_refine = is_small(passes.rows()) || minimum_norm.is_linked();
+  const bool always_refine = how.refines_all || minimum_norm.is_linked();
 
   fits.clear();
   fits.reserve(moments.targets());
@@ -88,12 +102,12 @@ Model ClosedForm::solve(Penalty penalty, const Indices& targets) {
   refine(passes, moments, std::move(jobs), &minimum_norm,
          is_small(passes.rows()) ? Goal::every_digit : Goal::own_digits);
   for (const Regression& fit : fits) {
-    if (basis.is_truncated || fit.error <= kContractError * fit.largest_term(moments)) continue;
+    if (how.is_truncated || fit.error <= kContractError * fit.largest_term(moments)) continue;
     fail(ErrorCode::invalid_data, "f64 cannot resolve this fit: column ", solver.weakest_column(),
          " (counting from 0) is too nearly a combination of others. Leave out the rows whose values or weights dwarf "
          "the rest, or that column; or set rank_tolerance to 1e-10, to count it as dependent");
   }
-  return minimum_norm.expand(fits);
+  return minimum_norm.expand(fits, moments);
 }
 
 Result ClosedForm::result(Model model) const {

@@ -8,6 +8,19 @@
 
 namespace linreg {
 
+/// What takes solutions of the normal equations to a model.
+struct Finishing {
+  const TriangularFactor& solver;
+  const MinimumNormMap& minimum_norm;
+  bool is_truncated;  ///< As in Basis.
+  bool refines_all;   ///< Even the solutions that meet the contract already.
+};
+
+/// Refines the `solutions` of some targets as far as the contract needs, and leaves them in `fits`. Throws Error if f64
+/// cannot meet it.
+Model finish_fits(Passes& passes, const Moments& moments, const Finishing& how, const Matrix& solutions,
+                  const Indices& targets, std::vector<Regression>& fits);
+
 /// What a fit finds before it knows the ridge. Any number of fits and statistics can then be had from it.
 class ClosedForm {
  public:
@@ -17,6 +30,8 @@ class ClosedForm {
 
   /// The fit of some targets.
   Model solve(Penalty penalty, const Indices& targets);
+  /// The factor with which that would solve.
+  TriangularFactor solver_for(Penalty penalty);
   /// A model with the rank and the rest: by default, the fit of all targets with the options' ridge.
   [[nodiscard]] Result result(Model model) const;
   Result result() { return result(solve({ridge_}, first_indices(moments.targets()))); }
@@ -46,6 +61,8 @@ class ClosedForm {
 
  private:
   [[nodiscard]] bool is_outweighed(const Penalty& penalty) const;
+  /// Makes the map of least norm. Gives the penalised equations, solved, or nothing if `basis` has the solutions.
+  std::optional<Solved> prepare(Penalty penalty);
   Solved solve_penalised(const Penalty& penalty);
 
   std::optional<MinimumNormMap> minimum_norm_;

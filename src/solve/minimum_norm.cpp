@@ -98,12 +98,12 @@ Matrix MinimumNormMap::inverse_penalty_root() const {
   return penalty_diagonal().cwiseInverse().asDiagonal() * root_.transpose();
 }
 
-Model MinimumNormMap::expand(std::span<const Regression> fits) const {
+Model MinimumNormMap::expand(std::span<const Regression> fits, const Moments& targets) const {
   const Index d = moments_.features;
   Model model{std::vector<double>(fits.size() * d, 0.0), {}};
   for (const Regression& fit : fits) {
     const auto in_callers_units = [&](DoubleDouble value) {
-      const double result = rounded(value) / moments_.scale(fit.target);
+      const double result = rounded(value) / targets.scale(fit.target);
       if (!std::isfinite(result)) {
         fail(ErrorCode::overflow, "a coefficient for target ", fit.target - d, " is too large for f64: rescale X or y");
       }

@@ -44,7 +44,9 @@ class MinimumNormMap {
   [[nodiscard]] Vector penalty_diagonal() const;
 
   /// The model of least norm, in the caller's units, with a target for each fit. Throws Error if it overflows.
-  [[nodiscard]] Model expand(std::span<const Regression> fits) const;
+  [[nodiscard]] Model expand(std::span<const Regression> fits) const { return expand(fits, moments_); }
+  /// The same, for targets that only these other moments of the same X have.
+  [[nodiscard]] Model expand(std::span<const Regression> fits, const Moments& targets) const;
 
  private:
   [[nodiscard]] DoubleDoubles kept_share(const DoubleDoubles& v) const;

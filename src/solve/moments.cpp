@@ -25,8 +25,7 @@ constexpr double kUnscaledRange = 0x1p64;
 
 /// The power of two that brings `largest` near 1, unless it is near enough already.
 double scale_for(double largest, double near_enough) {
-  if (largest == 0 || is_within(largest, near_enough)) return 1;
-  return std::ldexp(1.0, std::clamp(-std::ilogb(largest), -1000, 1000));
+  return is_within(largest, near_enough) ? 1 : unit_scale(largest);
 }
 
 /// Scans the data and scales the frame to suit it. Returns whether any scale changed.

@@ -10,7 +10,6 @@ namespace {
 
 /// Up to this condition of B, a step of refinement gains six digits or more, so a few steps are enough.
 constexpr double kMostCondition = 3e4;
-constexpr int kMostSteps = 4;
 /// Beyond this, with columns of unit length, there may be near dependencies to name.
 constexpr double kMostUnitCondition = 1e3;
 /// The reflection mixes the rows, which costs a light one the root of this ratio in accuracy.
@@ -32,7 +31,7 @@ RowSpace::RowSpace(Passes& passes, bool intercept)
       d_(passes.rows().x.cols),
       k_(passes.rows().y.cols),
       values_(passes.copy_rows(backend_)),
-      weights_(map_of(fetch(values_.share(values_.col(0))))) {}
+      weights_{first_indices(values_.rows), map_of(fetch(values_.share(values_.col(0))))} {}
 
 std::optional<RowSpace> RowSpace::of(Passes& passes, const Options& options) {
   const Rows& rows = passes.rows();
@@ -46,38 +45,27 @@ std::optional<RowSpace> RowSpace::of(Passes& passes, const Options& options) {
 
 /// Returns false if too few are left, or if one may hold a value that must be reported.
 bool RowSpace::drop_weightless_rows() {
-  Indices kept = first_indices(values_.rows);
-  std::erase_if(kept, [&](Index i) { return weights_[i] == 0; });
+  Indices& kept = weights_.rows;
+  std::erase_if(kept, [&](Index i) { return weights_.weights[i] == 0; });
   if (std::ssize(kept) < values_.rows) {
     if (kept.empty() || !column_squares(values_).allFinite()) return false;
     const DenseMatrix all = std::exchange(values_, backend_.allocate(std::ssize(kept), values_.cols));
     backend_.run(unified::Gather{all, values_, Selected(backend_, kept)});
-    weights_ = Vector(weights_(kept));
+    weights_.weights = Vector(weights_.weights(kept));
   }
   return rank() >= 2;
 }
 
 bool RowSpace::centre() {
-  const double weight = weights_.sum();
-  if (!is_within(weight, kWeightRange) || !(weights_.minCoeff() * kMostWeightRatio >= weights_.maxCoeff()))
-    return false;
+  const Vector& s = weights_.weights;
+  if (!is_within(s.sum(), kWeightRange) || !(s.minCoeff() * kMostWeightRatio >= s.maxCoeff())) return false;
   given_targets_ = copy_of(values_.share(values_.columns(1 + d_, k_)));
-  const Vector roots = weights_.cwiseSqrt();
   if (intercept_) {
-    reflector_ = roots.normalized() + Vector::Unit(roots.size(), 0);
-    reflector_ *= std::sqrt(2 / reflector_.squaredNorm());
+    Vector& reflector = weights_.reflector = s.cwiseSqrt().normalized() + Vector::Unit(s.size(), 0);
+    reflector *= std::sqrt(2 / reflector.squaredNorm());
   }
-  const DenseMatrix found = backend_.allocate(d_ + k_, 2);
-  backend_.run(unified::CentreAndReflect{values_.columns(1, d_ + k_), values_.col(0), lend(backend_, roots),
-                                         lend(backend_, reflector_), weight, found});
-  const DenseMatrix on_host = fetch(found);
-  means_ = map_of(on_host).col(0);
-  norms_ = map_of(on_host).col(1);
-  typical_ = (norms_.array().square() / weight + means_.array().square()).sqrt();
-  for (Index j = 0; j < d_ + k_; ++j) {
-    if (!is_within(typical_[j], kMagnitudeRange) && !(means_[j] == 0 && norms_[j] == 0)) return false;
-  }
-  return true;
+  sizes_ = weights_.centre(values_.share(values_.columns(1, d_ + k_)));
+  return sizes_.are_in_range();
 }
 
 DenseMatrix RowSpace::row_products(Index step, const MatrixRef& weights) const {
@@ -95,7 +83,7 @@ bool RowSpace::factor() {
   const auto [norm, inverse_norm] = estimate_norms(u_);
   condition_ = std::max(1.0, norm * inverse_norm);
   if (!(condition_ < kMostCondition)) return false;
-  const Vector allowed = kSuspectRoundings * std::sqrt(weights_.sum()) * typical_.head(d_);
+  const Vector allowed = kSuspectRoundings * std::sqrt(weights_.weights.sum()) * sizes_.typical.head(d_);
   return rules_out_dependence(inverse_norm, kSingleRounding * allowed.norm()) ||
          rules_out_dependence(inverse_norm, column_roundings(passes_).cwiseProduct(allowed).norm());
 }
@@ -103,16 +91,17 @@ bool RowSpace::factor() {
 // Columns fall into separate dependencies only where B^T (B B^T)^-1 B has zeros, so one full column of it is proof.
 bool RowSpace::is_connected() const {
   Index chosen = 0;
-  norms_.head(d_).maxCoeff(&chosen);
+  sizes_.norms.head(d_).maxCoeff(&chosen);
   const Matrix dual = solve_normal_equations(u_, to_host(columns(chosen, 1)));
   const double noise = 100 * kRoundoff * condition_ * condition_ * dual.norm();
-  return (product_on_host(transposed(columns(0, d_)), dual).array().abs() >= noise * norms_.head(d_).array()).all();
+  return (product_on_host(transposed(columns(0, d_)), dual).array().abs() >= noise * sizes_.norms.head(d_).array())
+      .all();
 }
 
 // Some of the columns, four for each row, usually span the rest well enough.
 bool RowSpace::judge_unit_columns() {
-  const DenseMatrix weights =
-      upload(backend_, (norms_.head(d_).array() > 0).select(norms_.head(d_).array().square().inverse(), 0.0));
+  const DenseMatrix weights = upload(
+      backend_, (sizes_.norms.head(d_).array() > 0).select(sizes_.norms.head(d_).array().square().inverse(), 0.0));
   for (const Index step : {std::max(Index{1}, d_ / (4 * rank())), Index{1}}) {
     const auto [norm, inverse_norm] = estimate_norms(cholesky(row_products(step, weights)));
     unit_condition_ = std::max(1.0, norm * inverse_norm);
@@ -122,55 +111,26 @@ bool RowSpace::judge_unit_columns() {
   return false;
 }
 
-bool RowSpace::solve_targets(double penalty, const Indices& targets, Model& model) const {
-  const DenseMatrix b = columns(0, d_);
+DualEquations RowSpace::equations(double penalty) const {
   DenseMatrix u = u_;
   if (penalty > 0) {
-    if (!is_within(penalty, kMagnitudeRange)) return false;
     const DenseMatrix penalised = copy_of(gram_);
     backend_.run(unified::AddConstant{penalised.diagonal(), penalty});
     u = cholesky(penalised);
   }
-  const Matrix y = map_of(fetch(columns(d_, k_)))(Eigen::all, targets);
-  const Vector means = means_.head(d_);
-  const Vector peaks = means.binaryExpr(norms_.head(d_) / std::sqrt(weights_.sum()),
-                                        [](double mean, double spread) { return estimated_peak(mean, spread); });
-  Matrix dual = Matrix::Zero(rank(), y.cols());
-  Matrix w = Matrix::Zero(d_, y.cols());
-  Matrix residuals = y;
-  // A step shows the error that was left, but for the rounding of B^T a. This is that rounding, for an a of length 1.
-  Vector unseen(d_);
-  passes_.host().run(unified::Probes{ref_of(unseen)});
-  unseen = kRoundoff * norms_.head(d_).cwiseProduct(unseen);
-  for (int step = 0; step <= kMostSteps; ++step) {
-    if (step == 2) {  // It may be too cautious, since the steps take away whatever of it lies within the rows.
-      unseen -= product_on_host(transposed(b), solve_normal_equations(u, product_on_host(b, unseen)));
-    }
-    const Matrix dual_change = solve_normal_equations(u, residuals);
-    const Matrix change = product_on_host(transposed(b), dual_change);
-    dual += dual_change;
-    w += change;
-    bool settled = step > 0;
-    for (Index i = 0; i < y.cols() && settled; ++i) {
-      const Index t = targets[i];
-      DoubleDouble intercept{means_[d_ + t]};
-      for (Index j = 0; j < d_; ++j) intercept -= two_product(means[j], w(j, i));
-      model.intercepts[t] = rounded(intercept);
-      const double hidden = std::max({unseen.cwiseProduct(peaks).lpNorm<Eigen::Infinity>(), std::abs(means.dot(unseen)),
-                                      means.cwiseProduct(unseen).norm()});
-      const double shown =
-          std::max(change.col(i).cwiseProduct(peaks).lpNorm<Eigen::Infinity>(), std::abs(means.dot(change.col(i))));
-      const double largest = std::max({typical_[d_ + t], std::abs(model.intercepts[t]),
-                                       w.col(i).cwiseAbs().cwiseProduct(typical_.head(d_)).maxCoeff()});
-      settled = meets_contract(shown + hidden * dual.col(i).norm(), largest);
-    }
-    if (settled) {
-      Matrix::Map(model.coefficients.data(), d_, k_)(Eigen::all, targets) = w;
-      return true;
-    }
-    residuals = y - penalty * dual - product_on_host(b, w);
-  }
-  return false;
+  return {columns(0, d_), u, penalty, weights_.weights.sum(), sizes_(Eigen::seqN(0, d_))};
+}
+
+bool RowSpace::solve_targets(double penalty, const Indices& targets, Model& model) const {
+  if (penalty > 0 && !is_within(penalty, kMagnitudeRange)) return false;
+  const std::optional<Model> some = equations(penalty).solve(map_of(fetch(columns(d_, k_)))(Eigen::all, targets),
+                                                             sizes_(Eigen::seqN(d_, k_))(targets), passes_.host());
+  if (!some) return false;
+  const Index count = std::ssize(targets);
+  Matrix::Map(model.coefficients.data(), d_, k_)(Eigen::all, targets) =
+      Matrix::Map(some->coefficients.data(), d_, count);
+  Vector::Map(model.intercepts.data(), k_)(targets) = Vector::Map(some->intercepts.data(), count);
+  return true;
 }
 
 std::optional<Result> RowSpace::solve(std::span<const double> penalties) const {
@@ -180,7 +140,8 @@ std::optional<Result> RowSpace::solve(std::span<const double> penalties) const {
     if (!solve_targets(penalty, targets, result)) return std::nullopt;
   }
   Indices varying;
-  for (Index j = 0; j < d_; ++j) norms_[j] > 0 ? varying.push_back(j) : result.dependencies.push_back({{j}, true});
+  for (Index j = 0; j < d_; ++j)
+    sizes_.norms[j] > 0 ? varying.push_back(j) : result.dependencies.push_back({{j}, true});
   result.dependencies.push_back({std::move(varying), true});
   return result;
 }
@@ -194,10 +155,10 @@ DenseMatrix RowSpace::rotated() const {
   backend_.run(unified::Gather{given_targets_, table.columns(1 + rank(), k_)});
   backend_.run(unified::Gather{u_.transposed(), x.block(n - rank(), 0, rank(), rank())});
   if (intercept_) {
-    const DenseMatrix reflector = lend(backend_, reflector_);
+    const DenseMatrix reflector = lend(backend_, weights_.reflector);
     backend_.gemm(-1, reflector, product(transposed(x), reflector).transposed(), 1, x);
   }
-  backend_.run(unified::Gather{x, x, Selected(backend_, Vector(weights_.cwiseSqrt().cwiseInverse()))});
+  backend_.run(unified::Gather{x, x, Selected(backend_, Vector(weights_.weights.cwiseSqrt().cwiseInverse()))});
   return table;
 }
 

@@ -8,6 +8,7 @@
 #include <linreg/fit.hpp>
 
 #include "data/passes.hpp"
+#include "solve/dual_equations.hpp"
 
 namespace linreg {
 
@@ -26,6 +27,8 @@ class RowSpace {
   [[nodiscard]] bool has_every_row() const { return values_.rows == passes_.rows().count(); }
   /// An estimate of the condition of B.
   [[nodiscard]] double condition() const { return condition_; }
+  [[nodiscard]] const RowWeights& weights() const { return weights_; }
+  [[nodiscard]] DualEquations equations(double penalty) const;
 
  private:
   RowSpace(Passes& passes, bool intercept);
@@ -50,11 +53,11 @@ class RowSpace {
   Backend& backend_;
   bool intercept_;
   Index d_, k_;
-  DenseMatrix values_;              // [s X Y], and later [s B y].
-  DenseMatrix given_targets_;       // Y.
-  Vector weights_, reflector_;      // The reflection's normal has the length sqrt(2).
-  Vector means_, norms_, typical_;  // Of the columns of [X Y], as in Moments.
-  DenseMatrix gram_, u_;            // B B^T = U^T U.
+  DenseMatrix values_;         // [s X Y], and later [s B y].
+  DenseMatrix given_targets_;  // Y.
+  RowWeights weights_;
+  ColumnSizes sizes_;     // Of the columns of [X Y].
+  DenseMatrix gram_, u_;  // B B^T = U^T U.
   double condition_ = 1;
   double unit_condition_ = 1;  // With columns of unit length, for Result.
 };

@@ -23,6 +23,8 @@ class TriangularFactor {
 
   [[nodiscard]] const Indices& columns() const { return columns_; }
   [[nodiscard]] const DenseMatrix& u() const { return u_; }
+  /// For a factor that outlives its backend: the same values as another's matrix, or none between calls.
+  void replace_u(DenseMatrix same) { u_ = std::move(same); }
   [[nodiscard]] const Vector& norm() const { return norm_; }
   [[nodiscard]] double gram_condition() const { return gram_condition_; }
   /// Estimates of ||U^-1|| and of ||U|| ||U^-1||.

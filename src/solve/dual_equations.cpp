@@ -1,0 +1,73 @@
+#include "solve/dual_equations.hpp"
+
+#include "backend/accuracy.hpp"
+
+namespace linreg {
+namespace {
+
+/// RowSpace takes only a B for which a step of refinement gains six digits or more.
+constexpr int kMostSteps = 4;
+
+}  // namespace
+
+bool ColumnSizes::are_in_range() const {
+  for (Index j = 0; j < means.size(); ++j) {
+    if (!is_within(typical[j], kMagnitudeRange) && !(means[j] == 0 && norms[j] == 0)) return false;
+  }
+  return true;
+}
+
+ColumnSizes RowWeights::centre(const DenseMatrix& columns) const {
+  Backend& backend = columns.backend();
+  const double weight = weights.sum();
+  const Vector roots = weights.cwiseSqrt();
+  const DenseMatrix found = backend.allocate(columns.cols, 2);
+  backend.run(unified::CentreAndReflect{columns, lend(backend, weights), lend(backend, roots), lend(backend, reflector),
+                                        weight, found});
+  const Matrix on_host = to_host(found);
+  const auto means = on_host.col(0).array();
+  const auto norms = on_host.col(1).array();
+  return {means, norms, (norms.square() / weight + means.square()).sqrt()};
+}
+
+std::optional<Model> DualEquations::solve(const Matrix& y, const ColumnSizes& targets, Backend& host) const {
+  const Index d = b.cols;
+  const Vector& means = columns.means;
+  const Vector peaks = means.binaryExpr(columns.norms / std::sqrt(weight),
+                                        [](double mean, double spread) { return estimated_peak(mean, spread); });
+  Model model{std::vector<double>(d * y.cols(), 0.0), std::vector<double>(y.cols())};
+  auto w = Matrix::Map(model.coefficients.data(), d, y.cols());
+  Matrix dual = Matrix::Zero(b.rows, y.cols());
+  Matrix residuals = y;
+  // A step shows the error that was left, but for the rounding of B^T a. This is that rounding, for an a of length 1.
+  Vector unseen(d);
+  host.run(unified::Probes{ref_of(unseen)});
+  unseen = kRoundoff * columns.norms.cwiseProduct(unseen);
+  for (int step = 0; step <= kMostSteps; ++step) {
+    if (step == 2) {  // It may be too cautious, since the steps take away whatever of it lies within the rows.
+      unseen -= product_on_host(transposed(b), solve_normal_equations(u, product_on_host(b, unseen)));
+    }
+    const Matrix dual_change = solve_normal_equations(u, residuals);
+    const Matrix change = product_on_host(transposed(b), dual_change);
+    dual += dual_change;
+    w += change;
+    bool settled = step > 0;
+    for (Index t = 0; t < y.cols() && settled; ++t) {
+      DoubleDouble intercept{targets.means[t]};
+      for (Index j = 0; j < d; ++j) intercept -= two_product(means[j], w(j, t));
+      model.intercepts[t] = rounded(intercept);
+      const double hidden = std::max({unseen.cwiseProduct(peaks).lpNorm<Eigen::Infinity>(), std::abs(means.dot(unseen)),
+                                      means.cwiseProduct(unseen).norm()});
+      const double shown =
+          std::max(change.col(t).cwiseProduct(peaks).lpNorm<Eigen::Infinity>(), std::abs(means.dot(change.col(t))));
+      const double largest = std::max({targets.typical[t], std::abs(model.intercepts[t]),
+                                       w.col(t).cwiseAbs().cwiseProduct(columns.typical).maxCoeff()});
+      settled = meets_contract(shown + hidden * dual.col(t).norm(), largest);
+    }
+    if (settled) return model;
+    residuals = y - penalty * dual - product_on_host(b, w);
+  }
+  return std::nullopt;
+}
+
+}  // namespace linreg

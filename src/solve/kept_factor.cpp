@@ -1,0 +1,167 @@
+#include "solve/kept_factor.hpp"
+
+#include "base/errors.hpp"
+
+namespace linreg {
+namespace {
+
+/// The chosen rows of [s Y].
+DenseMatrix sample_own_targets(LocalPasses& local, std::span<const Index> chosen, Memory memory) {
+  const Rows& rows = local.rows();
+  LocalPasses without_x(local, {Rows::of_shape(rows.count(), 0, 0).x, rows.y, rows.weights});
+  without_x.set_first_row(local.first_row());
+  return without_x.sample(chosen, memory);
+}
+
+DenseMatrix sample_targets(RowPasses& passes, const Indices& chosen, Backend& into) {
+  // Other ranks may have no GPU.
+  return into.hold(passes.ask<&sample_own_targets>(chosen, passes.has_team() ? Memory::host : into.memory()));
+}
+
+Moments without_targets(const Moments& moments) {
+  const Index d = moments.features;
+  Moments of_x{moments.frame,        d,
+               moments.intercept,    moments.weight,
+               moments.roundoff,     moments.offset.head(d),
+               moments.norm.head(d), moments.size.head(d)};
+  of_x.frame.scale.resize(1 + d);
+  of_x.frame.shift.resize(1 + d);
+  return of_x;
+}
+
+}  // namespace
+
+std::span<const Responder> kept_factor_passes() {
+  static constexpr std::array<Responder, 2> kPasses{respond<&sample_own_targets>,
+                                                    respond<&LocalPasses::cross_products>};
+  return kPasses;
+}
+
+KeptClosedForm::KeptClosedForm(ClosedForm& form, double ridge, const Lease& lease)
+    : moments_(without_targets(form.moments)),
+      solver_(form.solver_for({ridge})),
+      minimum_norm_(moments_, solver_.columns(), form.basis.links, {ridge}),
+      is_truncated_(form.basis.is_truncated),
+      u_(lease, solver_.u()) {
+  solver_.replace_u({});
+  const Index p = 1 + moments_.features;
+  Matrix frame(p, 2);
+  frame << Vector::Map(moments_.frame.scale.data(), p), Vector::Map(moments_.frame.shift.data(), p);
+  frame_ = {lease, lend(lease.backend(), frame)};
+  const Indices& kept = solver_.columns();
+  Matrix columns(kept.size(), 3);
+  for (Index i = 0; i < columns.rows(); ++i)
+    columns.row(i) << static_cast<double>(kept[i]), 1 / solver_.norm()[i], moments_.offset[kept[i]];
+  columns_ = {lease, lend(lease.backend(), columns)};
+}
+
+KeptClosedForm::FirstSolution KeptClosedForm::queue_first(
+    Backend& backend, const MatrixRef& sample, const MatrixRef& largest,
+    const std::function<DenseMatrix(const CrossRequest&)>& pass) const {
+  const Index k = sample.cols - 1;
+  const MatrixRef& columns = columns_.elements();
+  FirstSolution first{backend.allocate(1 + moments_.features + k, 2), {}, backend.allocate(columns.rows, k)};
+  backend.run(unified::TargetFrames{sample, frame_.elements(), moments_.intercept, first.frame, largest});
+  first.sums = pass({first.frame, moments_.frame.weight_scale});
+  if (columns.empty()) return first;
+  backend.run(unified::RightSides{first.sums, {columns.col(0), columns.col(1)}, columns.col(2), first.scaled});
+  backend.potrs(u_.elements(), first.scaled);
+  return first;
+}
+
+Matrix KeptClosedForm::measure_and_solve(RowPasses& passes, Moments& moments) const {
+  Backend& backend = passes.backend();
+  const Index d = moments.features;
+  const Index k = passes.rows().y.cols;
+  for (Vector* member : {&moments.offset, &moments.norm, &moments.size}) member->conservativeResize(d + k);
+  moments.frame.scale.resize(1 + d + k);
+  moments.frame.shift.resize(1 + d + k);
+
+  const DenseMatrix sample = sample_targets(passes, spread_rows(passes.rows().count(), unified::kMedianRows), backend);
+  for (DenseMatrix largest;;) {
+    FirstSolution first = queue_first(backend, sample, largest, [&](const CrossRequest& request) {
+      passes.count_reads(1);
+      return passes.ask<&LocalPasses::cross_products>(request);
+    });
+    for (DenseMatrix* part : {&first.frame, &first.sums, &first.scaled}) {
+      if (!part->empty()) *part = backend.download(*part);
+    }
+    backend.wait();
+
+    bool is_in_range = true;
+    for (Index t = 0; t < k; ++t) {
+      const unified::TargetMoments target(first.sums, first.frame, t, moments.weight, moments.intercept);
+      moments.frame.scale[1 + d + t] = target.scale;
+      moments.frame.shift[1 + d + t] = target.shift;
+      moments.offset[d + t] = target.offset;
+      moments.norm[d + t] = target.norm;
+      moments.size[d + t] = target.typical * std::sqrt(moments.weight);
+      is_in_range = is_in_range && target.is_in_range;
+    }
+    const bool is_scanned = !largest.empty();
+    if ((is_in_range || is_scanned) && map_of(first.sums).allFinite())
+      return map_of(first.scaled).array().colwise() / solver_.norm().array();
+    if (is_scanned)
+      fail(ErrorCode::overflow, "X^T y is not finite: did X or the weights change after the factorization?");
+    largest = upload(backend, Vector::Map(&passes.scan()[1 + d], k));
+  }
+}
+
+Model KeptClosedForm::solve(RowPasses& passes) const {
+  Moments moments = moments_;
+  const Matrix solutions = measure_and_solve(passes, moments);
+  TriangularFactor solver = solver_;
+  solver.replace_u(u_.on(passes.backend()));
+  std::vector<Regression> fits;
+  return finish_fits(passes, moments, {solver, minimum_norm_, is_truncated_, false}, solutions,
+                     first_indices(moments.targets()), fits);
+}
+
+KeptRowSpace::KeptRowSpace(const RowSpace& space, const Options& options, const Lease& lease)
+    : options_(options),
+      weights_(space.weights()),
+      equations_(space.equations(options.ridge)),
+      b_(lease, std::exchange(equations_.b, {})),
+      u_(lease, std::exchange(equations_.u, {})) {}
+
+Model KeptRowSpace::solve(RowPasses& passes) const {
+  const DenseMatrix given = sample_targets(passes, first_indices(passes.rows().count()), passes.host());
+  const auto all = map_of(given).rightCols(passes.rows().y.cols);
+  Matrix y = all(weights_.rows, Eigen::all);
+  const ColumnSizes sizes = weights_.centre(lend(passes.host(), y));
+  if (all.allFinite() && sizes.are_in_range()) {
+    DualEquations equations = equations_;
+    equations.b = b_.on(passes.backend());
+    equations.u = u_.on(passes.backend());
+    passes.count_reads(1);
+    if (auto model = equations.solve(y.bottomRows(equations.b.rows), sizes, passes.host())) return std::move(*model);
+  }
+  ClosedForm whole(passes, options_);
+  return whole.solve({options_.ridge}, first_indices(y.cols()));
+}
+
+KeptFactor::KeptFactor(RowPasses& passes, const Options& options) {
+  const Lease& lease = passes.local().lease();
+  if (const std::optional<RowSpace> space = RowSpace::of(passes, options)) {
+    if (std::optional<Result> trial = space->solve({&options.ridge, 1})) {
+      findings_ = std::move(*trial);
+      row_space_.emplace(*space, options, lease);
+    }
+  }
+  if (!row_space_) {
+    ClosedForm form(passes, options);
+    closed_form_.emplace(form, options.ridge, lease);
+    findings_ = form.result({});
+  }
+  static_cast<Model&>(findings_) = {};
+  passes.backend().wait();
+}
+
+Result KeptFactor::solve(RowPasses& passes) const {
+  Result result = findings_;
+  static_cast<Model&>(result) = row_space_ ? row_space_->solve(passes) : closed_form_->solve(passes);
+  result.passes = passes.count();
+  return result;
+}
+
+}  // namespace linreg

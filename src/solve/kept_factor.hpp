@@ -1,0 +1,79 @@
+// What the two ways to fit find from X alone, kept from one call to the next. Each later call brings the same X with
+// new targets, and hardware of the same kind.
+#pragma once
+
+#include "data/kept_matrix.hpp"
+#include "data/row_passes.hpp"
+#include "solve/closed_form.hpp"
+#include "solve/row_space.hpp"
+
+namespace linreg {
+
+/// The passes that ranks must be told of, for the solves below.
+std::span<const Responder> kept_factor_passes();
+
+/// The factor of a ClosedForm, for a fixed ridge.
+class KeptClosedForm {
+ public:
+  /// Throws Error if f64 cannot resolve a fit on this X.
+  KeptClosedForm(ClosedForm& form, double ridge, const Lease& lease);
+  KeptClosedForm(const KeptClosedForm&) = delete;
+  KeptClosedForm& operator=(const KeptClosedForm&) = delete;
+
+  /// One pass and one wait, unless the error estimate calls for refinement or a target's squares leave the range of
+  /// f64.
+  [[nodiscard]] Model solve(RowPasses& passes) const;
+
+ private:
+  /// The solution of the normal equations, and what it came from, on the backend.
+  struct FirstSolution {
+    DenseMatrix frame, sums;  ///< Of Backend::cross_products.
+    DenseMatrix scaled;       ///< The coefficients of the kept columns, each times the factor's `norm`.
+  };
+
+  /// `sample` and `largest` are as in unified::TargetFrames.
+  [[nodiscard]] FirstSolution queue_first(Backend& backend, const MatrixRef& sample, const MatrixRef& largest,
+                                          const std::function<DenseMatrix(const CrossRequest&)>& pass) const;
+  /// Adds the targets to `moments`, and returns their solutions.
+  Matrix measure_and_solve(RowPasses& passes, Moments& moments) const;
+
+  Moments moments_;          // Of X alone, without their sums.
+  TriangularFactor solver_;  // Without U.
+  MinimumNormMap minimum_norm_;
+  bool is_truncated_;
+  KeptMatrix u_;
+  KeptMatrix frame_;    // Of [1 X], as in CrossRequest.
+  KeptMatrix columns_;  // For each kept column: its number, the inverse of the factor's `norm`, and its offset.
+};
+
+/// The dual equations of a RowSpace, with its copy of X.
+class KeptRowSpace {
+ public:
+  KeptRowSpace(const RowSpace& space, const Options& options, const Lease& lease);
+
+  /// Where RowSpace would leave the targets to ClosedForm, this costs a whole fit.
+  [[nodiscard]] Model solve(RowPasses& passes) const;
+
+ private:
+  Options options_;
+  RowWeights weights_;
+  DualEquations equations_;  // Without B and U.
+  KeptMatrix b_, u_;
+};
+
+class KeptFactor {
+ public:
+  /// The passes must have a target, whose values make no difference.
+  KeptFactor(RowPasses& passes, const Options& options);
+
+  /// The members of Result that X decides.
+  [[nodiscard]] const Result& findings() const { return findings_; }
+  [[nodiscard]] Result solve(RowPasses& passes) const;
+
+ private:
+  Result findings_;
+  std::optional<KeptRowSpace> row_space_;
+  std::optional<KeptClosedForm> closed_form_;
+};
+
+}  // namespace linreg
