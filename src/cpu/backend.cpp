@@ -25,7 +25,7 @@ WeightTotals total_weights(const Rows& rows, Index /*first*/) {
     if (!(weight > 0)) continue;
     ++totals.rows;
     const double next = product * weight;
-    const bool safe = next > 1e-300 && next < 1e300;
+    const bool safe = std::isnormal(next);
     if (!safe) totals.log_weights += std::log(product);
     product = safe ? next : weight;
   }

@@ -11,8 +11,9 @@ constexpr Index kLeastRowsForReflections = 8;
 /// The length of (a, b). std::hypot alone would take a third of the time of a row, so it is kept for squares that leave
 /// the range of f64.
 double length(double a, double b) {
+  constexpr double kSafeRange = 1e290;  // Within it, a square that underflows is under the rounding of the other.
   const double squares = a * a + b * b;
-  return squares > 1e-290 && squares < 1e290 ? std::sqrt(squares) : std::hypot(a, b);
+  return squares > 1 / kSafeRange && squares < kSafeRange ? std::sqrt(squares) : std::hypot(a, b);
 }
 
 }  // namespace

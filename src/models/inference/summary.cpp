@@ -9,6 +9,7 @@
 #include "models/inference/sandwich.hpp"
 #include "solve/cholesky_qr.hpp"
 #include "solve/closed_form.hpp"
+#include "solve/rank.hpp"
 
 namespace linreg {
 namespace {
@@ -16,6 +17,13 @@ namespace {
 /// The inverse of a Cholesky factor loses the digits of the Gram matrix's condition, and QR's only half of them. Past
 /// this condition, Cholesky is too coarse for standard errors.
 constexpr double kMostConditionForCholesky = 1e5;
+
+/// A relation's constant under this share of its columns' spread is the factor's noise, with a margin of ten.
+constexpr double kLeastConstantShare = 10 * kFactorNoise;
+/// A new row breaks a relation if it misses it by more than its rounding and this share of the spread, which is R's
+/// tolerance for dependence. The floor keeps the weight of a column of zeros finite.
+constexpr double kLeastBreachShare = 1e-7;
+constexpr double kLeastBreach = 1e-100;
 
 /// Rows whose decay was not recorded move no statistic once they count for less than this share of one row.
 constexpr double kNegligibleRows = 1e-9;
@@ -153,9 +161,9 @@ class Statistics {
       }
       estimable_[1 + link.column] = false;
       spread /= std::sqrt(moments_.weight);
-      if (std::abs(link.constant.high) > rounding * size + 1e-12 * spread) estimable_[0] = false;
+      if (std::abs(link.constant.high) > rounding * size + kLeastConstantShare * spread) estimable_[0] = false;
       // One combination of all relations, with weights that no simple pattern in a row can cancel.
-      const double weight = (1.5 + std::sin(++count)) / (rounding * size + 1e-7 * spread + 1e-100);
+      const double weight = (1.5 + std::sin(++count)) / (rounding * size + kLeastBreachShare * spread + kLeastBreach);
       outside[0] += weight * rounded(at_shift);
       outside[1 + link.column] -= weight;
       for (std::size_t i = 0; i < link.t.size(); ++i) outside[1 + kept[link.support[i]]] += weight * link.t[i].high;
