@@ -23,10 +23,34 @@ void check(int status) {
   if (status != 0) fail(ErrorCode::device_failure, "cuBLAS or cuSOLVER failed with status ", status);
 }
 
+/// Device memory that only grows.
+class Scratch {
+ public:
+  template <class T = double>
+  T* reserve(std::size_t count) {
+    if (count * sizeof(T) > bytes_) {
+      void* fresh = nullptr;
+      check(cudaMalloc(&fresh, count * sizeof(T)));
+      data_.reset(fresh);
+      bytes_ = count * sizeof(T);
+    }
+    return static_cast<T*>(data_.get());
+  }
+
+ private:
+  cuda::Owner<void*, cudaFree> data_;
+  std::size_t bytes_ = 0;
+};
+
 class Gpu final : public Machine {
  public:
   Gpu() {
-    device = Device::cuda();
+    device = Device::cuda();  // It names the cause if there is no GPU.
+    // The default stream cannot be captured. This one and the default one wait for each other.
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreate(&stream));
+    stream_.reset(stream);
+    device = Device::cuda(0, stream);
     memory = Memory::device;
     name = "cuda";
     blas = join("cuBLAS ", CUBLAS_VER_MAJOR, ".", CUBLAS_VER_MINOR);
@@ -36,6 +60,8 @@ class Gpu final : public Machine {
     cusolverDnHandle_t solver_handle = nullptr;
     check(cusolverDnCreate(&solver_handle));
     solver_.reset(solver_handle);
+    check(cublasSetStream(blas_handle, stream));
+    check(cusolverDnSetStream(solver_handle, stream));
   }
 
   [[nodiscard]] std::size_t capacity() const override {
@@ -54,6 +80,26 @@ class Gpu final : public Machine {
   void copy(void* to, const void* from, std::size_t bytes) override {
     check(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
     check(cudaStreamSynchronize(nullptr));
+  }
+
+  void queue_copy(void* to, const void* from, std::size_t bytes) override {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_.get()));
+  }
+
+  void wait() override { check(cudaStreamSynchronize(stream_.get())); }
+
+  std::function<void()> capture(const std::function<void()>& calls) override {
+    calls();
+    check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeGlobal));
+    calls();
+    cudaGraph_t graph = nullptr;
+    check(cudaStreamEndCapture(stream_.get(), &graph));
+    const cuda::Owner<cudaGraph_t, cudaGraphDestroy> captured(graph);
+    cudaGraphExec_t executable = nullptr;
+    check(cudaGraphInstantiate(&executable, graph, 0));
+    return [this, owner = std::shared_ptr<CUgraphExec_st>(executable, cudaGraphExecDestroy)] {
+      check(cudaGraphLaunch(owner.get(), stream_.get()));
+    };
   }
 
   void read(const void* data, std::size_t bytes) override {
@@ -106,9 +152,10 @@ class Gpu final : public Machine {
  private:
   static constexpr cublasFillMode_t kUpper = CUBLAS_FILL_MODE_UPPER;
 
+  cuda::Owner<cudaStream_t, cudaStreamDestroy> stream_;
   cuda::Owner<cublasHandle_t, cublasDestroy> blas_;
   cuda::Owner<cusolverDnHandle_t, cusolverDnDestroy> solver_;
-  cuda::DeviceBuffer scratch_, info_;
+  Scratch scratch_, info_;
 };
 
 }  // namespace

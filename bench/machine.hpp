@@ -3,6 +3,7 @@
 
 #include <linreg/linreg.hpp>
 
+#include <functional>
 #include <memory>
 
 namespace linreg::bench {
@@ -20,6 +21,11 @@ class Machine {
   virtual std::shared_ptr<void> allocate(std::size_t bytes) = 0;
   /// To or from the host, or within this machine. It waits.
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+  /// The same within this machine, with no wait.
+  virtual void queue_copy(void* to, const void* from, std::size_t bytes) { copy(to, from, bytes); }
+  virtual void wait() {}
+  /// A function that does what `calls` does: on a GPU, by launching a graph of them.
+  virtual std::function<void()> capture(const std::function<void()>& calls) { return calls; }
   /// Reads the bytes as fast as it can, and waits.
   virtual void read(const void* data, std::size_t bytes) = 0;
 

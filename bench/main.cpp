@@ -54,7 +54,7 @@ void measure(benchmark::State& state, Contest& contest, bool ours, std::unique_p
   for ([[maybe_unused]] auto iteration : state) {
     // An iteration is the median of enough calls to fill a quarter of a second.
     std::vector<double> calls(static_cast<std::size_t>(std::clamp(0.25 / once, 3.0, 1000.0)));
-    for (double& call : calls) call = seconds_of(job.run);
+    for (double& call : calls) call = seconds_of(job.run) / job.calls;
     state.SetIterationTime(times.emplace_back(median(calls)));
   }
   Timing& timing = ours ? contest.ours : contest.peer;

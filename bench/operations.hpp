@@ -12,6 +12,7 @@ struct Job {
   std::function<void()> run;
   /// Of the last run, where the true answer is known.
   std::function<double()> error{};
+  int calls = 1;  ///< In one run.
 };
 
 struct Operation {
@@ -32,11 +33,24 @@ inline double seconds_of(const std::function<void()>& run) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
+/// y <- X v + beta y, or X^T v + beta y, by gemv.
+void multiply(Data& data, bool transposed, const void* v, double beta, void* y);
+/// r <- X w - y, and then sums <- X^T r.
+void queue_two_gemv(Data& data, const void* w, void* r, void* sums);
+
 /// The recipe: X^T X by the faster of gemm and syrk, the other sums by gemv, then Cholesky; all in the data's type.
 Job recipe_fit(Data& data);
 /// Two calls of gemv. It leaves out the intercept and the loss.
 Job recipe_gradient(Data& data);
 /// One call of gemv, likewise.
 Job recipe_predict(Data& data);
+
+/// Steps of a time loop, with one wait for many: linreg's queued calls, and the same gemv calls as above.
+template <bool AsGraph>
+Job gradient_steps(Data& data);
+template <bool AsGraph>
+Job recipe_gradient_steps(Data& data);
+Job prediction_steps(Data& data);
+Job recipe_prediction_steps(Data& data);
 
 }  // namespace linreg::bench

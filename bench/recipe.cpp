@@ -3,16 +3,18 @@
 #include "operations.hpp"
 
 namespace linreg::bench {
-namespace {
 
-/// y <- X v + beta y, or X^T v + beta y.
 void multiply(Data& data, bool transposed, const void* v, double beta, void* y) {
   const Shape& shape = data.shape;
   data.machine.gemv(shape.type, transposed != shape.by_row, static_cast<int>(shape.by_row ? shape.d : shape.n),
                     static_cast<int>(shape.by_row ? shape.n : shape.d), data.x.data, v, beta, y);
 }
 
-}  // namespace
+void queue_two_gemv(Data& data, const void* w, void* r, void* sums) {
+  data.machine.queue_copy(r, data.y.data, data.shape.y_bytes());
+  multiply(data, false, w, -1, r);
+  multiply(data, true, r, 0, sums);
+}
 
 Job recipe_fit(Data& data) {
   const Shape& shape = data.shape;
@@ -59,9 +61,7 @@ Job recipe_gradient(Data& data) {
   const Array slope(data, data.shape.d, 0);
   const auto result = std::make_shared<std::vector<double>>();
   const auto run = [=, &data] {
-    data.machine.copy(r.at(), data.y.data, data.shape.y_bytes());
-    multiply(data, false, w.at(), -1, r.at());
-    multiply(data, true, r.at(), 0, slope.at());
+    queue_two_gemv(data, w.at(), r.at(), slope.at());
     *result = slope.read();
     for (double& value : *result) value *= 2 / static_cast<double>(data.shape.n);
   };

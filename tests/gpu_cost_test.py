@@ -26,6 +26,12 @@ class Budgets(unittest.TestCase):
             self.assertEqual(row["waits"], 1, row)
             self.assertLessEqual(moved, 16 * (row["columns"] + 3) * row["targets"], row)
 
+    def test_a_queued_gradient_or_prediction_only_launches(self):
+        for row, moved in self.each("queued_gradient", "queued_predict"):
+            self.assertEqual((row["waits"], row["allocations"], moved), (0, 0, 0), row)
+            if row["targets"] == 1:
+                self.assertLessEqual(row["launches"], 5 if row["call"] == "queued_gradient" else 3, row)
+
     def test_a_ridge_search_moves_less_than_one_square_matrix(self):
         for row, moved in self.each("ridge_folds", "leave_one_out"):
             self.assertLess(moved, 8 * max(row["columns"], 512) ** 2, row)

@@ -2,10 +2,22 @@
 
 #include <linreg/export.h>
 
+#include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
 
 namespace linreg {
+
+/// The caller's source of device memory, such as a pool of RMM, Umpire or PyTorch. Both functions are ordered on the
+/// stream that they are given, as `cudaMallocAsync` and `cudaFreeAsync` are: a block may be returned while work on it
+/// is still queued there. They are called with the Device's GPU current, from any thread that uses the Device.
+struct Allocator {
+  /// Returns a block that is aligned to 16 bytes or more. If it has none, it returns null or throws.
+  std::function<void*(std::size_t bytes, void* stream)> allocate;
+  /// Must not throw.
+  std::function<void(void* block, std::size_t bytes, void* stream)> deallocate;
+};
 
 /// Where a call runs. A Device owns the GPU handles and workspaces that its calls need, and frees them when its last
 /// copy goes, so keep one for repeated calls. Threads may share a Device: each call borrows its own workspace.
@@ -21,11 +33,17 @@ class LINREG_API Device {
   [[nodiscard]] static Device cpu(int threads = 0);
 
   /// GPU `index`. All work is queued on `stream`, a `cudaStream_t` that is borrowed and must outlive the Device's
-  /// calls. Every call waits for the stream before it returns. Throws Error, with the reason, if the GPU is unusable.
+  /// calls. All but the queued calls wait for the stream before they return. Throws Error, with the reason, if the GPU
+  /// is unusable.
   ///
   /// Each call holds at most `memory_limit` bytes of the GPU's memory (0: what is free), besides what CUDA and its
   /// libraries keep for themselves. Host data that does not fit streams through in blocks.
   [[nodiscard]] static Device cuda(int index = 0, void* stream = nullptr, std::size_t memory_limit = 0);
+
+  /// The same, with all of its device memory from `allocator`. That and the stream must outlive the Device, and any
+  /// result in device memory. Buffers whose size is a free choice are sized for `memory_limit`, or without one for an
+  /// eighth of the card, since what is free there says nothing of what a pool holds.
+  [[nodiscard]] static Device cuda(int index, void* stream, std::size_t memory_limit, Allocator allocator);
 
   /// For people: "NVIDIA H100 80GB HBM3", or "2 threads, AVX2".
   [[nodiscard]] std::string description() const;

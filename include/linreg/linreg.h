@@ -33,6 +33,17 @@ enum { LINREG_HOST, LINREG_DEVICE };
 enum { LINREG_CLASSICAL, LINREG_HC0, LINREG_HC1, LINREG_HC2, LINREG_HC3, LINREG_CLUSTER };
 enum { LINREG_CONFIDENCE, LINREG_PREDICTION };
 enum { LINREG_GENERALIZED, LINREG_K_FOLD, LINREG_LEAVE_ONE_OUT };
+/* The status of a queued call, which is an int32_t in the memory that holds X. */
+enum {
+  LINREG_QUEUED_OK,
+  LINREG_QUEUED_OVERFLOW,
+  LINREG_QUEUED_INACCURATE,
+  LINREG_QUEUED_NO_WEIGHT,
+  LINREG_QUEUED_BAD_MODEL,
+  LINREG_QUEUED_BAD_WEIGHT,
+  LINREG_QUEUED_BAD_Y,
+  LINREG_QUEUED_BAD_X
+};
 enum { LINREG_LONGEST_EXPLANATION = 4096 };
 
 /* Element (i, j) lies i * row_stride + j * col_stride elements after `data`. */
@@ -54,6 +65,23 @@ typedef struct {
   const double* intercepts;
   int64_t features, targets;
 } linreg_model;
+
+/* For queued calls, to read or to write. An optional view is left out if it has no data, rows or columns. */
+typedef struct {
+  linreg_view coefficients, intercepts;
+} linreg_model_view;
+
+typedef struct {
+  linreg_view coefficients, intercepts, mean_squared_errors, loss;
+} linreg_gradient_output;
+
+/* `allocate` returns null if it has no such block. */
+typedef struct {
+  size_t size;
+  void* (*allocate)(size_t bytes, void* stream, void* context);
+  void (*deallocate)(void* block, size_t bytes, void* stream, void* context);
+  void* context;
+} linreg_allocator;
 
 typedef struct linreg_device linreg_device;
 typedef struct linreg_team linreg_team;
@@ -127,6 +155,8 @@ LINREG_API linreg_status linreg_refuse(const char* message);
 LINREG_API linreg_status linreg_device_automatic(linreg_device** device);
 LINREG_API linreg_status linreg_device_cpu(int threads, linreg_device** device);
 LINREG_API linreg_status linreg_device_cuda(int index, void* stream, size_t memory_limit, linreg_device** device);
+LINREG_API linreg_status linreg_device_cuda_with_allocator(int index, void* stream, size_t memory_limit,
+                                                           const linreg_allocator* allocator, linreg_device** device);
 /* As snprintf: it writes at most `size` bytes, the last of them zero. */
 LINREG_API linreg_status linreg_device_description(const linreg_device* device, char* text, size_t size);
 
@@ -155,6 +185,15 @@ LINREG_API linreg_status linreg_diagnose(linreg_view x, linreg_view y, const lin
                                          const linreg_options* options);
 /* `out` has room for `count` values, which must be (d + 1)^2. */
 LINREG_API linreg_status linreg_covariance(const linreg_result* summary, int64_t target, double* out, int64_t count);
+
+/* These return what the host can see, and report bad values through `status`. */
+LINREG_API linreg_status linreg_queued_gradient(linreg_view x, linreg_view y, linreg_model_view model,
+                                                linreg_gradient_output out, int32_t* status,
+                                                const linreg_options* options);
+LINREG_API linreg_status linreg_queued_predict(linreg_view x, linreg_model_view model, linreg_view out, int32_t* status,
+                                               const linreg_device* device);
+/* Turns the status of a queued call, once it is on the host, into that of any other, with its message. */
+LINREG_API linreg_status linreg_queued_check(int32_t status);
 
 /* A member of a result by its C++ name, such as "rank" or "std_errors.coefficients", as a view of doubles that lives
  * as long as the result. It is one column without gaps, except that the views of groups are those of GroupFits.

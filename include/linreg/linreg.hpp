@@ -17,6 +17,7 @@
 #include <linreg/groups.hpp>
 #include <linreg/matrix_view.hpp>
 #include <linreg/model.hpp>
+#include <linreg/queued.hpp>
 #include <linreg/ridge.hpp>
 #include <linreg/summary.hpp>
 #include <linreg/team.hpp>

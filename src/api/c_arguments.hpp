@@ -22,7 +22,8 @@ static_assert(static_cast<int>(ErrorCode::team_failure) == LINREG_TEAM_FAILURE &
               static_cast<int>(ElementType::f64) == LINREG_F64 && static_cast<int>(Memory::device) == LINREG_DEVICE &&
               static_cast<int>(Covariance::cluster) == LINREG_CLUSTER &&
               static_cast<int>(Validation::leave_one_out) == LINREG_LEAVE_ONE_OUT &&
-              static_cast<int>(Interval::prediction) == LINREG_PREDICTION);
+              static_cast<int>(Interval::prediction) == LINREG_PREDICTION &&
+              static_cast<int>(QueuedStatus::bad_x) == LINREG_QUEUED_BAD_X);
 
 /// A caller's struct may be shorter than ours, or longer if it leaves what we do not know at zero.
 template <class T>
@@ -49,6 +50,14 @@ inline OutputView to_view(const linreg_view& view) {
           view.row_stride,
           view.col_stride};
 }
+
+inline std::optional<OutputView> to_optional_view(const linreg_view& view) {
+  return view.rows != 0 || view.cols != 0 || view.data != nullptr ? std::optional(to_view(view)) : std::nullopt;
+}
+inline ModelOutput to_model_view(const linreg_model_view& model) {
+  return {to_view(model.coefficients), to_optional_view(model.intercepts)};
+}
+inline QueuedStatus* to_status(int32_t* status) { return reinterpret_cast<QueuedStatus*>(status); }
 
 inline Labels to_labels(const linreg_labels& labels) {
   return {labels.data, labels.count, static_cast<Memory>(labels.memory)};
@@ -84,9 +93,7 @@ void assign(T& option, Number value) {
     if (value != 0) option = static_cast<T>(value);
   }
 }
-inline void assign(std::optional<MatrixView>& option, const linreg_view& view) {
-  if (view.rows != 0 || view.cols != 0 || view.data != nullptr) option = to_view(view);
-}
+inline void assign(std::optional<MatrixView>& option, const linreg_view& view) { option = to_optional_view(view); }
 inline void assign(Labels& option, const linreg_labels& labels) { option = to_labels(labels); }
 inline void assign(Device& option, const linreg_device* device) { option = to_device(device); }
 inline void assign(Team*& option, linreg_team* team) { option = team != nullptr ? team->value.get() : nullptr; }

@@ -12,6 +12,8 @@
 
 namespace linreg {
 
+struct CallFlags;
+struct Conclusion;
 struct SmallFit;
 struct UnifiedKernel;
 
@@ -105,6 +107,10 @@ class Backend {
   virtual void take_steps(const Rows& rows, const Batches& batches, const MatrixRef& coefficients) = 0;
   /// Writes [1 X] c. Returns whether all that it wrote is finite.
   virtual bool predict(const MatrixView& x, const MatrixRef& coefficients, const OutputView& out) = 0;
+  /// The same, but it raises the flag of a queued call instead.
+  virtual void queue_predict(const MatrixView& x, const MatrixRef& coefficients, const OutputView& out,
+                             CallFlags* flags) = 0;
+  virtual void conclude(const Conclusion& conclusion) = 0;
 
   /// Returns whether all residuals were finite, and all that it wrote fits the type of `out`.
   virtual bool write_rows(const Rows& rows, const Projection& projection, const RowOutput& output,

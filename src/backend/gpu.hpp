@@ -7,6 +7,9 @@
 
 namespace linreg {
 
+/// Whether a call waits for its stream before it returns.
+enum class Pace { waiting, queued };
+
 class Gpu : public Backend {
  public:
   Gpu() : Backend(Memory::device) {}
@@ -28,7 +31,10 @@ class Gpu : public Backend {
   /// Has the next wait call `uploads` first. They go on a stream of their own, beside the kernels that are queued, and
   /// are complete when that wait returns.
   virtual void overlap_upload(std::function<void()> uploads) = 0;
-  /// Ends a call: lets the stream finish, and gives back the memory that is not worth keeping for the next.
+  /// Throws Error for a waiting call on a stream that is being captured.
+  virtual void begin_call(Pace pace) = 0;
+  /// Ends a call. Unless that is queued, it lets the stream finish, and gives back the memory that is not worth keeping
+  /// for the next.
   virtual void finish_and_trim() noexcept = 0;
 };
 
@@ -43,7 +49,9 @@ class CudaModule {
 
   virtual ~CudaModule() = default;
   [[nodiscard]] virtual Access access(const void* pointer) const = 0;
-  [[nodiscard]] virtual std::unique_ptr<Gpu> open(int index, void* stream, Index memory_limit) const = 0;
+  /// An allocator with no functions stands for CUDA's own.
+  [[nodiscard]] virtual std::unique_ptr<Gpu> open(int index, void* stream, Index memory_limit,
+                                                  const Allocator& allocator) const = 0;
 };
 
 /// The module's one exported symbol. It returns null unless it was built from the same version as the library.

@@ -6,16 +6,18 @@
 
 #include "backend/unified/columnwise.hpp"
 #include "backend/unified/elementwise.hpp"
+#include "backend/unified/model.hpp"
 #include "backend/unified/moments.hpp"
 #include "backend/unified/new_targets.hpp"
 
 namespace linreg {
 
 struct UnifiedKernel
-    : std::variant<unified::Accumulate, unified::AddConstant, unified::CentreAndReflect, unified::CentredGram,
-                   unified::ColumnMoments, unified::ColumnSquares, unified::Digits, unified::Fill, unified::Gather,
-                   unified::Medians, unified::NormalizeLongest, unified::Probes, unified::RidgeCoefficients,
-                   unified::RightSides, unified::Scatter, unified::Square, unified::Symmetrize, unified::TargetFrames> {
+    : std::variant<unified::Accumulate, unified::AddConstant, unified::BeginCall, unified::CentreAndReflect,
+                   unified::CentredGram, unified::ColumnMoments, unified::ColumnSquares, unified::Digits, unified::Fill,
+                   unified::FinishGradient, unified::Gather, unified::Medians, unified::NormalizeLongest,
+                   unified::Probes, unified::RidgeCoefficients, unified::RightSides, unified::Scatter, unified::Square,
+                   unified::Symmetrize, unified::TargetFrames> {
   using variant::variant;
 };
 

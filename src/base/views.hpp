@@ -24,8 +24,8 @@ decltype(auto) with_element_type(ElementType type, F&& f) {
 }
 
 /// Whether a row's elements are closer together than a column's.
-inline bool runs_along_rows(const MatrixView& view) {
-  return view.cols > 1 && std::abs(view.col_stride) < std::abs(view.row_stride);
+LINREG_HOST_DEVICE inline bool runs_along_rows(const MatrixView& view) {
+  return view.cols > 1 && ::llabs(view.col_stride) < ::llabs(view.row_stride);
 }
 
 inline Index bytes_per_row(const MatrixView& view) { return view.cols * size_of(view.type); }

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <cstring>
+
 #include "backend/algebra.hpp"
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
@@ -148,6 +150,17 @@ class Cpu final : public Backend {
 
   bool predict(const MatrixView& x, const MatrixRef& coefficients, const OutputView& out) override {
     return cpu::predict(x, span_of_packed(coefficients), out, threads_);
+  }
+
+  void queue_predict(const MatrixView& x, const MatrixRef& coefficients, const OutputView& out,
+                     CallFlags* flags) override {
+    if (!predict(x, coefficients, out)) flags->raise(QueuedStatus::overflow);
+  }
+
+  void conclude(const Conclusion& conclusion) override {
+    const int cause = conclusion(0, 1);
+    // The status may be an int32_t of C or Fortran.
+    if (cause != 0) std::memcpy(conclusion.status, &cause, sizeof cause);
   }
 
   bool write_rows(const Rows& rows, const Projection& projection, const RowOutput& output,

@@ -11,26 +11,6 @@ constexpr Index kElementsPerThread = Index{1} << 16;
 /// Elements are visited in squares of this side, so that a transposed operand stays in the first cache too.
 constexpr Index kTileSide = 64;
 
-struct OneLane {
-  template <class F>
-  static void each(Index count, F f) {
-    for (Index i = 0; i < count; ++i) f(i);
-  }
-
-  /// Several running sums hide the latency of addition, and can be vectorised.
-  template <class F>
-  static double sum(Index count, F f) {
-    constexpr Index kSums = 8;
-    double sums[kSums] = {};
-    const Index whole = count / kSums * kSums;
-    for (Index i = 0; i < whole; i += kSums) {
-      for (Index lane = 0; lane < kSums; ++lane) sums[lane] += f(i + lane);
-    }
-    for (Index i = whole; i < count; ++i) sums[0] += f(i);
-    return ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
-  }
-};
-
 // The commonest cases of the commonest kernels run along whole columns, which the compiler can vectorise.
 
 template <class Kernel>
@@ -107,7 +87,7 @@ void run_columns(const Kernel kernel, Index first, Index end) {
       }
     }
   } else {
-    for (Index j = first; j < end; ++j) kernel(j, OneLane());
+    for (Index j = first; j < end; ++j) kernel(j, unified::OneLane());
   }
 }
 

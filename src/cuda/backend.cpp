@@ -14,7 +14,8 @@ namespace {
 
 /// What must be freed while its GPU is current.
 struct Resources {
-  Resources(int index, cudaStream_t stream, Index memory_limit) : workspace(index, stream, memory_limit) {}
+  Resources(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator)
+      : workspace(index, stream, memory_limit, allocator) {}
 
   Workspace workspace;
   Libraries libraries{workspace};
@@ -23,9 +24,9 @@ struct Resources {
 
 class Cuda final : public Gpu {
  public:
-  Cuda(int index, cudaStream_t stream, Index memory_limit) : index_(index) {
+  Cuda(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator) : index_(index) {
     const Entered entered(index_);
-    own_ = std::make_unique<Resources>(index, stream, memory_limit);
+    own_ = std::make_unique<Resources>(index, stream, memory_limit, allocator);
   }
   ~Cuda() override {
     const CurrentDevice current(index_);
@@ -158,7 +159,11 @@ class Cuda final : public Gpu {
 
   DenseMatrix gradient(const Rows& rows, const MatrixRef& coefficients) override {
     const Entered entered(index_);
-    return keep(queue_gradient(rows, coefficients), rows.predictors() + 2, coefficients.cols);
+    // The second half takes the rounding errors of the totals.
+    const DenseMatrix room = allocate(rows.predictors() + 2, 2 * coefficients.cols);
+    const double* const sums = queue_gradient(rows, coefficients, room.data);
+    if (sums != room.data) workspace().queue_copy(room.data, sums, bytes_of(room.size() / 2), cudaMemcpyDeviceToDevice);
+    return room.share(room.columns(0, coefficients.cols));
   }
 
   DenseMatrix exact_gradient(const Rows& rows, const Frame& frame, const Combinations& residuals) override {
@@ -184,11 +189,21 @@ class Cuda final : public Gpu {
 
   bool predict(const MatrixView& x, const MatrixRef& coefficients, const OutputView& out) override {
     const Entered entered(index_);
-    const Predictions predictions{out, workspace().zeros<int>(Use::flags, 1)};
-    if (!fused_gradient(workspace(), {x, {}, {}}, coefficients.data, out.cols, predictions)) {
-      staged_predict(workspace(), libraries(), x, coefficients.data, predictions);
-    }
-    return workspace().download(predictions.bad, 1)[0] == 0;
+    int* const bad = workspace().zeros<int>(Use::flags, 1);
+    queue_predictions(x, coefficients, {out, bad});
+    return workspace().download(bad, 1)[0] == 0;
+  }
+
+  void queue_predict(const MatrixView& x, const MatrixRef& coefficients, const OutputView& out,
+                     CallFlags* flags) override {
+    const Entered entered(index_);
+    static_assert(static_cast<int>(QueuedStatus::overflow) == 1, "The kernels set their flag to 1.");
+    queue_predictions(x, coefficients, {out, &flags->failure});
+  }
+
+  void conclude(const Conclusion& conclusion) override {
+    const Entered entered(index_);
+    cuda::conclude(workspace(), conclusion);
   }
 
   bool write_rows(const Rows& rows, const Projection& projection, const RowOutput& output,
@@ -266,8 +281,7 @@ class Cuda final : public Gpu {
 
   std::shared_ptr<void> allocate_for_caller(Index bytes) override {
     const Entered entered(index_);
-    const auto buffer = std::make_shared<DeviceBuffer>();
-    return {buffer, buffer->reserve<char>(bytes)};
+    return workspace().allocate_for_caller(bytes);
   }
 
   [[nodiscard]] Index scratch_values() const override { return own_->workspace.scratch_values(); }
@@ -280,6 +294,11 @@ class Cuda final : public Gpu {
   void* arena(Index bytes) override {
     const Entered entered(index_);
     return workspace().reserve<char>(Use::rows, bytes);
+  }
+
+  void begin_call(Pace pace) override {
+    const Entered entered(index_);
+    workspace().begin_call(pace);
   }
 
   void finish_and_trim() noexcept override {
@@ -318,12 +337,18 @@ class Cuda final : public Gpu {
     return kept;
   }
 
-  /// By a fused kernel if one takes it, and else through staged rows.
-  const double* queue_gradient(const Rows& rows, const MatrixRef& coefficients) {
+  /// By a fused kernel if one takes it, and else through staged rows. Only the first heeds `totals`.
+  const double* queue_gradient(const Rows& rows, const MatrixRef& coefficients, double* totals = nullptr) {
     if (const auto fused = fused_gradient(workspace(), rows, coefficients.data, coefficients.cols)) {
-      return add_partials(workspace(), *fused);
+      return add_partials(workspace(), *fused, true, totals);
     }
     return staged_gradient(workspace(), libraries(), rows, coefficients.data, coefficients.cols);
+  }
+
+  void queue_predictions(const MatrixView& x, const MatrixRef& coefficients, const Predictions& predictions) {
+    if (!fused_gradient(workspace(), {x, {}, {}}, coefficients.data, coefficients.cols, predictions)) {
+      staged_predict(workspace(), libraries(), x, coefficients.data, predictions);
+    }
   }
 
   int index_;
@@ -332,8 +357,8 @@ class Cuda final : public Gpu {
 
 }  // namespace
 
-std::unique_ptr<Gpu> make_backend(int index, cudaStream_t stream, Index memory_limit) {
-  return std::make_unique<Cuda>(index, stream, memory_limit);
+std::unique_ptr<Gpu> make_backend(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator) {
+  return std::make_unique<Cuda>(index, stream, memory_limit, allocator);
 }
 
 }  // namespace linreg::cuda

@@ -7,6 +7,6 @@
 namespace linreg::cuda {
 
 /// The passes on GPU `index`, which exists.
-std::unique_ptr<Gpu> make_backend(int index, cudaStream_t stream, Index memory_limit);
+std::unique_ptr<Gpu> make_backend(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator);
 
 }  // namespace linreg::cuda

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "backend/conclusion.hpp"
 #include "cuda/workspace.hpp"
 
 namespace linreg::cuda {
@@ -22,8 +23,9 @@ struct Partials {
 };
 
 /// Adds partial results in a fixed order, in compensated arithmetic, to what earlier calls left unless this is the
-/// `first`. Returns the `size` rounded totals, which are followed by their rounding errors.
-const double* add_partials(Workspace& workspace, Partials partials, bool first = true);
+/// `first`. Returns the `size` rounded totals, which are followed by their rounding errors. They lie in scratch
+/// memory unless `totals` gives room for them.
+const double* add_partials(Workspace& workspace, Partials partials, bool first = true, double* totals = nullptr);
 
 /// A Frame whose arrays lie on the device. Null stands for scales of 1, or for shifts of 0.
 struct DeviceFrame {
@@ -115,6 +117,7 @@ std::vector<WorstRow> worst_rows(Workspace& workspace, const Rows& rows, const F
                                  const Combinations& residuals, std::span<const double> allowances);
 std::vector<Index> fit_groups(Workspace& workspace, const Rows& rows, const Labels& cuts, const SmallFit& fit,
                               double* records);
+void conclude(Workspace& workspace, const Conclusion& conclusion);
 Runs find_runs(Workspace& workspace, const Labels& labels);
 Scan scan(Workspace& workspace, const Rows& rows);
 WeightTotals weight_totals(Workspace& workspace, const MatrixView& weights);

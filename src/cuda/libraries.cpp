@@ -13,18 +13,36 @@ double* values(const OutputView& view) { return static_cast<double*>(view.writab
 cublasHandle_t Libraries::blas() {
   cudaStream_t stream = workspace_.stream();
   if (!blas_) {
+    workspace_.refuse_cold_capture();
     cublasHandle_t handle = nullptr;
     check(cublasCreate(&handle));
     decltype(blas_) fresh(handle);
     check(cublasSetStream(handle, stream));
     blas_ = std::move(fresh);
   }
+  lend_blas_scratch();
   return blas_.get();
+}
+
+void Libraries::lend_blas_scratch() {
+  // By its manual, cuBLAS needs this alignment, never fails with 16 KiB, and is fastest on Hopper with 32 MiB.
+  constexpr Index kAlignment = 256;
+  constexpr Index kLeastBytes = Index{16} << 10;
+  constexpr Index kMostBytes = Index{32} << 20;
+  // Its own scratch would bypass the caller's allocator, and in a graph it would be allocated at each launch.
+  if (!workspace_.has_allocator() && !workspace_.is_queued() && blas_scratch_.empty()) return;
+  const Index bytes = std::clamp(workspace_.scratch_values() * Index{sizeof(double)} / 4, kLeastBytes, kMostBytes);
+  char* const start = workspace_.reserve<char>(Use::blas, bytes + kAlignment);
+  const std::span<char> scratch(start + (0 - reinterpret_cast<std::uintptr_t>(start)) % kAlignment, bytes);
+  if (scratch.data() == blas_scratch_.data() && scratch.size() == blas_scratch_.size()) return;
+  check(cublasSetWorkspace(blas_.get(), scratch.data(), scratch.size()));
+  blas_scratch_ = scratch;
 }
 
 cusolverDnHandle_t Libraries::solver() {
   cudaStream_t stream = workspace_.stream();
   if (!solver_) {
+    workspace_.refuse_cold_capture();
     cusolverDnHandle_t handle = nullptr;
     check(cusolverDnCreate(&handle));
     decltype(solver_) fresh(handle);

@@ -54,7 +54,10 @@ class Libraries {
   void listed_products(const MatrixView& like, double* const* operands, Index count, double beta);
 
  private:
+  void lend_blas_scratch();
+
   Workspace& workspace_;
+  std::span<char> blas_scratch_;  // What cuBLAS was last given.
   Owner<cublasHandle_t, cublasDestroy> blas_;
   Owner<cusolverDnHandle_t, cusolverDnDestroy> solver_;
 };

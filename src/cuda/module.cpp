@@ -27,11 +27,12 @@ class Module final : public CudaModule {
     return {found.type == cudaMemoryTypeUnregistered ? -1 : found.device, found.type != cudaMemoryTypeDevice};
   }
 
-  [[nodiscard]] std::unique_ptr<Gpu> open(int index, void* stream, Index memory_limit) const override {
+  [[nodiscard]] std::unique_ptr<Gpu> open(int index, void* stream, Index memory_limit,
+                                          const Allocator& allocator) const override {
     if (const int count = count_gpus(); index < 0 || index >= count) {
       fail(ErrorCode::device_unavailable, "there is no GPU ", index, ": CUDA sees ", count, ", numbered from 0");
     }
-    return make_backend(index, static_cast<cudaStream_t>(stream), memory_limit);
+    return make_backend(index, static_cast<cudaStream_t>(stream), memory_limit, allocator);
   }
 };
 

@@ -51,46 +51,4 @@ class CurrentDevice {
   cudaError_t status_;
 };
 
-/// Memory that only grows, so that a warm call allocates nothing. On the host it is pinned.
-template <Memory Where>
-class Buffer {
- public:
-  [[nodiscard]] Index bytes() const { return bytes_; }
-
-  /// Room for `count` values. Growing loses the contents.
-  template <class T = double>
-  T* reserve(Index count) {
-    const Index wanted = count * Index{sizeof(T)};
-    if (wanted > bytes_) {
-      release();
-      void* fresh = nullptr;
-      const cudaError_t status = kOnDevice ? cudaMalloc(&fresh, wanted) : cudaMallocHost(&fresh, wanted);
-      const char* kind = kOnDevice ? " on the GPU" : " of pinned host memory";
-      check(status, join("allocating ", size_in_words(static_cast<double>(wanted)), kind).c_str());
-      data_.reset(fresh);
-      bytes_ = wanted;
-    }
-    return data<T>();
-  }
-
-  template <class T = double>
-  [[nodiscard]] T* data() const {
-    return static_cast<T*>(data_.get());
-  }
-
-  void release() noexcept {
-    data_.reset();
-    bytes_ = 0;
-  }
-
- private:
-  static constexpr bool kOnDevice = Where == Memory::device;
-  static void free(void* data) { kOnDevice ? cudaFree(data) : cudaFreeHost(data); }
-
-  Owner<void*, free> data_;
-  Index bytes_ = 0;
-};
-
-using DeviceBuffer = Buffer<Memory::device>;
-
 }  // namespace linreg::cuda

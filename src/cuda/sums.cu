@@ -42,8 +42,8 @@ __global__ void squares_kernel(MatrixView view, Index split, double* to, Index s
 
 }  // namespace
 
-const double* add_partials(Workspace& workspace, Partials partials, bool first) {
-  double* const totals = workspace.reserve(Use::totals, 2 * partials.size);
+const double* add_partials(Workspace& workspace, Partials partials, bool first, double* totals) {
+  if (totals == nullptr) totals = workspace.reserve(Use::totals, 2 * partials.size);
   const int lanes = lanes_for_each_sum(partials.count, partials.size);
   workspace.launch(add_partials_kernel, divide_up(partials.size * lanes, kThreads), 0, partials.data, partials.count,
                    partials.size, lanes, first, totals);

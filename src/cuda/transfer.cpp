@@ -80,7 +80,7 @@ void Transfer::upload(const MatrixView& from, const OutputView& to, int threads)
   current_ = 0;  // So that a repeated call finds each side large enough.
   for_each_tile(from, to, workspace_, [&](const MatrixView& source, const OutputView& target, Index bytes) {
     Side& side = turn();
-    char* const pinned = side.pinned.reserve<char>(bytes);
+    void* const pinned = side.reserve(bytes);
     const OutputView packed = compact_like(source, pinned, Memory::host);
     copy_on_host(source, packed, threads);
     const bool same_layout = (packed.rows == 1 || packed.row_stride == target.row_stride) &&
@@ -96,7 +96,7 @@ void Transfer::download(const MatrixView& from, const OutputView& to, int thread
   std::optional<OutputView> arriving;  // Where the tile in the other side's buffer belongs.
   const auto deliver = [&] {
     const Side& side = turn();
-    if (arriving) copy_on_host(compact_like(*arriving, side.pinned.data(), Memory::host), *arriving, threads);
+    if (arriving) copy_on_host(compact_like(*arriving, side.pinned.data.get(), Memory::host), *arriving, threads);
   };
   current_ = 0;
   deliver();
@@ -104,7 +104,7 @@ void Transfer::download(const MatrixView& from, const OutputView& to, int thread
     Side& side = sides_[current_];
     char* const bounce = workspace_.reserve<char>(Use::bounce, bytes);
     convert(workspace_, source, compact_like(target, bounce, Memory::device));
-    send(side, side.pinned.reserve<char>(bytes), bounce, bytes, cudaMemcpyDeviceToHost);
+    send(side, side.reserve(bytes), bounce, bytes, cudaMemcpyDeviceToHost);
     deliver();
     arriving = target;
   });

@@ -17,8 +17,14 @@ class Transfer {
 
  private:
   struct Side {
-    Buffer<Memory::host> pinned;
+    Block pinned;
     Owner<cudaEvent_t, cudaEventDestroy> copied;
+
+    /// The buffer only grows, so that a warm call allocates nothing.
+    void* reserve(Index bytes) {
+      if (bytes > pinned.bytes) pinned = allocate_pinned(bytes);
+      return pinned.data.get();
+    }
   };
 
   /// The other side, once the bus is done with it.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <thread>
 #include <unordered_map>
 #include <vector>
 
@@ -17,6 +18,7 @@ inline constexpr int kWarps = kThreads / 32;
 /// What each of a workspace's scratch buffers holds. None keeps its contents from one of Backend's calls to the next,
 /// but for the rows.
 enum class Use {
+  blas,
   rows,
   staged,
   partials,
@@ -43,9 +45,12 @@ struct Grid {
 };
 
 /// One GPU's stream and memory. Everything here is queued on the stream, and only `wait` and `download` wait.
+///
+/// A captured graph keeps the addresses that its calls were given, and may run at any time. So memory that a captured
+/// call touches passes to the graphs for good: other calls no longer use it, and it is freed only with the workspace.
 class Workspace {
  public:
-  Workspace(int index, cudaStream_t stream, Index memory_limit);
+  Workspace(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator = {});
 
   /// For queuing work, which the next `wait` then waits for.
   cudaStream_t stream() {
@@ -58,6 +63,11 @@ class Workspace {
   /// How many doubles a buffer whose size is a free choice should hold at most.
   [[nodiscard]] Index scratch_values() const { return scratch_values_; }
 
+  [[nodiscard]] bool has_allocator() const { return memory_.has_allocator(); }
+  [[nodiscard]] bool is_queued() const { return pace_ == Pace::queued; }
+  /// Comes before what only a first call does, which would break a capture. Throws Error if one is under way.
+  void refuse_cold_capture() const;
+
   /// Scratch room for `count` values. Growing loses the contents.
   template <class T = double>
   T* reserve(Use use, Index count) {
@@ -67,10 +77,12 @@ class Workspace {
   /// Memory for a matrix, which may be given up as soon as the last work on it is queued.
   std::shared_ptr<void> allocate(Index bytes);
   /// How many bytes the call can have, besides those of uploaded rows.
-  Index usable_bytes() { return measure() - buffers_[static_cast<int>(Use::rows)].bytes(); }
+  Index usable_bytes() { return measure() - own_[Use::rows].bytes; }
 
   /// As in Gpu.
   Index available_bytes(Index wanted);
+  std::shared_ptr<void> allocate_for_caller(Index bytes);
+  void begin_call(Pace pace);
   void finish_and_trim() noexcept;
   void overlap_upload(std::function<void()> uploads) { overlapped_upload_ = std::move(uploads); }
   void wait();
@@ -149,30 +161,47 @@ class Workspace {
   }
 
  private:
+  struct Holdings {
+    std::array<Block, static_cast<int>(Use::count)> buffers;
+    Pool matrices;
+
+    Block& operator[](Use use) { return buffers[static_cast<int>(use)]; }
+    [[nodiscard]] Index bytes() const;
+  };
+
   void* reserve_bytes(Use use, Index bytes);
+  void* reserve_for_graph(Use use, Index bytes);
   [[nodiscard]] Index held() const;
+  void refuse_captured_wait() const;
+  void order_after_other_threads();
   /// Sizes the scratch buffers by what is free now. Returns the bytes that all buffers may hold.
   Index measure();
-  /// Calls `allocate`, for so many bytes more, within the limit, and frees the pool's idle blocks if it must.
-  template <class F>
-  auto grow(Index bytes, F allocate);
+  void resize_scratch();
+  /// A new block, within the limit. It frees the pool's idle blocks if it must.
+  Block grow(Index bytes);
   void run_overlapped_upload();
   void note_idle() noexcept;
 
   cudaStream_t stream_;
   Owner<cudaStream_t, cudaStreamDestroy> second_stream_;
   std::function<void()> overlapped_upload_;
+  DeviceMemory memory_;
   Index memory_limit_;
   Index card_bytes_ = 0;
-  Index scratch_values_ = 0;
+  Index scratch_values_;
+  bool is_measured_ = false;  // Whether the scratch was sized since the last allocation that failed.
+  bool is_cramped_ = false;   // Whether it would have been larger on an empty card.
   int processors_ = 0;
   int shared_limit_ = 0;
-  std::array<DeviceBuffer, static_cast<int>(Use::count)> buffers_;
-  Pool<Memory::device> matrices_;
-  Pool<Memory::host> pinned_;
+  Holdings own_, graphs_;
+  std::vector<Block> outgrown_;  // Buffers that only earlier graphs use.
+  Pool pinned_;
   std::vector<std::shared_ptr<void>> in_flight_;  // Host memory that the stream may still be using.
   Index bytes_in_flight_ = 0;
   bool is_idle_ = false;  // Whether this call has waited for the stream, and queued nothing since.
+  Pace pace_ = Pace::waiting;
+  bool is_captured_ = false;
+  std::thread::id queued_by_;  // The thread whose queued call may still be running, if there is one.
   std::unordered_map<const void*, int> resident_;
 };
 

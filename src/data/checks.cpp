@@ -68,15 +68,19 @@ void check_has_terms(Index features, const Options& options) {
   if (!options.intercept) check_has_features(features, "without an intercept there is nothing to fit");
 }
 
-void check_output(const OutputView& out, Index rows) {
-  check_rows_match(out, "the output", rows);
+void check_distinct_elements(const MatrixView& out, const char* name) {
   // Two elements meet if some number of rows down equals some number of columns across.
   const Index down = std::abs(out.row_stride);
   const Index across = std::abs(out.col_stride);
   const Index common = std::gcd(down, across);
   if (common == 0 ? out.rows * out.cols > 1 : across / common < out.rows && down / common < out.cols) {
-    fail(ErrorCode::invalid_argument, "the output's strides make its elements overlap");
+    fail(ErrorCode::invalid_argument, name, "'s strides make its elements overlap");
   }
+}
+
+void check_output(const OutputView& out, Index rows) {
+  check_rows_match(out, "the output", rows);
+  check_distinct_elements(out, "the output");
 }
 
 void check_weights(const MatrixView& weights, Index rows) {

@@ -22,7 +22,9 @@ void check_has_terms(Index features, const Options& options);
 /// For the calls that make no sense of an intercept alone.
 void check_has_features(Index features, const char* consequence);
 
-/// A view that has this many rows, and a place of its own for each element.
+/// A view that is written must have a place of its own for each element.
+void check_distinct_elements(const MatrixView& out, const char* name);
+/// Such a view, with this many rows.
 void check_output(const OutputView& out, Index rows);
 
 void check_weights(const MatrixView& weights, Index rows);

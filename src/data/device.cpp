@@ -20,9 +20,22 @@ struct Device::State {
   int index = 0;
   void* stream = nullptr;
   Index memory_limit = std::numeric_limits<Index>::max();
+  Allocator allocator;
 
   std::mutex mutex;
   std::list<std::unique_ptr<Gpu>> places;  // One for each Gpu ever opened, empty while it is lent.
+
+  static std::shared_ptr<State> open_gpu(int index, void* stream, std::size_t memory_limit, Allocator allocator) {
+    auto state = std::make_shared<State>();
+    state->kind = DeviceKind::cuda;
+    state->index = index;
+    state->stream = stream;
+    if (memory_limit > 0)
+      state->memory_limit = static_cast<Index>(std::min<std::size_t>(memory_limit, state->memory_limit));
+    state->allocator = std::move(allocator);
+    state->give_back(state->borrow(index));
+    return state;
+  }
 
   [[nodiscard]] int thread_count() const {
     // Inside the caller's parallel region, only an explicit number, with nesting allowed, starts more threads.
@@ -30,18 +43,34 @@ struct Device::State {
     return threads > 0 ? threads : omp_in_parallel() != 0 ? 1 : omp_get_max_threads();
   }
 
-  std::unique_ptr<Gpu> borrow(int gpu) {
-    const std::lock_guard lock(mutex);
-    for (auto& place : places) {
-      if (place && place->index() == gpu) return std::move(place);
+  std::unique_ptr<Gpu> borrow(int gpu, Pace pace = Pace::waiting) {
+    std::unique_ptr<Gpu> lent = take(gpu);
+    try {
+      lent->begin_call(pace);
+    } catch (...) {
+      put(std::move(lent));
+      throw;
     }
-    auto opened = cuda_module().open(gpu, stream, memory_limit);
-    places.emplace_back();
-    return opened;
+    return lent;
   }
 
   void give_back(std::unique_ptr<Gpu> gpu) noexcept {
     gpu->finish_and_trim();
+    put(std::move(gpu));
+  }
+
+ private:
+  std::unique_ptr<Gpu> take(int gpu) {
+    const std::lock_guard lock(mutex);
+    for (auto& place : places) {
+      if (place && place->index() == gpu) return std::move(place);
+    }
+    auto opened = cuda_module().open(gpu, stream, memory_limit, allocator);
+    places.emplace_back();
+    return opened;
+  }
+
+  void put(std::unique_ptr<Gpu> gpu) noexcept {
     const std::lock_guard lock(mutex);
     *std::find(places.begin(), places.end(), nullptr) = std::move(gpu);
   }
@@ -102,15 +131,14 @@ Device Device::cpu(int threads) {
 }
 
 Device Device::cuda(int index, void* stream, std::size_t memory_limit) {
-  Device device = automatic();
-  State& state = *device.state_;
-  state.kind = DeviceKind::cuda;
-  state.index = index;
-  state.stream = stream;
-  if (memory_limit > 0)
-    state.memory_limit = static_cast<Index>(std::min<std::size_t>(memory_limit, state.memory_limit));
-  state.give_back(state.borrow(index));
-  return device;
+  return Device(State::open_gpu(index, stream, memory_limit, {}));
+}
+
+Device Device::cuda(int index, void* stream, std::size_t memory_limit, Allocator allocator) {
+  if (!allocator.allocate || !allocator.deallocate) {
+    fail(ErrorCode::invalid_argument, "an allocator needs both `allocate` and `deallocate`");
+  }
+  return Device(State::open_gpu(index, stream, memory_limit, std::move(allocator)));
 }
 
 Device::State& Device::state() const {
@@ -123,7 +151,7 @@ std::string Device::description() const {
   return state().kind ? Lease(*this, {}, 0).backend().description() : "automatic";
 }
 
-Lease::Lease(const Device& device, std::span<const MatrixView> views, double flops)
+Lease::Lease(const Device& device, std::span<const MatrixView> views, double flops, Pace pace)
     : state_(device.state()), threads_(state_.thread_count()), host_(make_host_backend(threads_)) {
   int gpu = gpu_holding(views);
   on_gpu_ = state_.kind ? state_.kind == DeviceKind::cuda : views[0].memory == Memory::device;
@@ -145,7 +173,7 @@ Lease::Lease(const Device& device, std::span<const MatrixView> views, double flo
       on_gpu_ = false;  // No usable GPU: `automatic` then means the CPU.
     }
   }
-  if (gpu >= 0 && !gpu_) gpu_ = state_.borrow(gpu);
+  if (gpu >= 0 && !gpu_) gpu_ = state_.borrow(gpu, pace);
 }
 
 std::unique_ptr<Backend> make_host_backend(int threads) { return cpu::make_backend(threads); }

@@ -14,7 +14,7 @@ std::unique_ptr<Backend> make_host_backend(int threads);
 class Lease {
  public:
   /// `views` are all that the call touches, X first. `flops` is its arithmetic, which guides `Device::automatic`.
-  Lease(const Device& device, std::span<const MatrixView> views, double flops);
+  Lease(const Device& device, std::span<const MatrixView> views, double flops, Pace pace = Pace::waiting);
   ~Lease();
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;

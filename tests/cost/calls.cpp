@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <deque>
+#include <utility>
 
 namespace linreg::cost {
 namespace {
@@ -60,6 +61,25 @@ std::function<void()> gradient_call(const Case& job) {
   const Model model{std::vector<double>(job.columns * job.targets, 0.25), std::vector<double>(job.targets, 1)};
   return [data = Resident(job), model] {
     expect(gradient(data.x, data.y, model, data.options).device == DeviceKind::cuda, "run on the GPU");
+  };
+}
+
+/// The model, its gradient and the status lie on the device, and predictions overwrite y.
+template <bool Predicts>
+std::function<void()> queued_call(const Case& job) {
+  const Index d = job.columns;
+  const Index k = job.targets;
+  return [data = Resident(job), room = allocate((2 * d + 3) * k + 2), d, k] {
+    auto* next = static_cast<double*>(room.get());
+    const auto take = [&](Index rows, Index cols) {
+      return col_major(std::exchange(next, next + rows * cols), rows, cols, Memory::device);
+    };
+    const ModelView model{take(d, k), take(k, 1)};
+    const GradientOutput out{take(d, k), take(k, 1), take(k, 1), take(1, 1)};
+    auto* const status = reinterpret_cast<QueuedStatus*>(next);
+    if (!Predicts) return queued_gradient(data.x, data.y, model, out, status, data.options);
+    auto* const y = const_cast<double*>(static_cast<const double*>(data.y.data));
+    queued_predict(data.x, model, col_major(y, data.y.rows, k, Memory::device), status, data.options.device);
   };
 }
 
@@ -129,6 +149,10 @@ std::vector<Case> all_cases() {
   add("summarize", summarize_call<Covariance::classical>, {32, 128, 512});
   add("gradient", gradient_call, {8, 128, 2048});
   add("gradient", gradient_call, {128}, 100);
+  add("queued_gradient", queued_call<false>, {8, 128, 2048});
+  add("queued_gradient", queued_call<false>, {128}, 100);
+  add("queued_predict", queued_call<true>, {8, 2048});
+  add("queued_predict", queued_call<true>, {128}, 100);
   add("ridge_folds", ridge_call<Validation::k_fold>, {512, 2048});
   add("groups", groups_call<true>, {4});
   add("groups", groups_call<false>, {4, 16});

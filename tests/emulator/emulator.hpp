@@ -2,7 +2,9 @@
 // speed. It is stricter than hardware where that exposes mistakes:
 //   - fresh device and shared memory is NaN, and device memory faults when the host touches it or a kernel overruns it;
 //   - queued work runs only when someone waits for it, and an asynchronous copy lands only at its own wait;
-//   - threads run one at a time, in alternating orders.
+//   - threads run one at a time, in alternating orders;
+//   - during a capture, any wait, allocation or pageable copy fails and spoils it, and a graph must not outlive its
+//   memory.
 #pragma once
 
 #include <cstddef>
@@ -20,6 +22,8 @@ struct Settings {
   /// If it is set, the emulator only counts: no work runs, device memory has nothing behind it, and this fills each
   /// download. It is told whether the memory was cleared since it was last downloaded.
   void (*answer)(void* to, std::size_t bytes, bool was_cleared) = nullptr;
+  /// If it is set, it is called before each kernel is queued.
+  std::function<void()> before_kernel{};
 };
 Settings& settings();
 
@@ -32,6 +36,9 @@ struct Counters {
   std::size_t downloaded = 0;
   std::size_t used = 0;  ///< Bytes of device memory, now and at most.
   std::size_t peak = 0;
+  long stream_allocations = 0;  ///< Those of `allocations` that cudaMallocAsync made.
+  long pinned_allocations = 0;
+  long blas_calls_without_workspace = 0;  ///< For these, cuBLAS would use memory of its own.
 };
 Counters& counters();
 

@@ -1,11 +1,13 @@
 // cuBLAS and cuSOLVER, answered by a real BLAS and LAPACK, which share their conventions and check the arguments.
 #include <cblas.h>
 
+#include <cstdint>
 #include <initializer_list>
 #include <set>
 #include <string>
 
 #include "cusolverDn.h"
+#include "graphs.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): Fortran's names.
 extern "C" void dpotrf_(const char* fill, const int* n, double* a, const int* lda, int* info, std::size_t);
@@ -19,6 +21,9 @@ extern "C" void dsyev_(const char* job, const char* fill, const int* n, double* 
 
 struct Handle {
   cudaStream_t stream = nullptr;
+  bool is_solver = false;
+  char* workspace = nullptr;
+  std::size_t workspace_bytes = 0;
 };
 
 namespace {
@@ -26,7 +31,12 @@ namespace {
 cublasStatus_t queue(Handle* handle, std::initializer_list<const void*> pointers, std::function<void()> work) {
   if (emulator::call_fails()) return CUBLAS_STATUS_EXECUTION_FAILED;
   for (const void* pointer : pointers) emulator::require_device(pointer);
-  emulator::enqueue(handle->stream, std::move(work));
+  emulator::require_device(handle->workspace);
+  if (!handle->is_solver && handle->workspace == nullptr) ++emulator::counters().blas_calls_without_workspace;
+  emulator::enqueue(handle->stream, [was = *handle, work = std::move(work)] {
+    if (was.workspace != nullptr) was.workspace[0] = was.workspace[was.workspace_bytes - 1] = -1;
+    work();
+  });
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -52,7 +62,7 @@ cusolverStatus_t report_size(int size, int* work_size) {
 /// host counts as a wait. It is not made to wait, since nothing may rely on that.
 cusolverStatus_t counted_as_wait(cublasStatus_t status) {
   ++emulator::counters().waits;
-  return to_solver(status);
+  return emulator::breaks_capture() ? CUSOLVER_STATUS_EXECUTION_FAILED : to_solver(status);
 }
 
 }  // namespace
@@ -65,21 +75,30 @@ extern "C" [[gnu::visibility("default")]] int xerbla_(char* routine, blasint* /*
 const char* cublasGetStatusString(cublasStatus_t /*status*/) { return "emulated failure"; }
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
-  if (emulator::call_fails()) return CUBLAS_STATUS_ALLOC_FAILED;
+  if (emulator::call_fails() || emulator::breaks_capture()) return CUBLAS_STATUS_ALLOC_FAILED;
   *handle = new Handle;
   emulator::count_live(1);
   return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  emulator::breaks_capture();
   emulator::count_live(-1);
   delete handle;
   return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
-  handle->stream = stream;
+  *handle = {stream, handle->is_solver};  // The workspace is reset too.
   return emulator::call_fails() ? CUBLAS_STATUS_EXECUTION_FAILED : CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, std::size_t bytes) {
+  if (reinterpret_cast<std::uintptr_t>(workspace) % 256 != 0) emulator::violation("cuBLAS's workspace is not aligned");
+  if (emulator::call_fails()) return CUBLAS_STATUS_EXECUTION_FAILED;
+  handle->workspace = static_cast<char*>(workspace);
+  handle->workspace_bytes = bytes;
+  return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasDgemm(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k,
@@ -137,7 +156,11 @@ cublasStatus_t cublasDtrsm(cublasHandle_t handle, cublasSideMode_t side, cublasF
   });
 }
 
-cusolverStatus_t cusolverDnCreate(cusolverDnHandle_t* handle) { return to_solver(cublasCreate(handle)); }
+cusolverStatus_t cusolverDnCreate(cusolverDnHandle_t* handle) {
+  const cublasStatus_t status = cublasCreate(handle);
+  if (status == CUBLAS_STATUS_SUCCESS) (*handle)->is_solver = true;
+  return to_solver(status);
+}
 cusolverStatus_t cusolverDnDestroy(cusolverDnHandle_t handle) { return to_solver(cublasDestroy(handle)); }
 cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t stream) {
   return to_solver(cublasSetStream(handle, stream));

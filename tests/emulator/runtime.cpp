@@ -13,6 +13,7 @@
 #include <string>
 
 #include "cuda_runtime.h"
+#include "graphs.hpp"
 
 struct Stream {
   std::deque<std::function<void()>> queue;
@@ -37,6 +38,7 @@ struct Allocation {
   std::size_t bytes;
   cudaMemoryType type;
   int device;
+  long number;
 };
 
 struct State {
@@ -53,10 +55,9 @@ thread_local int current_device = 0;
 
 bool only_counts() { return settings().answer != nullptr; }
 
-void push(void* stream, std::function<void()> work) {
-  if (only_counts()) return;
-  state.streams[stream].queue.push_back(std::move(work));
-  ++state.streams[stream].queued;
+Stream& stream_of(void* handle) {
+  thread_local char own_stream;
+  return state.streams[handle == cudaStreamPerThread ? &own_stream : handle];
 }
 
 const Allocation* find(const void* pointer) {
@@ -96,8 +97,14 @@ cudaError_t call(F body) {
   }
 }
 
+/// The same, for a call that stream capture forbids.
+template <class F>
+cudaError_t unsafe_call(F body) {
+  return breaks_capture() ? cudaErrorStreamCaptureUnsupported : call(body);
+}
+
 cudaError_t allocate(void** pointer, std::size_t bytes, cudaMemoryType type) {
-  return call([&] {
+  return unsafe_call([&] {
     const bool on_device = type == cudaMemoryTypeDevice;
     if (on_device && counters().used + bytes > settings().memory) return cudaErrorMemoryAllocation;
     const std::size_t mapped = (bytes + kPage) / kPage * kPage;
@@ -109,9 +116,9 @@ cudaError_t allocate(void** pointer, std::size_t bytes, cudaMemoryType type) {
     }
     if (on_device) mprotect(mapping, mapped, PROT_NONE);
     char* const start = mapping + (mapped - bytes) / 8 * 8;
-    state.allocations[start] = {mapping, mapped, bytes, type, current_device};
+    state.allocations[start] = {mapping, mapped, bytes, type, current_device, ++counters().allocations};
     *pointer = start;
-    ++counters().allocations;
+    counters().pinned_allocations += on_device ? 0 : 1;
     ++counters().live;
     counters().used += on_device ? bytes : 0;
     counters().peak = std::max(counters().peak, counters().used);
@@ -119,19 +126,41 @@ cudaError_t allocate(void** pointer, std::size_t bytes, cudaMemoryType type) {
   });
 }
 
-cudaError_t release(void* pointer, cudaMemoryType type) {
-  const std::lock_guard lock(state.mutex);
+void run_all() {
+  for (auto& [handle, stream] : state.streams) run_until(stream, LONG_MAX);
+}
+
+void unmap(void* pointer, cudaMemoryType type) {
   const auto found = state.allocations.find(static_cast<char*>(pointer));
   if (found == state.allocations.end() || found->second.type != type) violation("freed what was not allocated");
-  for (auto& [handle, stream] : state.streams) run_until(stream, LONG_MAX);
   munmap(found->second.mapping, found->second.mapped + kPage);
   --counters().live;
   counters().used -= type == cudaMemoryTypeDevice ? found->second.bytes : 0;
   state.allocations.erase(found);
+}
+
+cudaError_t release(void* pointer, cudaMemoryType type) {
+  const std::lock_guard lock(state.mutex);
+  if (breaks_capture()) return cudaErrorStreamCaptureUnsupported;
+  run_all();
+  unmap(pointer, type);
   return cudaSuccess;
 }
 
 }  // namespace
+
+std::recursive_mutex& runtime_mutex() { return state.mutex; }
+
+void push(void* stream, std::function<void()> work) {
+  if (only_counts() || record(stream, work)) return;
+  stream_of(stream).queue.push_back(std::move(work));
+  ++stream_of(stream).queued;
+}
+
+long allocation_number(const void* pointer) {
+  const Allocation* const found = find(pointer);
+  return found == nullptr ? 0 : found->number;
+}
 
 Settings& settings() {
   static Settings instance;
@@ -164,6 +193,7 @@ void require_device(const void* pointer) {
   if (pointer != nullptr && (found == nullptr || found->device != current_device)) {
     violation("the device was given a pointer that is not its own");
   }
+  record_use(pointer);
 }
 
 void enqueue(void* stream, std::function<void()> work) {
@@ -187,6 +217,7 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, std::fu
     }
     const bool cooperative = config.numAttrs > 0 && config.attrs->val.cooperative != 0;
     if (cooperative && static_cast<int>(config.gridDim.x) > settings().processors) return cudaErrorInvalidValue;
+    if (settings().before_kernel) settings().before_kernel();
     enqueue(config.stream, [config, cooperative, body = std::move(body)] {
       run_grid(config.gridDim.x, config.blockDim.x, config.dynamicSmemBytes, cooperative, body);
     });
@@ -200,6 +231,7 @@ using namespace emulator;  // NOLINT(google-build-using-namespace): the rest of 
 
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 const char* cudaGetErrorString(cudaError_t status) {
+  if (status == cudaErrorStreamCaptureUnsupported) return "operation not permitted when stream is capturing";
   return status == cudaErrorMemoryAllocation ? "out of memory" : "emulated failure";
 }
 cudaError_t cudaDriverGetVersion(int* version) {
@@ -224,7 +256,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int /*index
       [&] { *value = which == cudaDevAttrMultiProcessorCount ? settings().processors : settings().shared_memory; });
 }
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
-  return call([&] { *free = (*total = settings().memory) - counters().used; });
+  return unsafe_call([&] { *free = (*total = settings().memory) - counters().used; });
 }
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* pointer) {
   return call([&] {
@@ -238,11 +270,26 @@ cudaError_t cudaMallocHost(void** pointer, std::size_t bytes) { return allocate(
 cudaError_t cudaFree(void* pointer) { return release(pointer, cudaMemoryTypeDevice); }
 cudaError_t cudaFreeHost(void* pointer) { return release(pointer, cudaMemoryTypeHost); }
 
+cudaError_t cudaMallocAsync(void** pointer, std::size_t bytes, cudaStream_t /*stream*/) {
+  const std::lock_guard lock(state.mutex);
+  const cudaError_t status = cudaMalloc(pointer, bytes);
+  counters().stream_allocations += status == cudaSuccess ? 1 : 0;
+  return status;
+}
+// The memory goes when the stream gets here, whatever other streams have queued on it.
+cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
+  const std::lock_guard lock(state.mutex);
+  if (breaks_capture()) return cudaErrorStreamCaptureUnsupported;
+  push(stream, [=] { unmap(pointer, cudaMemoryTypeDevice); });
+  return cudaSuccess;
+}
+
 // A copy from pageable memory reads it at once, and a copy to it waits. With pinned memory, neither does.
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   return call([&] {
     const bool up = kind == cudaMemcpyHostToDevice;
     const bool pageable = find(up ? from : to) == nullptr;
+    if (pageable && breaks_capture()) return cudaErrorStreamCaptureUnsupported;
     require_device(up ? to : from);
     if (kind == cudaMemcpyDeviceToDevice) require_device(to);
     counters().uploaded += up ? bytes : 0;
@@ -253,10 +300,11 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
       push(stream, [to, held = std::string(static_cast<const char*>(from), bytes)] {
         std::ranges::copy(held, static_cast<char*>(to));
       });
-      return;
+      return cudaSuccess;
     }
     push(stream, [=] { std::memcpy(to, from, bytes); });
-    if (pageable) run_until(state.streams[stream], LONG_MAX);
+    if (pageable) run_until(stream_of(stream), LONG_MAX);
+    return cudaSuccess;
   });
 }
 
@@ -282,9 +330,11 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   const std::lock_guard lock(state.mutex);
-  run_until(state.streams[stream], LONG_MAX);
+  if (breaks_capture()) return cudaErrorStreamCaptureUnsupported;
+  run_until(stream_of(stream), LONG_MAX);
   return call([] {});
 }
+cudaError_t cudaDeviceSynchronize() { return unsafe_call(run_all); }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
   return call([&] {
@@ -298,10 +348,10 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
   return cudaSuccess;
 }
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  return call([&] { *event = {&state.streams[stream], state.streams[stream].queued}; });
+  return call([&] { *event = {&stream_of(stream), stream_of(stream).queued}; });
 }
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  return call([&] {
+  return unsafe_call([&] {
     if (event->stream != nullptr) run_until(*event->stream, event->after);
   });
 }

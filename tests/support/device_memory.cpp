@@ -67,6 +67,42 @@ std::shared_ptr<void> take_all_device_memory() {
   return pieces;
 #endif
 }
+
+void overwrite_on_device(void* to, const void* from, std::size_t bytes) {
+  check(cudaDeviceSynchronize());
+  copy(to, from, bytes, cudaMemcpyHostToDevice);
+}
+
+void wait_for(void* stream) { check(cudaStreamSynchronize(static_cast<cudaStream_t>(stream))); }
+
+std::function<void(void*)> capture(void* stream, const std::function<void()>& calls) {
+  check(cudaStreamBeginCapture(static_cast<cudaStream_t>(stream), cudaStreamCaptureModeGlobal));
+  cudaGraph_t graph = nullptr;
+  try {
+    calls();
+  } catch (...) {
+    if (cudaStreamEndCapture(static_cast<cudaStream_t>(stream), &graph) == cudaSuccess) cudaGraphDestroy(graph);
+    throw;
+  }
+  check(cudaStreamEndCapture(static_cast<cudaStream_t>(stream), &graph));
+  cudaGraphExec_t executable = nullptr;
+  check(cudaGraphInstantiate(&executable, graph, 0));
+  check(cudaGraphDestroy(graph));
+  return [owner = std::shared_ptr<void>(executable, cudaGraphExecDestroy)](void* on) {
+    check(cudaGraphLaunch(static_cast<cudaGraphExec_t>(owner.get()), static_cast<cudaStream_t>(on)));
+  };
+}
+
+Allocator stream_ordered_allocator() {
+  return {[](std::size_t bytes, void* stream) {
+            void* block = nullptr;
+            check(cudaMallocAsync(&block, bytes, static_cast<cudaStream_t>(stream)));
+            return block;
+          },
+          [](void* block, std::size_t /*bytes*/, void* stream) {
+            cudaFreeAsync(block, static_cast<cudaStream_t>(stream));
+          }};
+}
 #else
 // Tests that would call these are skipped first.
 std::shared_ptr<void> copy_to_device(const void* /*from*/, std::size_t /*bytes*/) { throw std::logic_error("no CUDA"); }
@@ -76,6 +112,14 @@ std::shared_ptr<void> queue_late_copy(void* /*to*/, const void* /*from*/, std::s
   throw std::logic_error("no CUDA");
 }
 std::shared_ptr<void> take_all_device_memory() { throw std::logic_error("no CUDA"); }
+void overwrite_on_device(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) {
+  throw std::logic_error("no CUDA");
+}
+void wait_for(void* /*stream*/) { throw std::logic_error("no CUDA"); }
+std::function<void(void*)> capture(void* /*stream*/, const std::function<void()>& /*calls*/) {
+  throw std::logic_error("no CUDA");
+}
+Allocator stream_ordered_allocator() { throw std::logic_error("no CUDA"); }
 #endif
 
 }  // namespace linreg::test

@@ -1,7 +1,10 @@
 // The tests' own use of the device. It is compiled against CUDA, against the emulator, or against nothing.
 #pragma once
 
+#include <linreg/device.hpp>
+
 #include <cstddef>
+#include <functional>
 #include <memory>
 
 namespace linreg::test {
@@ -17,5 +20,13 @@ std::shared_ptr<void> make_stream();
 std::shared_ptr<void> queue_late_copy(void* to, const void* from, std::size_t bytes, void* stream);
 /// Leaves none free until the result is dropped.
 std::shared_ptr<void> take_all_device_memory();
+/// Copies from the host, once all streams have finished.
+void overwrite_on_device(void* to, const void* from, std::size_t bytes);
+void wait_for(void* stream);
+/// Captures what `calls` queues on the stream, and returns a function that launches that graph on a stream. Throws if
+/// the capture was spoilt.
+std::function<void(void* stream)> capture(void* stream, const std::function<void()>& calls);
+/// cudaMallocAsync and cudaFreeAsync.
+Allocator stream_ordered_allocator();
 
 }  // namespace linreg::test

@@ -72,6 +72,17 @@ Matrix Stored::read() const {
   return Matrix::NullaryExpr(view_.rows, view_.cols, [&](Index i, Index j) { return element(on_host, i, j); });
 }
 
+void Stored::write(const Matrix& values) const {
+  std::vector<char> copy = bytes();
+  MatrixView on_host = view_;
+  on_host.data = copy.data() + origin_ * size_of(view_.type);
+  for (Index j = 0; j < view_.cols; ++j) {
+    for (Index i = 0; i < view_.rows; ++i) store(on_host, i, j, values(i, j));
+  }
+  if (view_.memory == Memory::host) std::memcpy(memory_.get(), copy.data(), size_);
+  if (view_.memory == Memory::device) overwrite_on_device(memory_.get(), copy.data(), size_);
+}
+
 std::vector<Place> main_places() {
   std::vector<Place> places{{device_name(), DeviceKind::cuda, Memory::device}};
   if (!kEmulated) places.push_back({"cpu", DeviceKind::cpu, Memory::host});

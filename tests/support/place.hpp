@@ -25,6 +25,8 @@ class Stored {
   Stored(const Matrix& values, Storage storage, Memory memory);
   [[nodiscard]] const OutputView& view() const { return view_; }
   [[nodiscard]] Matrix read() const;
+  /// New values of the same shape, at the same address.
+  void write(const Matrix& values) const;
   /// Gaps included.
   [[nodiscard]] std::vector<char> bytes() const;
 

@@ -7,6 +7,27 @@
 
 namespace linreg::unified {
 
+/// The lanes of a host thread.
+struct OneLane {
+  template <class F>
+  static void each(Index count, F f) {
+    for (Index i = 0; i < count; ++i) f(i);
+  }
+
+  /// Several running sums hide the latency of addition, and can be vectorised.
+  template <class F>
+  static double sum(Index count, F f) {
+    constexpr Index kSums = 8;
+    double sums[kSums] = {};
+    const Index whole = count / kSums * kSums;
+    for (Index i = 0; i < whole; i += kSums) {
+      for (Index lane = 0; lane < kSums; ++lane) sums[lane] += f(i + lane);
+    }
+    for (Index i = whole; i < count; ++i) sums[0] += f(i);
+    return ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
+  }
+};
+
 /// The squared length of each column of `in`. With `targets`, column j first loses their column j mod k.
 struct ColumnSquares {
   MatrixRef in, out, targets{};

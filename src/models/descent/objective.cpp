@@ -3,17 +3,23 @@
 namespace linreg {
 namespace {
 
-/// From [1 X]^T S r and r^T S r, both already divided by the sum of the weights, as is `ridge`.
-Evaluation add_penalty(Matrix products, Vector squares, const Matrix& coefficients, double ridge, bool intercept) {
-  const Index d = coefficients.rows() - 1;
-  double loss = squares.sum();
-  if (ridge > 0) {
-    products.bottomRows(d) += ridge * coefficients.bottomRows(d);
-    loss += ridge * coefficients.bottomRows(d).squaredNorm();
-  }
-  if (!intercept) products.row(0).setZero();
-  products *= 2;
-  return {std::move(products), std::move(squares), loss};
+/// From the sums of Backend::gradient, by the kernel that a queued call runs on its backend.
+Evaluation finish(const MatrixRef& sums, const Matrix& coefficients, double ridge, bool intercept) {
+  const Index p = coefficients.rows();
+  const Index k = coefficients.cols();
+  Evaluation at{Matrix(p, k), Vector(k), 0};
+  double* const slopes = at.gradient.data();
+  CallFlags ignored{};
+  const unified::FinishGradient kernel{sums,
+                                       ref_of(coefficients),
+                                       ridge,
+                                       intercept,
+                                       {strided(slopes + 1, p - 1, k, 1, p), strided(slopes, k, 1, p, 0)},
+                                       column(at.mean_squared_errors),
+                                       column(&at.loss, 1),
+                                       &ignored};
+  for (Index j = 0; j < kernel.domain().cols; ++j) kernel(j, unified::OneLane());
+  return at;
 }
 
 }  // namespace
@@ -33,14 +39,9 @@ Model to_model(const Matrix& coefficients) {
 }
 
 Evaluation evaluate(RowPasses& passes, const Matrix& coefficients, double ridge, bool intercept) {
-  const Index p = coefficients.rows();
-  const std::vector<double> values = passes.gradient(span_of(coefficients), true);
-  const Eigen::Map<const Matrix> sums(values.data(), p + 2, coefficients.cols());
-  const double weight = sums(p + 1, 0);
-  // An infinite sum of weights would turn everything into a plausible zero.
-  const double divisor = std::isfinite(weight) ? weight : 0.0;
-  return add_penalty(sums.topRows(p) / divisor, sums.row(p).transpose() / divisor, coefficients, ridge / divisor,
-                     intercept);
+  std::vector<double> sums = passes.gradient(span_of(coefficients), true);
+  return finish(column_major_ref(sums.data(), coefficients.rows() + 2, coefficients.cols()), coefficients, ridge,
+                intercept);
 }
 
 // With X and y centred, r = X w - y + e, where the constant e is the residual at the centres. So X^T S r is
@@ -50,20 +51,18 @@ Evaluation evaluate(const Moments& moments, const Matrix& gram, const Matrix& co
   const Index k = moments.targets();
   const Eigen::Map<const Vector> scale(&moments.frame.scale[1], d + k);
   const Vector centre = Eigen::Map<const Vector>(&moments.frame.shift[1], d + k) + moments.offset;
-  Matrix products(d + 1, k);
-  Vector squares(k);
+  Matrix sums = Matrix::Ones(d + 3, k);  // As if the weights summed to 1.
   for (Index t = 0; t < k; ++t) {
     const double y_scale = scale[d + t];
     const Vector w = coefficients.col(t).tail(d).cwiseQuotient(scale.head(d)) * y_scale;
     const double e = coefficients(0, t) * y_scale + centre.head(d).dot(w) - centre[d + t];
     const Vector slope = gram * w - moments.cross.col(t);
     const double centred = w.dot(slope - moments.cross.col(t)) + moments.norm[d + t] * moments.norm[d + t];
-    squares[t] = ((centred < 0 ? 0 : centred) / moments.weight + e * e) / y_scale / y_scale;
-    products(0, t) = e / y_scale;
-    products.col(t).tail(d) = (slope / moments.weight + e * centre.head(d)).cwiseQuotient(scale.head(d)) / y_scale;
+    sums(d + 1, t) = ((centred < 0 ? 0 : centred) / moments.weight + e * e) / y_scale / y_scale;
+    sums(0, t) = e / y_scale;
+    sums.col(t).segment(1, d) = (slope / moments.weight + e * centre.head(d)).cwiseQuotient(scale.head(d)) / y_scale;
   }
-  return add_penalty(std::move(products), std::move(squares), coefficients,
-                     ridge / moments.weight * moments.frame.weight_scale, moments.intercept);
+  return finish(ref_of(sums), coefficients, ridge / moments.weight * moments.frame.weight_scale, moments.intercept);
 }
 
 }  // namespace linreg
