@@ -19,24 +19,35 @@ using Array = nb::ndarray<nb::ro>;
 using Integers = nb::ndarray<nb::ro, Index, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Doubles = nb::ndarray<nb::ro, double, nb::c_contig, nb::device::cpu>;
 
+/// CuPy divides strides in bytes by an unsigned size, which turns a negative one into a huge one. Going back to bytes,
+/// modulo 2^64, restores it, and changes no other.
+Index stride_of(const Array& array, std::size_t axis) {
+  const auto bytes = static_cast<Index>(static_cast<std::uint64_t>(array.stride(axis)) * array.itemsize());
+  return bytes / static_cast<Index>(array.itemsize());
+}
+
+Memory memory_of(const Array& array) {
+  const int type = array.device_type();
+  if (type == nb::device::cuda::value || type == nb::device::cuda_managed::value) return Memory::device;
+  if (type == nb::device::cpu::value || type == nb::device::cuda_host::value) return Memory::host;
+  throw nb::value_error("an array must lie on the host or on a CUDA device");
+}
+
+Mask mask_of(const Array& array) {
+  if (array.dtype() != nb::dtype<bool>() || array.ndim() != 1)
+    throw nb::value_error("a mask must be bool, with one dimension");
+  return {array.data(), static_cast<Index>(array.size()), memory_of(array), sizeof(bool), stride_of(array, 0)};
+}
+
 OutputView view_of(const Array& array) {
   const bool single = array.dtype() == nb::dtype<float>();
   if ((!single && array.dtype() != nb::dtype<double>()) || array.ndim() < 1 || array.ndim() > 2) {
     throw nb::value_error("an array must be float32 or float64, with one or two dimensions");
   }
-  const bool on_gpu =
-      array.device_type() == nb::device::cuda::value || array.device_type() == nb::device::cuda_managed::value;
-  if (!on_gpu && array.device_type() != nb::device::cpu::value && array.device_type() != nb::device::cuda_host::value) {
-    throw nb::value_error("an array must lie on the host or on a CUDA device");
-  }
   const bool flat = array.ndim() == 1;
-  return {const_cast<void*>(array.data()),
-          single ? ElementType::f32 : ElementType::f64,
-          on_gpu ? Memory::device : Memory::host,
-          static_cast<Index>(array.shape(0)),
-          flat ? 1 : static_cast<Index>(array.shape(1)),
-          array.stride(0),
-          flat ? 1 : array.stride(1)};
+  return {const_cast<void*>(array.data()),    single ? ElementType::f32 : ElementType::f64,  memory_of(array),
+          static_cast<Index>(array.shape(0)), flat ? 1 : static_cast<Index>(array.shape(1)), stride_of(array, 0),
+          flat ? 1 : stride_of(array, 1)};
 }
 
 std::vector<double> values_of(const Doubles& array) { return {array.data(), array.data() + array.size()}; }
@@ -64,6 +75,8 @@ class OptionsFromPython {
   bool assign(Option& option, nb::handle from) {
     if constexpr (std::is_same_v<Option, std::optional<MatrixView>>) {
       option = view_of(arrays_.emplace_back(nb::cast<Array>(from)));
+    } else if constexpr (std::is_same_v<Option, std::optional<Mask>>) {
+      option = mask_of(arrays_.emplace_back(nb::cast<Array>(from)));
     } else if constexpr (std::is_same_v<Option, Labels>) {
       const Integers& integers = labels_.emplace_back(nb::cast<Integers>(from));
       option = {integers.data(), static_cast<Index>(integers.size())};
@@ -186,7 +199,8 @@ void define_accumulator(nb::module_& module) {
            [](const Accumulator& self, const Problem& problem) {
              return released([&] {
                Accumulator more = self;
-               more.add(problem.x, problem.y, problem.options().weights, problem.options().device);
+               more.add(problem.x, problem.y, problem.options().weights, problem.options().device,
+                        problem.options().mask);
                return more;
              });
            })
@@ -216,6 +230,7 @@ void define(nb::module_& module) {
   nb::class_<Device>(module, "Device")
       .def(nb::init<>())
       .def_static("cpu", &Device::cpu)
+      .def_static("current_cuda", &Device::current_cuda)
       .def_static("cuda", [](int index) { return Device::cuda(index); });
   nb::class_<Problem>(module, "Problem").def(nb::init<Array, Array, nb::dict>());
   // Most fits are never asked for their statistics, and converting those takes longer than a small fit does.

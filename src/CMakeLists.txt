@@ -39,7 +39,7 @@ if(LINREG_HAS_CUDA)
   file(GLOB sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu)
   add_library(linreg_cuda MODULE ${sources})
   target_link_libraries(linreg_cuda PRIVATE linreg_internal CUDA::cudart_static CUDA::cublas CUDA::cusolver
-                        OpenMP::OpenMP_CXX)
+                        OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
   target_compile_options(linreg_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
   set_target_properties(linreg_cuda PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
   target_link_options(linreg_cuda PRIVATE LINKER:--version-script=${exports})

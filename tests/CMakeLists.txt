@@ -15,10 +15,11 @@ target_link_libraries(support PUBLIC linreg_internal linreg_numerics GTest::gtes
 add_library(suites OBJECT accumulator_test.cpp accuracy_test.cpp agreement_test.cpp bad_input_test.cpp card_test.cpp
             checkpoint_test.cpp decay_test.cpp descent_test.cpp factorization_test.cpp fused_test.cpp gram_test.cpp
             groups_test.cpp intercept_only_test.cpp nist_kinds_test.cpp property_test.cpp queued_test.cpp
-            rank_rule_test.cpp ridge_test.cpp summary_test.cpp summation_test.cpp wide_test.cpp)
+            mask_test.cpp rank_rule_test.cpp ridge_test.cpp summary_test.cpp summation_test.cpp wide_test.cpp)
 target_link_libraries(suites PUBLIC support GTest::gtest_main)
 
 add_executable(linreg_tests support/device_memory.cpp host_program_test.cpp)
+target_sources(linreg_tests PRIVATE table_test.cpp)
 target_compile_definitions(linreg_tests PRIVATE LINREG_TEST_CUDA=$<BOOL:${LINREG_HAS_CUDA}> LINREG_TEST_EMULATED=false)
 target_link_libraries(linreg_tests PRIVATE suites linreg OpenMP::OpenMP_CXX
                       $<$<BOOL:${LINREG_HAS_CUDA}>:CUDA::cudart_static>)
@@ -28,7 +29,8 @@ gtest_discover_tests(linreg_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulated)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulated)
 
-add_library(emulator SHARED emulator/graphs.cpp emulator/libraries.cpp emulator/runtime.cpp emulator/threads.cpp)
+add_library(emulator SHARED emulator/contexts.cpp emulator/graphs.cpp emulator/libraries.cpp emulator/runtime.cpp
+            emulator/threads.cpp)
 target_include_directories(emulator PUBLIC emulator)
 target_include_directories(emulator SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
 target_compile_options(emulator INTERFACE -Wno-unknown-pragmas)
@@ -52,6 +54,7 @@ add_test(NAME gpu_cost COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/
 
 add_executable(linreg_emulated_tests support/device_memory.cpp emulated_test.cpp emulated_queued_test.cpp ../src/cuda/memory.cpp
                ../src/cuda/workspace.cpp)
+target_sources(linreg_emulated_tests PRIVATE emulated_guest_test.cpp)
 target_include_directories(linreg_emulated_tests PRIVATE emulator)
 target_compile_definitions(linreg_emulated_tests PRIVATE LINREG_TEST_CUDA=1 LINREG_TEST_EMULATED=true)
 target_link_libraries(linreg_emulated_tests PRIVATE emulator suites linreg_objects)

@@ -16,7 +16,7 @@ class Budgets(unittest.TestCase):
         return [(row, row["bytes_up"] + row["bytes_down"]) for row in ROWS if row["call"] in calls]
 
     def test_a_fit_waits_twice_and_moves_only_vectors(self):
-        for row, moved in self.each("fit", "fit_with_ridge"):
+        for row, moved in self.each("fit", "fit_with_mask", "fit_with_ridge"):
             self.assertLessEqual(row["waits"], 2, row)
             self.assertLess(moved, 100_000 + 100 * row["columns"] * (row["targets"] + 1), row)
             self.assertLess(row["launches"], 500, row)

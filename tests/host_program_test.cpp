@@ -6,6 +6,7 @@
 #include <cstring>
 #include <thread>
 
+#include "support/fork.hpp"
 #include "support/place.hpp"
 
 namespace linreg::test {
@@ -60,6 +61,17 @@ TEST(Guest, InsideAParallelRegionItTakesOneThread) {
   omp_set_max_active_levels(levels);
 }
 
+TEST(Guest, AForkedChildKeepsItsThreadsAndItsBits) {
+  const Problem problem = random_problem(60'000, 7);
+  const auto fitted = [&] {
+    return fit(col_major(problem.x.data(), 60'000, 7), column(problem.y), {.device = Device::cpu(3)}).coefficients;
+  };
+  const Model wanted = oracle_fit(problem);
+  EXPECT_TRUE(holds_in_forked_child([&] { return relative_error(fitted(), wanted.coefficients) < 1e-13; }));
+  const std::vector<double> in_parent = fitted();
+  EXPECT_TRUE(holds_in_forked_child([&] { return fitted() == in_parent; }));
+}
+
 class CApi : public testing::Test {
  protected:
   void TearDown() override { linreg_result_free(result_); }
@@ -78,8 +90,8 @@ class CApi : public testing::Test {
 
 TEST_F(CApi, ResultsAreThoseOfCpp) {
   problem_.x.col(2) = problem_.x.col(0);
-  const linreg_options options{sizeof options, 0,      0, 1, linreg_col_major(problem_.weights.data(), 50, 1),
-                               nullptr,        nullptr};
+  const linreg_options options{sizeof options, 0,       0, 1, linreg_col_major(problem_.weights.data(), 50, 1),
+                               nullptr,        nullptr, {}};
   const linreg_summary_options summary{sizeof summary, LINREG_HC2, 0.5, {}};
   ASSERT_EQ(linreg_summarize(x_, y_, &options, &summary, &result_), LINREG_OK);
   const Summary wanted =

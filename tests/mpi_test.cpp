@@ -1,10 +1,16 @@
 // Run under mpirun. Every rank makes the same problem, keeps its own share, and compares with the fit of the whole.
+#include <linreg/mpi.h>
+#include <omp.h>
+
 #include <linreg/mpi.hpp>
 
 #include <deque>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "base/archive.hpp"
+#include "emulator.hpp"
+#include "support/large_job.hpp"
 #include "support/place.hpp"
 
 namespace linreg::test {
@@ -207,15 +213,15 @@ TEST_F(Ranks, AStreamCountsEachRowOnceHoweverOftenItIsMerged) {
 
     const std::vector<std::byte> before = apart.save();
     const Summary wanted = whole.summarize();
-    const Options together{.team = &team_};
+    const Options all_ranks{.team = &team_};
     for (const Summary& got :
-         {apart.summarize(together), merged.summarize(), merged.summarize(together), total.summarize(together)}) {
+         {apart.summarize(all_ranks), merged.summarize(), merged.summarize(all_ranks), total.summarize(all_ranks)}) {
       EXPECT_EQ(got.rows, wanted.rows);
       EXPECT_EQ(got.rows_of_weight_zero, wanted.rows_of_weight_zero);
       EXPECT_LT(relative_error(got.lower.coefficients, wanted.lower.coefficients), 1e-11);
       expect_same_bits(got);
     }
-    EXPECT_LT(relative_error(apart.solve(together).coefficients, wanted.coefficients), 1e-12);
+    EXPECT_LT(relative_error(apart.solve(all_ranks).coefficients, wanted.coefficients), 1e-12);
     EXPECT_EQ(apart.save(), before);
   }
   Accumulator faded = merged;
@@ -291,6 +297,88 @@ TEST_F(Ranks, AFailureOnOneRankIsTheSameErrorOnAll) {
   EXPECT_LT(contract_error(problem, fit(clean.x, clean.y, clean.options), oracle_fit(problem)), 1e-14);
   problem.x(99, 2) = NAN;
   EXPECT_TRUE(refuses(ErrorCode::invalid_data, where + "X is NaN", fitting(hold(problem))));
+}
+
+TEST_F(Ranks, AMaskOnOneRankLeavesItsRowsOut) {
+  Problem problem = random_problem(700, 4, 2, true);
+  std::vector<Index> kept(650);
+  std::iota(kept.begin(), kept.end(), 0);
+  const Problem wanted = problem.rows(kept);
+  problem.x.bottomRows(50).setConstant(NAN);
+  problem.weights.tail(50).setConstant(-1);
+  Held held = hold(problem);
+  std::vector<int> keep(held.x.rows, 1);
+  if (team_.rank() == team_.size() - 1) {
+    std::fill_n(keep.rbegin(), 50, 0);
+    held.options.mask = mask(keep);
+  }
+  const Summary got = summarize(held.x, held.y, held.options, {Covariance::hc3});
+  EXPECT_EQ(got.rows, 650);
+  EXPECT_LT(contract_error(wanted, got, oracle_fit(wanted)), 1e-13);
+  const Held whole = hold(wanted, ElementType::f64, true);
+  EXPECT_LT(relative_error(got.std_errors.coefficients,
+                           summarize(whole.x, whole.y, whole.options, {Covariance::hc3}).std_errors.coefficients),
+            1e-11);
+}
+
+TEST_F(Ranks, WhatOneRankThrowsTogetherIsThrownOnAll) {
+  int done = 0;
+  together(team_, [&] { ++done; });
+  EXPECT_EQ(done, 1);
+  const int last = team_.size() - 1;
+  EXPECT_TRUE(refuses(ErrorCode::device_unavailable, "on rank " + std::to_string(last) + ": there is no GPU 9",
+                      [&] { together(team_, [&] { (void)Device::cuda(team_.rank() == last ? 9 : 0); }); }));
+}
+
+TEST_F(Ranks, InCAFailureBeforeTheFirstExchangeReachesAll) {
+  const Problem problem = random_problem(20, 2);
+  const linreg_view x = linreg_col_major(problem.x.data(), 20, 2);
+  const linreg_view y = linreg_col_major(problem.y.data(), 20, 1);
+  const auto expect_refused = [](linreg_status status, const char* text) {
+    EXPECT_EQ(status, LINREG_INVALID_ARGUMENT);
+    EXPECT_NE(std::string(linreg_last_error()).find(text), std::string::npos) << linreg_last_error();
+  };
+  for (int culprit = 0; culprit < team_.size(); ++culprit) {
+    const bool here = team_.rank() == culprit;
+    linreg_options options{};
+    options.size = sizeof options;
+    expect_refused(linreg_mpi_team(MPI_COMM_WORLD, here ? nullptr : &options.team), "null");
+    ASSERT_EQ(linreg_mpi_team(MPI_COMM_WORLD, &options.team), LINREG_OK);
+    linreg_result* result = nullptr;
+    linreg_accumulator* rows = nullptr;
+    ASSERT_EQ(linreg_team_agree(options.team, linreg_accumulator_create(2, 1, &rows)), LINREG_OK);
+
+    const double values[] = {1, 2};
+    const linreg_ridge_options ridge{sizeof ridge, here ? nullptr : values, 2, 0, 0, 0, 0, 0, {}};
+    expect_refused(linreg_fit(x, y, &options, here ? nullptr : &result), "null");
+    expect_refused(linreg_gradient(x, y, {values, values, here ? -1 : 2, 1}, &options, &result), "-1 features");
+    expect_refused(linreg_fit_ridge(x, y, &options, &ridge, &result), "null");
+    expect_refused(linreg_accumulator_merge_across(here ? nullptr : rows, options.team), "null");
+    expect_refused(linreg_accumulator_solve(here ? nullptr : rows, &options, &result), "null");
+    expect_refused(linreg_team_agree(options.team, here ? linreg_refuse("mine") : LINREG_OK), "mine");
+    expect_refused(here ? linreg_team_agree(options.team, linreg_refuse("instead"))
+                        : linreg_summarize(x, y, &options, nullptr, &result),
+                   "instead");
+    // No message is left over.
+    EXPECT_EQ(linreg_fit(x, y, &options, &result), LINREG_OK) << linreg_last_error();
+    linreg_result_free(result);
+    linreg_accumulator_free(rows);
+    linreg_team_free(options.team);
+  }
+}
+
+TEST_F(Ranks, AllStartAgainWhenAGpuThatOneOnlyTriedFails) {
+  if (team_.size() != 2) GTEST_SKIP() << "once is enough";
+  const LargeJob job;
+  const Index n = team_.rank() == 1 ? job.x.rows : 10;
+  const int threads = omp_get_max_threads();
+  omp_set_num_threads(1);
+  if (team_.rank() == 1) emulator::settings().calls_until_failure = LargeJob::kCallsIntoPass;
+  const Result got = fit(job.x.slice_rows(0, n), job.y.slice_rows(0, n), {.team = &team_});
+  omp_set_num_threads(threads);
+  EXPECT_LT(std::exchange(emulator::settings().calls_until_failure, -1), 0);
+  EXPECT_EQ(got.device, DeviceKind::cpu);
+  EXPECT_LT(relative_error(got.coefficients, job.coefficients), 1e-13);
 }
 
 }  // namespace

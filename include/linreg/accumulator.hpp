@@ -22,7 +22,7 @@ class LINREG_API Accumulator {
   /// Takes any number of rows, none included. One row costs O((d + k)^2), and a long chunk about as much as a fit.
   /// Throws Error as `fit` does, except that all weights may be zero.
   void add(const MatrixView& x, const MatrixView& y, const std::optional<MatrixView>& weights = {},
-           const Device& device = {});
+           const Device& device = {}, const std::optional<Mask>& mask = {});
   /// Takes all rows of another of the same shape. Those that both have from `merge_across` count once.
   void merge(const Accumulator& other);
   /// Collective: afterwards, every rank's holds the rows of all. It may be repeated, and each row still counts once.
@@ -34,8 +34,8 @@ class LINREG_API Accumulator {
   void decay(double factor);
   void reset();
 
-  /// What `fit` gives on all rows so far, in O(d^3) on the host. `options` must have no weights. With a team, the
-  /// call is collective, over the rows of every rank's accumulator, and changes none of them.
+  /// What `fit` gives on all rows so far, in O(d^3) on the host. `options` must have no weights or mask. With a
+  /// team, the call is collective, over the rows of every rank's accumulator, and changes none of them.
   [[nodiscard]] Result solve(const Options& options = {}) const;
   /// Likewise `summarize`, with classical errors.
   [[nodiscard]] Summary summarize(const Options& options = {}, const SummaryOptions& summary = {}) const;

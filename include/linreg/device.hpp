@@ -26,7 +26,8 @@ class LINREG_API Device {
   /// As `automatic()`, with workspaces that all default Devices share and that last as long as the process.
   Device() = default;
 
-  /// The GPU that holds X. For X on the host, the CPU, unless the job is large and wide enough to repay the trip.
+  /// The GPU that holds X. For X on the host, the CPU, unless the job is large and wide enough to repay the trip to the
+  /// calling thread's current GPU. If that GPU is full or fails, the CPU takes the job after all.
   [[nodiscard]] static Device automatic();
 
   /// `threads` OpenMP threads at most; 0 means OpenMP's own default.
@@ -44,6 +45,10 @@ class LINREG_API Device {
   /// result in device memory. Buffers whose size is a free choice are sized for `memory_limit`, or without one for an
   /// eighth of the card, since what is free there says nothing of what a pool holds.
   [[nodiscard]] static Device cuda(int index, void* stream, std::size_t memory_limit, Allocator allocator);
+
+  /// Always a GPU, on its default stream: for each call, the one that holds its data, or else the calling thread's
+  /// current one. Throws Error, with the reason, if there is none.
+  [[nodiscard]] static Device current_cuda();
 
   /// For people: "NVIDIA H100 80GB HBM3", or "2 threads, AVX2".
   [[nodiscard]] std::string description() const;

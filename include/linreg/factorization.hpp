@@ -8,7 +8,7 @@ namespace linreg {
 
 /// The part of a fit that does not depend on y, kept for any number of new targets on the same X.
 ///
-/// It BORROWS X, the weights and the team: they must outlive it and its copies, and X and the weights must not change.
+/// It BORROWS X, the weights, the mask and the team: they must outlive it and its copies, and must not change.
 /// A change is not noticed, and gives wrong results. It owns O(d min(n, d)) values, where it computes. Copies share
 /// them, and threads may share a Factorization that has no team.
 class LINREG_API Factorization {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <linreg/device.hpp>
+#include <linreg/mask.hpp>
 #include <linreg/matrix_view.hpp>
 #include <linreg/model.hpp>
 #include <linreg/team.hpp>
@@ -21,6 +22,7 @@ struct Options {
   Device device{};
   /// If not null, the call is collective, over the rows of all the team's ranks. Borrowed.
   Team* team = nullptr;
+  std::optional<Mask> mask{};  ///< Rows where it is zero are left out, whatever they hold.
 };
 
 /// Columns of X that determine one another, up to a constant if there is an intercept.
@@ -46,8 +48,8 @@ struct Result : Model {
 /// X is n x d and y is n x k. With an intercept, d may be 0, and X then needs no data.
 /// They and the weights may differ in type, layout and memory. Well-conditioned data is
 /// read once, for about n d^2 flops; harder data takes more passes, never fewer digits. Extra memory is
-/// O(d min(n, d) + d k). Throws Error for mismatched shapes, a bad option, a value that is not finite, a problem too
-/// large for memory, or a failed device.
+/// O(d min(n, d) + d k), and n more with a mask. Throws Error for mismatched shapes, a bad option, a value that is not
+/// finite, a problem too large for memory, or a failed device.
 [[nodiscard]] LINREG_API Result fit(const MatrixView& x, const MatrixView& y, const Options& options = {});
 
 }  // namespace linreg

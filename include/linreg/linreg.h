@@ -30,6 +30,7 @@ typedef enum {
 
 enum { LINREG_F32, LINREG_F64 };
 enum { LINREG_HOST, LINREG_DEVICE };
+enum { LINREG_INT32 = 256 };
 enum { LINREG_CLASSICAL, LINREG_HC0, LINREG_HC1, LINREG_HC2, LINREG_HC3, LINREG_CLUSTER };
 enum { LINREG_CONFIDENCE, LINREG_PREDICTION };
 enum { LINREG_GENERALIZED, LINREG_K_FOLD, LINREG_LEAVE_ONE_OUT };
@@ -53,11 +54,21 @@ typedef struct {
   int64_t rows, cols, row_stride, col_stride;
 } linreg_view;
 
+/* With LINREG_INT32 added to `memory`, `data` points to 32-bit integers. linreg_labels32 does that. */
 typedef struct {
   const int64_t* data;
   int64_t count;
   int32_t memory;
 } linreg_labels;
+
+/* An integer or a logical for each row. Zero leaves the row out, whatever it holds, and any other value keeps it. */
+typedef struct {
+  const void* data;
+  int64_t count;
+  int32_t element_size; /* In bytes: 1, 2, 4 or 8. */
+  int32_t memory;
+  int64_t stride; /* In elements. Zero means 1. */
+} linreg_mask;
 
 /* In host memory: `features` coefficients for each target in turn, and an intercept for each. */
 typedef struct {
@@ -97,6 +108,7 @@ typedef struct {
   linreg_view weights; /* None if it has no data, rows or columns. */
   const linreg_device* device;
   linreg_team* team;
+  linreg_mask mask; /* None if it has no data and no count. */
 } linreg_options;
 
 typedef struct {
@@ -134,6 +146,15 @@ typedef struct {
   int64_t statistics;
   int64_t memory;
 } linreg_group_options;
+
+/* Names in UTF-8, each ended by a zero. Either list may be empty. */
+typedef struct {
+  size_t size;
+  const char* const* features;
+  int64_t feature_count;
+  const char* const* targets;
+  int64_t target_count;
+} linreg_table_options;
 /* NOLINTEND(readability-identifier-naming) */
 
 /* Views of doubles on the host. For anything else, change `type` or `memory`. */
@@ -145,14 +166,23 @@ static inline linreg_view linreg_col_major(const double* data, int64_t rows, int
   const linreg_view view = {data, LINREG_F64, LINREG_HOST, rows, cols, 1, rows};
   return view;
 }
+static inline linreg_labels linreg_labels32(const int32_t* data, int64_t count, int32_t memory) {
+  const linreg_labels labels = {(const int64_t*)(const void*)data, count, memory + LINREG_INT32};
+  return labels;
+}
 
 LINREG_API const char* linreg_version(void);
 /* The message of this thread's last failure. It is valid until the next. */
 LINREG_API const char* linreg_last_error(void);
 /* For bindings that check arguments of their own: it sets the last error, and returns LINREG_INVALID_ARGUMENT. */
 LINREG_API linreg_status linreg_refuse(const char* message);
+/* Collective: each rank gives the status of its last call, and all get LINREG_OK, or else the status and the last error
+ * of the lowest rank that failed. A rank that has failed may also call it in place of any other collective call, which
+ * then fails on the rest. With a null team, it returns `status`. */
+LINREG_API linreg_status linreg_team_agree(linreg_team* team, linreg_status status);
 
 LINREG_API linreg_status linreg_device_automatic(linreg_device** device);
+LINREG_API linreg_status linreg_device_current_cuda(linreg_device** device);
 LINREG_API linreg_status linreg_device_cpu(int threads, linreg_device** device);
 LINREG_API linreg_status linreg_device_cuda(int index, void* stream, size_t memory_limit, linreg_device** device);
 LINREG_API linreg_status linreg_device_cuda_with_allocator(int index, void* stream, size_t memory_limit,
@@ -202,6 +232,10 @@ LINREG_API linreg_status linreg_get(const linreg_result* result, const char* nam
 /* Why statistics are NaN, from a result's "reasons": a line for each. It writes as snprintf does, and all reasons
  * together take fewer than LINREG_LONGEST_EXPLANATION bytes. */
 LINREG_API linreg_status linreg_explain(int64_t reasons, char* text, size_t size);
+/* The regression table of a summary, as lines of UTF-8 and then a zero. `size` gives the room in `text`, and gets the
+ * size of the table with its zero. With null `text`, that is all. */
+LINREG_API linreg_status linreg_table(const linreg_result* summary, const linreg_table_options* names, char* text,
+                                      size_t* size);
 /* The name of a member, counting from 0, or null if there are not so many. It lives as long as the result. */
 LINREG_API const char* linreg_member_name(const linreg_result* result, int64_t index);
 LINREG_API linreg_status linreg_get_model(const linreg_result* result, linreg_model* model);
@@ -222,8 +256,8 @@ LINREG_API linreg_status linreg_factorization_size(const linreg_factorization* f
                                                    int64_t* features, int64_t* rank, double* condition);
 
 LINREG_API linreg_status linreg_accumulator_create(int64_t features, int64_t targets, linreg_accumulator** accumulator);
-/* Of the options, it takes the weights and the device, and refuses a team. The others belong to the call that solves,
- * which fails if one of them was set here and not there. */
+/* Of the options, it takes the weights, the mask and the device, and refuses a team. The others belong to the call that
+ * solves, which fails if one of them was set here and not there. */
 LINREG_API linreg_status linreg_accumulator_add(linreg_accumulator* accumulator, linreg_view x, linreg_view y,
                                                 const linreg_options* options);
 LINREG_API linreg_status linreg_accumulator_merge(linreg_accumulator* accumulator, const linreg_accumulator* other);

@@ -55,10 +55,11 @@ struct Summary : Result {
   /// Of Student's t in tests and intervals, and of the denominator of F: G - 1 for G clusters, and otherwise
   /// `df_residual`. A summary that was stored without it keeps the 0, and with that the intervals of version 0.1.
   double df_test = 0;
-  double mean_weight = 1;     ///< Of the rows of positive weight, as they were given.
-  bool has_constant = false;  ///< Whether there is an intercept, or the columns span a constant.
-  Index rows_of_weight_zero = 0;
-  Index reasons = 0;  ///< Why some statistics are NaN: a sum of Reasons, for `explain`.
+  double mean_weight = 1;         ///< Of the rows of positive weight, as they were given.
+  bool has_constant = false;      ///< Whether there is an intercept, or the columns span a constant.
+  Index rows_of_weight_zero = 0;  ///< With those that a mask left out.
+  Index reasons = 0;              ///< Why some statistics are NaN: a sum of Reasons, for `explain`.
+  double confidence = 0.95;       ///< Of `lower` and `upper`.
 };
 
 /// `fit`, with its statistics. Classical ones take no further pass unless X is ill-conditioned, the fit nearly exact,
@@ -82,7 +83,8 @@ LINREG_API void intervals(const MatrixView& x, const Summary& summary, Interval 
                           const std::optional<MatrixView>& weights = {});
 
 /// Writes the residuals y - Xw - b and then the leverage of each row to `out`, which is n x (k + 1). Of the options,
-/// it takes the weights and the device; it is never collective.
+/// it takes the weights, the mask and the device; it is never collective. A row that the mask leaves out has residuals
+/// of NaN and a leverage of 0.
 LINREG_API void diagnose(const MatrixView& x, const MatrixView& y, const Summary& summary, const OutputView& out,
                          const Options& options = {});
 

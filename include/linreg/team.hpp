@@ -3,6 +3,7 @@
 #include <linreg/export.h>
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -22,5 +23,9 @@ class LINREG_API Team {
   virtual void send(int to, std::span<const std::byte> message) = 0;
   virtual std::vector<std::byte> receive(int from) = 0;
 };
+
+/// Collective: each rank runs its own `work`, such as opening a GPU or adding rows. If that throws on any rank, all
+/// throw the same Error, with the message of the lowest such rank, so none is left waiting in the next collective call.
+LINREG_API void together(Team& team, const std::function<void()>& work);
 
 }  // namespace linreg

@@ -16,6 +16,7 @@ namespace {
 void check_unweighted(const Options& options) {
   check_options(options);
   if (options.weights) fail(ErrorCode::invalid_argument, "an accumulator takes weights in `add`, not in Options");
+  if (options.mask) fail(ErrorCode::invalid_argument, "an accumulator takes a mask in `add`, not in Options");
 }
 
 /// Collective: rank 0 gives `finish` the rows of all ranks, and every rank gets the result. `settings` checks the
@@ -91,14 +92,17 @@ double Accumulator::weight() const {
 }
 
 void Accumulator::add(const MatrixView& x, const MatrixView& y, const std::optional<MatrixView>& weights,
-                      const Device& device) {
+                      const Device& device, const std::optional<Mask>& mask) {
   guarded([&] {
-    const Rows rows = checked_problem(x, y, {.weights = weights}, true);
+    const Rows rows = checked_problem(x, y, {.weights = weights, .mask = mask}, true);
     if (rows.count() == 0) return;
     state_->check_shape(x.cols, y.cols);
-    LocalPasses local(device, rows, is_short(rows) ? Work::reading : Work::multiplying);
-    RowPasses passes(local);
-    state_->own.add(passes);
+    const Work work = is_short(rows) ? Work::reading : Work::multiplying;
+    with_cpu_fallback(device, rows, work, [&](const Device& chosen) {
+      LocalPasses local(chosen, rows, work);
+      RowPasses passes(local);
+      state_->own.add(passes);
+    });
   });
 }
 

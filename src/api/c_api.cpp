@@ -80,7 +80,7 @@ const Accumulator& to_solve(const linreg_accumulator* accumulator, const Options
   return accumulator->value;
 }
 
-void hand_over_bytes(const Bytes& saved, const char* name, void* bytes, size_t* size) {
+void hand_over_bytes(std::span<const std::byte> saved, const char* name, void* bytes, size_t* size) {
   if (bytes != nullptr && required(size) < saved.size())
     fail(kCode, name, " needs ", saved.size(), " bytes, not ", *size);
   required(size) = saved.size();
@@ -94,6 +94,11 @@ std::span<const std::byte> to_span(const void* bytes, size_t size) {
 template <class Handle, class F>
 linreg_status make(Handle** out, F maker) {
   return call_from_c([&] { hand_over(out, maker); });
+}
+
+template <class Handle, class F>
+linreg_status make_collectively(const linreg_options* options, Handle** out, F maker) {
+  return call_collective_from_c(team_in(options), [&] { hand_over(out, maker); });
 }
 
 }  // namespace
@@ -126,6 +131,8 @@ linreg_status linreg_refuse(const char* message) {
 
 linreg_status linreg_device_automatic(linreg_device** device) { return make(device, Device::automatic); }
 
+linreg_status linreg_device_current_cuda(linreg_device** device) { return make(device, Device::current_cuda); }
+
 linreg_status linreg_device_cpu(int threads, linreg_device** device) {
   return make(device, [&] { return Device::cpu(threads); });
 }
@@ -140,29 +147,33 @@ linreg_status linreg_device_description(const linreg_device* device, char* text,
 }
 
 linreg_status linreg_fit(linreg_view x, linreg_view y, const linreg_options* options, linreg_result** result) {
-  return make(result, [&] { return fit(to_view(x), to_view(y), to_options(options)); });
+  return make_collectively(options, result, [&] { return fit(to_view(x), to_view(y), to_options(options)); });
 }
 
 linreg_status linreg_gradient(linreg_view x, linreg_view y, linreg_model model, const linreg_options* options,
                               linreg_result** result) {
-  return make(result, [&] { return gradient(to_view(x), to_view(y), to_model(model), to_options(options)); });
+  return make_collectively(options, result,
+                           [&] { return gradient(to_view(x), to_view(y), to_model(model), to_options(options)); });
 }
 
 linreg_status linreg_descend(linreg_view x, linreg_view y, const linreg_options* options,
                              const linreg_descent_options* descent, linreg_result** result) {
-  return make(result, [&] { return descend(to_view(x), to_view(y), to_options(options), to_options(descent)); });
+  return make_collectively(options, result,
+                           [&] { return descend(to_view(x), to_view(y), to_options(options), to_options(descent)); });
 }
 
 linreg_status linreg_summarize(linreg_view x, linreg_view y, const linreg_options* options,
                                const linreg_summary_options* summary, linreg_result** result) {
-  return make(result,
-              [&] { return summarize(to_view(x), to_view(y), to_options(options), to_options(summary, x.rows)); });
+  return make_collectively(options, result, [&] {
+    return summarize(to_view(x), to_view(y), to_options(options), to_options(summary, x.rows));
+  });
 }
 
 linreg_status linreg_fit_ridge(linreg_view x, linreg_view y, const linreg_options* options,
                                const linreg_ridge_options* ridge, linreg_result** result) {
-  return make(result,
-              [&] { return fit_ridge(to_view(x), to_view(y), to_options(options), to_options(ridge, x.rows)); });
+  return make_collectively(options, result, [&] {
+    return fit_ridge(to_view(x), to_view(y), to_options(options), to_options(ridge, x.rows));
+  });
 }
 
 linreg_status linreg_fit_groups(linreg_view x, linreg_view y, const linreg_options* options,
@@ -186,6 +197,7 @@ linreg_status linreg_weighted_intervals(linreg_view x, const linreg_result* summ
                                         linreg_view out, const linreg_options* options) {
   return call_from_c([&] {
     const Options given = to_options(options);
+    if (given.mask) fail(kCode, "intervals take no mask");
     intervals(to_view(x), held<Summary>(summary, "a summary"), static_cast<Interval>(kind), confidence, to_view(out),
               given.device, given.weights);
   });
@@ -229,6 +241,13 @@ linreg_status linreg_explain(int64_t reasons, char* text, size_t size) {
   });
 }
 
+linreg_status linreg_table(const linreg_result* summary, const linreg_table_options* names, char* text, size_t* size) {
+  return call_from_c([&] {
+    const std::string lines = table(held<Summary>(summary, "a summary"), to_options(names));
+    hand_over_bytes(to_span(lines.c_str(), lines.size() + 1), "the table", text, size);
+  });
+}
+
 const char* linreg_member_name(const linreg_result* result, int64_t index) {
   if (result == nullptr || index < 0 || index >= std::ssize(result->views)) return nullptr;
   return std::next(result->views.begin(), index)->first.c_str();
@@ -268,12 +287,16 @@ linreg_status linreg_summary_load(const void* bytes, size_t size, linreg_result*
 
 linreg_status linreg_factorization_create(linreg_view x, const linreg_options* options,
                                           linreg_factorization** factorization) {
-  return make(factorization, [&] { return Factorization(to_view(x), to_options(options)); });
+  return make_collectively(options, factorization, [&] {
+    return linreg_factorization{Factorization(to_view(x), to_options(options)), team_in(options)};
+  });
 }
 
 linreg_status linreg_factorization_solve(const linreg_factorization* factorization, linreg_view y,
                                          linreg_result** result) {
-  return make(result, [&] { return required(factorization).value.solve(to_view(y)); });
+  return call_collective_from_c(factorization != nullptr ? factorization->team : nullptr, [&] {
+    hand_over(result, [&] { return required(factorization).value.solve(to_view(y)); });
+  });
 }
 
 linreg_status linreg_factorization_size(const linreg_factorization* factorization, int64_t* rows, int64_t* features,
@@ -296,7 +319,7 @@ linreg_status linreg_accumulator_add(linreg_accumulator* accumulator, linreg_vie
   return call_from_c([&] {
     const Options given = to_options(options);
     if (given.team != nullptr) fail(kCode, "`add` is not collective, and takes no team: each rank adds its own rows");
-    required(accumulator).value.add(to_view(x), to_view(y), given.weights, given.device);
+    required(accumulator).value.add(to_view(x), to_view(y), given.weights, given.device, given.mask);
     accumulator->given_ridge |= given.ridge != 0;
     accumulator->given_no_intercept |= !given.intercept;
     accumulator->given_rank_tolerance |= given.rank_tolerance != 0;
@@ -308,7 +331,7 @@ linreg_status linreg_accumulator_merge(linreg_accumulator* accumulator, const li
 }
 
 linreg_status linreg_accumulator_merge_across(linreg_accumulator* accumulator, linreg_team* team) {
-  return call_from_c([&] { required(accumulator).value.merge_across(*required(team).value); });
+  return call_collective_from_c(team, [&] { required(accumulator).value.merge_across(*required(team).value); });
 }
 
 linreg_status linreg_accumulator_decay(linreg_accumulator* accumulator, double factor) {
@@ -335,7 +358,7 @@ linreg_status linreg_accumulator_size(const linreg_accumulator* accumulator, int
 
 linreg_status linreg_accumulator_solve(const linreg_accumulator* accumulator, const linreg_options* options,
                                        linreg_result** result) {
-  return make(result, [&] {
+  return make_collectively(options, result, [&] {
     const Options given = to_options(options);
     return to_solve(accumulator, given).solve(given);
   });
@@ -343,7 +366,7 @@ linreg_status linreg_accumulator_solve(const linreg_accumulator* accumulator, co
 
 linreg_status linreg_accumulator_summarize(const linreg_accumulator* accumulator, const linreg_options* options,
                                            const linreg_summary_options* summary, linreg_result** result) {
-  return make(result, [&] {
+  return make_collectively(options, result, [&] {
     const Options given = to_options(options);
     return to_solve(accumulator, given).summarize(given, to_options(summary, 0));
   });

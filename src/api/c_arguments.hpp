@@ -14,6 +14,7 @@ struct linreg_device {  // NOLINT(readability-identifier-naming)
 
 struct linreg_factorization {  // NOLINT(readability-identifier-naming)
   linreg::Factorization value;
+  linreg_team* team;
 };
 
 namespace linreg::c_api {
@@ -30,7 +31,7 @@ template <class T>
 T complete(const T* given) {
   T ours{};
   if (given == nullptr) return ours;
-  if (given->size < 2 * sizeof(size_t) || given->size > 4096)
+  if (given->size < 2 * sizeof(size_t) || given->size > kLargestOptions)
     fail(ErrorCode::invalid_argument, "set the `size` of an options struct to its sizeof, not ", given->size);
   const auto* const bytes = reinterpret_cast<const char*>(given);
   const std::size_t known = std::min(given->size, sizeof ours);
@@ -60,7 +61,9 @@ inline ModelOutput to_model_view(const linreg_model_view& model) {
 inline QueuedStatus* to_status(int32_t* status) { return reinterpret_cast<QueuedStatus*>(status); }
 
 inline Labels to_labels(const linreg_labels& labels) {
-  return {labels.data, labels.count, static_cast<Memory>(labels.memory)};
+  const auto memory = static_cast<Memory>(labels.memory & ~LINREG_INT32);
+  if ((labels.memory & LINREG_INT32) == 0) return {labels.data, labels.count, memory};
+  return linreg::labels(reinterpret_cast<const std::int32_t*>(labels.data), labels.count, memory);
 }
 inline Device to_device(const linreg_device* device) { return device != nullptr ? device->value : Device(); }
 
@@ -94,6 +97,16 @@ void assign(T& option, Number value) {
   }
 }
 inline void assign(std::optional<MatrixView>& option, const linreg_view& view) { option = to_optional_view(view); }
+inline void assign(std::optional<Mask>& option, const linreg_mask& mask) {
+  if (mask.data == nullptr && mask.count == 0) return;
+  option = {mask.data, mask.count, static_cast<Memory>(mask.memory), mask.element_size,
+            mask.stride != 0 ? mask.stride : 1};
+}
+inline void assign(std::vector<std::string>& option, const char* const* names, Index count) {
+  if (count < 0 || (count == 0 && names != nullptr))
+    fail(ErrorCode::invalid_argument, "names are given, but their count is ", count);
+  for (Index i = 0; i < count; ++i) option.emplace_back(&required((&required(names))[i]));
+}
 inline void assign(Labels& option, const linreg_labels& labels) { option = to_labels(labels); }
 inline void assign(Device& option, const linreg_device* device) { option = to_device(device); }
 inline void assign(Team*& option, linreg_team* team) { option = team != nullptr ? team->value.get() : nullptr; }
@@ -127,6 +140,7 @@ inline DescentOptions to_options(const linreg_descent_options* given) {
   return from_c<DescentOptions>(complete(given));
 }
 inline GroupOptions to_options(const linreg_group_options* given) { return from_c<GroupOptions>(complete(given)); }
+inline TableOptions to_options(const linreg_table_options* given) { return from_c<TableOptions>(complete(given)); }
 
 /// Labels with a count of 0 mean none, so a count that was forgotten would drop them. Only a rank with no rows has
 /// that.

@@ -28,34 +28,55 @@ struct Call {
   /// As for RowPasses.
   std::span<const Responder> model_passes{};
 
-  void open(std::optional<LocalPasses>& local) const {
+  [[nodiscard]] Rows checked_rows() const {
     const Rows rows = checked_problem(x, y, options, options.team != nullptr);
     if (labels) check_labels(*labels, rows.count());
-    local.emplace(options.device, rows, work, MatrixView{}, labels.value_or(Labels{}));
+    return rows;
+  }
+
+  void open(std::optional<LocalPasses>& local, const Device& device, const Rows& rows) const {
+    local.emplace(device, rows, work, MatrixView{}, labels.value_or(Labels{}));
   }
 };
+
+template <class Body>
+auto run_alone(const Call& call, Body& body) {
+  const Rows rows = call.checked_rows();
+  return with_cpu_fallback(call.options.device, rows, call.work, [&](const Device& device) {
+    std::optional<LocalPasses> local;
+    call.open(local, device, rows);
+    RowPasses passes(*local);
+    return body(passes);
+  });
+}
+
+/// If a GPU fails where some rank only tried one, all ranks start again, and those that tried one take the CPU.
+template <class Body>
+auto run_on_team(const Call& call, Body& body) {
+  for (Device device = call.options.device;;) {
+    std::optional<LocalPasses> local;
+    const auto open = [&] {
+      const Rows rows = call.checked_rows();
+      with_cpu_fallback(device, rows, call.work, [&](const Device& chosen) { call.open(local, chosen, rows); });
+      return to_bytes(shared_options(call.options), call.settings());
+    };
+    RowPasses passes(*call.options.team, local, open, call.model_passes);
+    try {
+      const Bytes bytes = passes.lead_or_serve([&] { return to_bytes(body(passes)); });
+      auto answer = Reader(bytes).take<decltype(body(passes))>();
+      answer.device = passes.device();
+      return answer;
+    } catch (const Error& error) {
+      if (!is_gpu_trouble(error) || !passes.has_tried_gpu()) throw;
+    }
+    if (passes.local().lease().has_tried_gpu()) device = Device::cpu();
+  }
+}
 
 /// Returns `body(passes)`, on every rank if there is a team.
 template <class Body>
 auto run(const Call& call, Body body) {
-  return guarded([&] {
-    std::optional<LocalPasses> local;
-    if (call.options.team == nullptr) {
-      call.open(local);
-      RowPasses passes(*local);
-      return body(passes);
-    }
-    const auto open = [&] {
-      call.open(local);
-      return to_bytes(shared_options(call.options), call.settings());
-    };
-    RowPasses passes(*call.options.team, local, open, call.model_passes);
-    using Answer = decltype(body(passes));
-    const Bytes bytes = passes.lead_or_serve([&] { return to_bytes(body(passes)); });
-    auto answer = Reader(bytes).take<Answer>();
-    answer.device = passes.device();
-    return answer;
-  });
+  return guarded([&] { return call.options.team == nullptr ? run_alone(call, body) : run_on_team(call, body); });
 }
 
 }  // namespace linreg

@@ -23,7 +23,7 @@ Summary summarize(const MatrixView& x, const MatrixView& y, const Options& optio
 
 RidgeResult fit_ridge(const MatrixView& x, const MatrixView& y, const Options& options, const RidgeOptions& ridge) {
   Call call{x, y, options, Work::multiplying, [&] { return shared_options(ridge); }, {}, fold_passes()};
-  if (ridge.fold_labels.data != nullptr || ridge.fold_labels.count != 0) call.labels = ridge.fold_labels;
+  if (view_of(ridge.fold_labels).data != nullptr || ridge.fold_labels.count != 0) call.labels = ridge.fold_labels;
   return run(call, [&](RowPasses& passes) {
     check_has_features(passes.rows().x.cols, "a ridge has nothing to penalise");
     return fit_ridge(passes, options, ridge);

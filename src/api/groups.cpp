@@ -36,7 +36,7 @@ GroupFits fit_groups(const MatrixView& x, const MatrixView& y, const GroupOption
     if (groups.memory != Memory::host && !local.lease().has_gpu())
       fail(kCode, "a result on the device needs a call that runs on, or reads from, a GPU");
     LabelledRows labelled =
-        by_offsets ? LabelledRows(local, runs_of_offsets(copy_to_host(groups.offsets, local.lease()), x.rows))
+        by_offsets ? LabelledRows(local, runs_of_offsets(copy_to_host(local.labels(), local.lease()), x.rows))
                    : LabelledRows(local);
     check_memory(record / (groups.statistics ? 1 : 2) * static_cast<double>(labelled.run_count()), rows);
     return fit_groups(local, labelled, groups, options);

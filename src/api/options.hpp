@@ -26,6 +26,7 @@ void describe_options(std::type_identity<Options> /*of*/, F&& option) {
   option("rank_tolerance", &Options::rank_tolerance, &C::rank_tolerance);
   option("device", &Options::device, &C::device);
   option("team", &Options::team, &C::team);
+  option("mask", &Options::mask, &C::mask);
 }
 
 template <class F>
@@ -68,6 +69,13 @@ void describe_options(std::type_identity<GroupOptions> /*of*/, F&& option) {
   option("memory", &GroupOptions::memory, &C::memory);
 }
 
+template <class F>
+void describe_options(std::type_identity<TableOptions> /*of*/, F&& option) {
+  using C = linreg_table_options;
+  option("features", &TableOptions::features, &C::features, &C::feature_count);
+  option("targets", &TableOptions::targets, &C::targets, &C::target_count);
+}
+
 /// Calls `visit(name, value)` on each member.
 template <class T, class F>
 void for_each_option(T& options, F visit) {
@@ -79,6 +87,7 @@ void for_each_option(T& options, F visit) {
 template <class T>
 inline constexpr bool kIsLocalOption =
     std::is_same_v<T, std::optional<MatrixView>> || std::is_same_v<T, Labels> || std::is_same_v<T, Device> ||
-    std::is_same_v<T, Team*> || std::is_same_v<T, decltype(DescentOptions::on_epoch)>;
+    std::is_same_v<T, std::optional<Mask>> || std::is_same_v<T, Team*> ||
+    std::is_same_v<T, decltype(DescentOptions::on_epoch)>;
 
 }  // namespace linreg

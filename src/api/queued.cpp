@@ -4,6 +4,7 @@
 #include "backend/unified_kernel.hpp"
 #include "data/checks.hpp"
 #include "data/queued_call.hpp"
+#include "data/selectors.hpp"
 
 namespace linreg {
 
@@ -47,6 +48,7 @@ void queued_gradient(const MatrixView& x, const MatrixView& y, const ModelView& 
                     {{"X", rows.x},
                      {"y", rows.y},
                      {"the weights", rows.weights},
+                     {"the mask", place_of(rows.mask)},
                      {"the model's coefficients", at.coefficients},
                      {"the model's intercepts", at.intercepts},
                      {"the gradient's coefficients", slopes.coefficients},
@@ -55,10 +57,11 @@ void queued_gradient(const MatrixView& x, const MatrixView& y, const ModelView& 
                      {"the loss", loss}},
                     status);
     const DenseMatrix packed = call.begin(at, x.cols, y.cols);
-    const DenseMatrix sums = call.backend().gradient(rows, packed);
+    const RowsCopy folded = fold_mask(rows, call.lease());
+    const DenseMatrix sums = call.backend().gradient(folded, packed);
     call.backend().run(
         unified::FinishGradient{sums, packed, options.ridge, options.intercept, slopes, errors, loss, call.flags()});
-    call.conclude({rows, packed, {slopes.coefficients, slopes.intercepts, errors, loss}});
+    call.conclude({folded, packed, {slopes.coefficients, slopes.intercepts, errors, loss}});
   });
 }
 

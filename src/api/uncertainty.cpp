@@ -135,10 +135,12 @@ void intervals(const MatrixView& x, const Summary& summary, Interval kind, doubl
         widths.row(t) << critical_value(summary, confidence) * unit, noise * noise;
       }
       const OutputView part = out.slice_cols(2 * first, 2 * together);
-      LocalPasses local(device, rows, Work::multiplying, part);
-      const DenseMatrix held = lend(local.backend(), widths);
-      write_rows(local, parts.projection(local, {first, together}, basis, gains),
-                 IntervalOutput{held.col(0), held.col(1)}, part);
+      with_cpu_fallback(device, rows, Work::multiplying, [&](const Device& chosen) {
+        LocalPasses local(chosen, rows, Work::multiplying, part);
+        const DenseMatrix held = lend(local.backend(), widths);
+        write_rows(local, parts.projection(local, {first, together}, basis, gains),
+                   IntervalOutput{held.col(0), held.col(1)}, part);
+      });
     }
   });
 }
@@ -150,10 +152,12 @@ void diagnose(const MatrixView& x, const MatrixView& y, const Summary& summary, 
     const Rows rows = checked_problem(x, y, options);
     check_model(summary, x.cols, y.cols);
     check_width(out, x.rows, parts.k + 1);
-    LocalPasses local(options.device, rows, Work::multiplying, out);
     const Matrix basis = parts.basis();
-    write_rows(local, parts.projection(local, {0, parts.k}, basis, Matrix::Ones(parts.width, 1)),
-               DiagnosticsOutput{parts.k}, out);
+    with_cpu_fallback(options.device, rows, Work::multiplying, [&](const Device& chosen) {
+      LocalPasses local(chosen, rows, Work::multiplying, out);
+      write_rows(local, parts.projection(local, {0, parts.k}, basis, Matrix::Ones(parts.width, 1)),
+                 DiagnosticsOutput{parts.k, local.rows().masked}, out);
+    });
   });
 }
 

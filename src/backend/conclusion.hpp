@@ -46,7 +46,9 @@ struct Conclusion {
     const auto inspect = [&](const MatrixView& view, double least, QueuedStatus otherwise) {
       each(view, [&](Index i, Index j) {
         const double value = element(view, i, j);
-        if (!(value >= least && value <= DBL_MAX)) cause = static_cast<int>(otherwise);
+        if (value >= least && value <= DBL_MAX) return;
+        const bool is_data = otherwise != QueuedStatus::bad_model;
+        if (!(is_data && rows.masked && is_left_out(element(rows.weights, i, 0)))) cause = static_cast<int>(otherwise);
       });
     };
     if (flags->is_first != 0) {

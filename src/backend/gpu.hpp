@@ -49,6 +49,8 @@ class CudaModule {
 
   virtual ~CudaModule() = default;
   [[nodiscard]] virtual Access access(const void* pointer) const = 0;
+  /// The calling thread's current GPU.
+  [[nodiscard]] virtual int current() const = 0;
   /// An allocator with no functions stands for CUDA's own.
   [[nodiscard]] virtual std::unique_ptr<Gpu> open(int index, void* stream, Index memory_limit,
                                                   const Allocator& allocator) const = 0;

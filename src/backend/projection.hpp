@@ -28,9 +28,11 @@ struct Projection {
 /// A row's residuals, and then its leverage. In this and the next, `r` and `g` give the row's values by number.
 struct DiagnosticsOutput {
   Index targets;
+  bool masked = false;  ///< As in Rows.
 
   template <class R, class G>
   LINREG_HOST_DEVICE double operator()(Index column, double s, R r, G g) const {
+    if (masked && is_left_out(s)) return column < targets ? kUnknown : 0;
     return column < targets ? r(column) : s == 0 ? 0 : s * g(0);
   }
 };

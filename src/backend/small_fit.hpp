@@ -35,6 +35,15 @@ struct SmallFit {
 
   /// Without `intercept`, groups are not shifted. With it, by the mean of this many first rows.
   static constexpr int kShiftRows = 4;
+
+  /// The i-th of those, in the group from `first` to `end`. The group's first row that the mask keeps stands in for any
+  /// that it leaves out.
+  LINREG_HOST_DEVICE static Index shift_row(const Rows& rows, Index first, Index end, Index i) {
+    const auto is_out = [&](Index row) { return rows.masked && is_left_out(element(rows.weights, row, 0)); };
+    while (first + 1 < end && is_out(first)) ++first;
+    const Index row = first + i < end ? first + i : end - 1;
+    return is_out(row) ? first : row;
+  }
 };
 
 /// The Crew of SmallSolver on the host.

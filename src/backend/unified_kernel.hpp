@@ -9,6 +9,7 @@
 #include "backend/unified/model.hpp"
 #include "backend/unified/moments.hpp"
 #include "backend/unified/new_targets.hpp"
+#include "backend/unified/selectors.hpp"
 
 namespace linreg {
 
@@ -17,7 +18,9 @@ struct UnifiedKernel
                    unified::CentredGram, unified::ColumnMoments, unified::ColumnSquares, unified::Digits, unified::Fill,
                    unified::FinishGradient, unified::Gather, unified::Medians, unified::NormalizeLongest,
                    unified::Probes, unified::RidgeCoefficients, unified::RightSides, unified::Scatter, unified::Square,
-                   unified::Symmetrize, unified::TargetFrames> {
+                   unified::Symmetrize, unified::TargetFrames,
+                   // Masks and labels.
+                   unified::ClearLeftOut, unified::FoldMask, unified::WidenLabels> {
   using variant::variant;
 };
 

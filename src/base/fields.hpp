@@ -83,6 +83,7 @@ void describe(Summary& summary, F&& field) {
   field("has_constant", summary.has_constant);
   field("rows_of_weight_zero", summary.rows_of_weight_zero);
   field("reasons", summary.reasons);
+  field("confidence", summary.confidence);
 }
 
 template <class F>

@@ -1,23 +1,31 @@
 // Splitting a pass over threads. Parts are fixed by the sizes alone, so the sums do not depend on scheduling.
 #pragma once
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <exception>
+#include <functional>
+#include <system_error>
+#include <thread>
 #include <vector>
 
 #include "base/float_environment.hpp"
+#include "base/fork.hpp"
 #include "base/interrupt.hpp"
 #include "base/views.hpp"
 
 namespace linreg {
 
-/// GNU's OpenMP hangs in the child of a fork, if the parent had started threads. Such a child works on one.
-inline bool may_start_threads() {
-  static bool forked = false;
-  [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, [] { forked = true; });
-  return !forked;
+/// A parallel loop without OpenMP, for the child of a fork. A part that cannot have a thread runs on the caller's.
+inline void run_on_new_threads(int parts, const std::function<void(int)>& work) {
+  std::vector<std::jthread> threads;
+  for (int part = 1; part < parts; ++part) {
+    try {
+      threads.emplace_back(std::cref(work), part);
+    } catch (const std::system_error&) {
+      work(part);
+    }
+  }
+  work(0);
 }
 
 /// Calls `work(part)` for each part, each on a thread of its own. Rethrows the first part's exception, if any.
@@ -28,8 +36,7 @@ void for_each_part(int parts, F work) {
   InterruptScope* const interruptible = InterruptScope::current();
   std::vector<std::exception_ptr> failures(parts);
   const FloatEnvironment inherited = FloatEnvironment::of_caller();
-#pragma omp parallel for num_threads(parts) schedule(static, 1) if (may_start_threads())
-  for (int part = 0; part < parts; ++part) {
+  const auto attempt = [&](int part) {
     try {
       const FloatEnvironment plain;
       const InterruptScope::Shared shared(interruptible);
@@ -37,6 +44,12 @@ void for_each_part(int parts, F work) {
     } catch (...) {
       failures[part] = std::current_exception();
     }
+  };
+  if (is_forked_child) {
+    run_on_new_threads(parts, attempt);
+  } else {
+#pragma omp parallel for num_threads(parts) schedule(static, 1)
+    for (int part = 0; part < parts; ++part) attempt(part);
   }
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);

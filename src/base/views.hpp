@@ -52,8 +52,10 @@ LINREG_HOST_DEVICE inline bool store(const MatrixView& out, Index row, Index col
   return ::fabs(static_cast<double*>(data)[at] = value) <= DBL_MAX;
 }
 
-/// Labels as a column of 8-byte elements, for checks and copies.
+/// Labels as a column of elements of their size, for checks and copies.
 inline MatrixView view_of(const Labels& labels) {
+  if (labels.data32 != nullptr)
+    return {labels.data32, ElementType::f32, labels.memory, labels.count, labels.count == 0 ? 0 : 1, 1, 1};
   return {labels.data, ElementType::f64, labels.memory, labels.count, labels.count == 0 ? 0 : 1, 1, 1};
 }
 

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text.hpp"
+
 namespace linreg::cli {
 
 /// The command's exit statuses.
@@ -26,9 +28,6 @@ template <class... Arguments>
 [[noreturn]] void fail(Status status, fmt::format_string<Arguments...> text, Arguments&&... arguments) {
   throw Failure(status, fmt::format(text, std::forward<Arguments>(arguments)...));
 }
-
-/// Text with its control characters spelled out, so that a terminal shows it and does not obey it.
-std::string printable(std::string_view text);
 
 /// Text from a file, in quotes and cut short, for a message.
 std::string in_quotes(std::string_view text);

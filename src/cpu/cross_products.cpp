@@ -36,7 +36,7 @@ class CrossProducts {
         sums_((p_ + 2) * k_) {}
 
   std::vector<double> of(const Rows& rows) && {
-    const bool suits = k_ <= kMostTargetsInPlace && !is_scaled_ && p_ > 1 && suits_in_place(rows.x);
+    const bool suits = k_ <= kMostTargetsInPlace && !is_scaled_ && !rows.masked && p_ > 1 && suits_in_place(rows.x);
     const Index whole = suits ? rows.count() / kRowGroup * kRowGroup : 0;
     const Rows most = rows.slice(0, whole);
     if (whole > 0) rows.x.type == ElementType::f32 ? add_in_place<float>(most) : add_in_place<double>(most);

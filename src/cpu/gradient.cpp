@@ -123,6 +123,12 @@ Index rows_in_place(const Rows& rows, Index targets) {
   return suits ? rows.count() / kBlockRows * kBlockRows : 0;
 }
 
+template <class T>
+std::vector<double> gradient_in_place(const Rows& rows, std::span<const double> coefficients) {
+  return rows.masked ? InPlace<T, true, true>(rows, coefficients).gradient()
+                     : InPlace<T, true>(rows, coefficients).gradient();
+}
+
 std::vector<double> gradient_of_share(const Rows& rows, std::span<const double> coefficients) {
   const Index k = std::ssize(coefficients) / rows.predictors();
   const Index whole = rows_in_place(rows, k);
@@ -130,9 +136,8 @@ std::vector<double> gradient_of_share(const Rows& rows, std::span<const double> 
   std::vector<double> sums = Residuals(rows.slice(whole, rest), k, rest, true).gradient(coefficients, {0, rest}, 0);
   if (whole == 0) return sums;
   const Rows most = rows.slice(0, whole);
-  const std::vector<double> more = rows.x.type == ElementType::f32
-                                       ? InPlace<float, true>(most, coefficients).gradient()
-                                       : InPlace<double, true>(most, coefficients).gradient();
+  const std::vector<double> more = rows.x.type == ElementType::f32 ? gradient_in_place<float>(most, coefficients)
+                                                                   : gradient_in_place<double>(most, coefficients);
   std::ranges::transform(sums, more, sums.begin(), std::plus());
   return sums;
 }

@@ -50,12 +50,13 @@ class Worker {
 
  private:
   void choose_shift(const Rows& rows) {
+    Index chosen[SmallFit::kShiftRows];
+    for (Index i = 0; i < SmallFit::kShiftRows; ++i) chosen[i] = SmallFit::shift_row(rows, 0, rows.count(), i);
     double* shift = &frame_.shift[1];
     for (const MatrixView* view : {&rows.x, &rows.y}) {
       for (Index j = 0; j < view->cols; ++j, ++shift) {
         *shift = 0;
-        for (Index i = 0; i < SmallFit::kShiftRows; ++i)
-          *shift += element(*view, std::min(i, rows.count() - 1), j) / SmallFit::kShiftRows;
+        for (const Index row : chosen) *shift += element(*view, row, j) / SmallFit::kShiftRows;
       }
     }
   }

@@ -25,12 +25,12 @@ inline bool suits_in_place(const MatrixView& x) { return x.row_stride == 1 || (x
 
 /// Some rows stay in cache between X w and X^T S r. Each of the two fetches half of some later rows: memory falls a
 /// fifth short of its rate if either asks for nothing.
-template <class T, bool WithGradient>
+template <class T, bool WithGradient, bool Masked = false>
 class InPlace {
  public:
   InPlace(const Rows& rows, std::span<const double> coefficients)
       : x_(rows.x),
-        rest_{rows.x.slice_cols(0, 0), rows.y, rows.weights},
+        rest_{rows.x.slice_cols(0, 0), rows.y, rows.weights, Masked},
         by_column_(x_.row_stride == 1),
         width_(by_column_ ? x_.cols : round_up(x_.cols, kLanes)),
         b_(coefficients[0]),
@@ -125,6 +125,11 @@ class InPlace {
     add(block.weight, sums_.data() + Index{2} * kLanes);
   }
 
+  /// Clears the values of rows that a mask leaves out. `ones` are from the panel, in which those rows are clear.
+  static HWY_INLINE Vec kept(Vec values, Vec ones) {
+    return Masked ? hn::IfThenElseZero(ones > hn::Zero(kTag), values) : values;
+  }
+
   static void add(Vec value, double* to) { hn::StoreU(hn::LoadU(kTag, to) + value, kTag, to); }
 
   /// When column j has its turn.
@@ -142,6 +147,7 @@ class InPlace {
     const Index last = x_.cols - kLanes;
     const Index width = width_;
     const double* const w = w_.data();
+    const double* const ones = panel_.column(0);
     double* const sums = sums_.data() + (WithGradient ? kTotals : 0);
     const Index ahead = round_up(divide_up(kLeastBytesAhead, x_.cols * kSize), kLanes) * stride * kSize;
     const bool dense = stride > 0 && stride <= width;
@@ -171,7 +177,8 @@ class InPlace {
         const T* const x = rows + std::min(j, last);
         Vec sum = hn::Zero(kTag);
         LINREG_UNROLL for (int r = 0; r < kLanes; ++r) {
-          sum = hn::MulAdd(load_as_double(kTag, x + r * stride), hn::Set(kTag, weighted[r]), sum);
+          const Vec values = kept(load_as_double(kTag, x + r * stride), hn::Set(kTag, ones[i + r]));
+          sum = hn::MulAdd(values, hn::Set(kTag, weighted[r]), sum);
           if (r < lines - first_lines) prefetch(later + r * next_line);
         }
         add(sum, sums + j);
@@ -199,11 +206,13 @@ class InPlace {
     end_block(block);
     if constexpr (!WithGradient) return;
     double* sums = sums_.data() + kTotals;
+    const double* const ones = panel_.column(0);
     for (const T* const start : starts_) {
       const T* const x = start + top;
       Vec sum[2] = {hn::Zero(kTag), hn::Zero(kTag)};
       LINREG_UNROLL for (Index v = 0; v < kBlockVectors; ++v) {
-        sum[v % 2] = hn::MulAdd(load_as_double(kTag, x + v * kLanes), r[v], sum[v % 2]);
+        const Vec values = kept(load_as_double(kTag, x + v * kLanes), hn::Load(kTag, ones + v * kLanes));
+        sum[v % 2] = hn::MulAdd(values, r[v], sum[v % 2]);
         if (kFirstLines + v < kLines) prefetch(address_of(x) + kAhead + (kFirstLines + v) * kLineBytes);
       }
       add(sum[0] + sum[1], std::exchange(sums, sums + kLanes));

@@ -62,8 +62,8 @@ class Panel {
   /// The weights of weighted rows.
   [[nodiscard]] double* weights() const { return column(columns_ + kSpareColumns); }
 
-  /// Takes rows from `first` on, as seen in `frame`, and leaves them unweighted. Columns that they lack become zero.
-  /// With `has_x`, every part of X has been loaded already.
+  /// Takes rows from `first` on, as seen in `frame`, and leaves them unweighted. Columns that they lack become zero,
+  /// and so do rows that a mask leaves out. With `has_x`, every part of X has been loaded already.
   void load(const Rows& rows, Index first, const Frame& frame, bool has_x = false) {
     poll_now_and_then();
     count_ = std::min(height_, rows.count() - first);
@@ -76,6 +76,7 @@ class Panel {
     std::fill(column(rows.columns()), column(columns_), 0.0);
     pad(column(0), columns_);
     pad(weights(), 1);
+    if (rows.masked) clear_left_out_rows(rows.columns());
   }
 
   /// A full panel of X can also be loaded in so many parts, in the order of their addresses.
@@ -129,6 +130,18 @@ class Panel {
     const double* scale;
     const double* shift;
   };
+
+  void clear_left_out_rows(Index columns) const {
+    const Columns z = this->columns();
+    const double* const s = weights();
+    for (Index i = 0; i < z.rows; i += kLanes) {
+      const Vec weight = hn::Load(kTag, s + i);
+      const auto out = hn::And(weight == hn::Zero(kTag), hn::CopySign(hn::Set(kTag, 1), weight) < hn::Zero(kTag));
+      if (hn::AllFalse(kTag, out)) continue;
+      for (Index j = 0; j < columns; ++j)
+        hn::Store(hn::IfThenZeroElse(out, hn::Load(kTag, z.column(j) + i)), kTag, z.column(j) + i);
+    }
+  }
 
   /// The work on a panel grows with its width, so narrow panels poll seldom enough for that to cost nothing.
   void poll_now_and_then() {

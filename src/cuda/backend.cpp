@@ -281,7 +281,13 @@ class Cuda final : public Gpu {
 
   std::shared_ptr<void> allocate_for_caller(Index bytes) override {
     const Entered entered(index_);
-    return workspace().allocate_for_caller(bytes);
+    std::shared_ptr<void> block = workspace().allocate_for_caller(bytes);
+    void* const data = block.get();
+    // The last owner may be on any thread.
+    return {data, [block = std::move(block), index = index_](void* /*data*/) mutable {
+              const CurrentDevice current(index);
+              block.reset();
+            }};
   }
 
   [[nodiscard]] Index scratch_values() const override { return own_->workspace.scratch_values(); }

@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(kThreads, 2)
     for (int u = 0; u < kDepth; ++u) {
       const double given = y_column.widen(y_bits[u]);
       const double s = s_column.widen(s_bits[u]) * frame.weight_scale;
-      sums[kColumns + 2] += 0 * given;
+      if (!rows.leaves_out(s)) sums[kColumns + 2] += 0 * given;
       if (top + Index{u} * down >= n || !(s > 0)) continue;
       const double y = given * y_scale - y_shift;
 #pragma unroll
@@ -144,7 +144,7 @@ void cross_products(Libraries& libraries, const Rows& rows, const CrossRequest& 
   const Index p = rows.predictors();
   if (rows.y.cols <= kMostFusedTargets) return convert(workspace, fused_sums(workspace, rows, frame, p), out);
   convert(workspace, staged_sums(libraries, rows, frame), out.slice_rows(0, p));
-  const Rows without_x{rows.x.slice_cols(0, 0), rows.y, rows.weights};
+  const Rows without_x{rows.x.slice_cols(0, 0), rows.y, rows.weights, rows.masked};
   convert(workspace, fused_sums(workspace, without_x, frame, p).slice_rows(1, 2), out.slice_rows(p, 2));
 }
 

@@ -19,6 +19,7 @@ __global__ void __launch_bounds__(kThreads, 3) scan_kernel(Rows rows, Index grou
   Index first_bad = Scan::kClean;
   for (Index row = block_index() / groups * kThreads + thread_index(); row < rows.count(); row += hop) {
     const double weight = cell(rows, row, 0);
+    if (rows.leaves_out(weight)) continue;
 #pragma unroll
     for (int c = 0; c < kWalk; ++c) {
       if (first + c >= m) continue;

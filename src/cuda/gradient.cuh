@@ -114,6 +114,7 @@ __global__ void __launch_bounds__(kThreads, Shape::kResidentBlocks)
       if (row + u * Shape::kLaneRows > last) continue;
       const double y = y_column.widen(y_bits[u]);
       const double s = s_column.widen(s_bits[u]);
+      if (rows.leaves_out(s)) continue;
       double r = b - y;
 #pragma unroll
       for (int of = 0; of < Shape::kRowWarps; ++of) r += Shape::kRowWarps > 1 ? shared_dot(of, u) : dot[u];

@@ -15,8 +15,8 @@ constexpr int kSharedBytes = sizeof(DoubleDouble) * 2 * kThreads;
 /// A block takes `across` columns, a power of two, of a view that starts at column `first` of Z. A view with no
 /// columns stands for the ones. Each group of blocks that covers the columns writes their sums, then their squares.
 __global__ void __launch_bounds__(kThreads, 3)
-    sum_columns_kernel(MatrixView view, MatrixView weights, DeviceFrame frame, Index first, int across, bool by_row,
-                       double* partials) {
+    sum_columns_kernel(MatrixView view, MatrixView weights, bool masked, DeviceFrame frame, Index first, int across,
+                       bool by_row, double* partials) {
   const Index width = view.cols == 0 ? 1 : view.cols;
   const Index strips = divide_up(width, across);
   const Index group = block_index() / strips;
@@ -43,7 +43,7 @@ __global__ void __launch_bounds__(kThreads, 3)
 #pragma unroll
     for (int u = 0; u < kDepth; ++u) {
       const double weight = spoil_if_negative(weight_column.widen(s[u])) * frame.weight_scale;
-      if (top + Index{u} * down >= n || (frame.checked && weight == 0)) continue;
+      if (top + Index{u} * down >= n || (frame.checked && weight == 0) || (masked && is_left_out(weight))) continue;
       const double value = values.widen(z[u]) * scale - shift;
       some += weight * value;
       some_squares += weight * value * value;
@@ -80,8 +80,8 @@ void sum_view(Workspace& workspace, const MatrixView& view, const Rows& rows, co
   const Index blocks = workspace.resident_blocks(sum_columns_kernel, wanted, kSharedBytes, Index{2} * across);
   const Index groups = std::max(Index{1}, blocks / strips);
   double* const partials = workspace.reserve(Use::partials, 2 * groups * width);
-  workspace.launch(sum_columns_kernel, groups * strips, kSharedBytes, view, rows.weights, frame, first, across, by_row,
-                   partials);
+  workspace.launch(sum_columns_kernel, groups * strips, kSharedBytes, view, rows.weights, rows.masked, frame, first,
+                   across, by_row, partials);
   const double* const totals = add_partials(workspace, {partials, groups, 2 * width});
   convert(workspace, row_major(totals, 2, width, Memory::device),
           row_major(answer, 2, rows.columns(), Memory::device).slice_cols(first, width));

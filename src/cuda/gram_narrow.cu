@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
       for (int u = 0; u < U; ++u) {
         const double weight = spoil_if_negative(raw[u][D]);
-        if (top + (u * kThreads + thread_index()) >= n || (checked && weight == 0)) continue;
+        if (top + (u * kThreads + thread_index()) >= n || (checked && weight == 0) || rows.leaves_out(weight)) continue;
         double z[kSide];
 #pragma unroll
         for (int c = 0; c < kSide; ++c) z[c] = c < D ? raw[u][c] - shift[c % D] : 1;

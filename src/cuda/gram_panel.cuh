@@ -179,7 +179,7 @@ __global__ void __launch_bounds__(kThreads, BlocksPerProcessor)
       for (int row = 4 * split + t; row < Shape::kHeight; row += kRowsPerStep) {
         const bool inside = top + row < n;
         const double weight = inside && weighted ? spoil_if_negative(panel[Shape::kWeights + row]) : 1.0;
-        multiply(row, inside && !(job.checked && weight == 0), weight);
+        multiply(row, inside && !(job.checked && weight == 0) && !rows.leaves_out(weight), weight);
       }
     }
 

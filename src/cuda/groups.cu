@@ -67,9 +67,9 @@ __global__ void __launch_bounds__(kThreads, resident_blocks_of(Blocks))
       OneWarp::each(1, m * m, [&](int /*i*/, int at) { gram[at] = 0; });
       double shift[Blocks];
       Bits firsts[Blocks][1];
+      const Index shift_row = SmallFit::shift_row(rows, first, end, t);
 #pragma unroll
-      for (int j = 0; j < Blocks; ++j)
-        column_of(j).load([&](int /*u*/) { return lesser(first + t, end - 1); }, 1.0, firsts[j]);
+      for (int j = 0; j < Blocks; ++j) column_of(j).load([&](int /*u*/) { return shift_row; }, 1.0, firsts[j]);
 #pragma unroll
       for (int j = 0; j < Blocks; ++j) {
         shift[j] = sum_lanes(fit.intercept && 8 * j + g > 0 ? column_of(j).widen(firsts[j][0]) / 4 : 0, 1, 4);
@@ -89,9 +89,11 @@ __global__ void __launch_bounds__(kThreads, resident_blocks_of(Blocks))
           for (int u = 0; u < kDepth; ++u) {
             const double weight = top + (4 * u + t) < end ? spoil_if_negative(weights.widen(weight_bits[u])) : 0;
             counted += weight > 0 ? 1 : 0;
+            // Past the end, a lane repeats the last row, which the mask may leave out too.
+            const bool is_out = rows.leaves_out(weights.widen(weight_bits[u]));
             double z[Blocks + 1] = {};
 #pragma unroll
-            for (int j = 0; j < Blocks; ++j) z[j] = column_of(j).widen(values[j][u]) - shift[j];
+            for (int j = 0; j < Blocks; ++j) z[j] = is_out ? 0 : column_of(j).widen(values[j][u]) - shift[j];
             for_tiles_of<Shape>(
                 0, [&](int slot, int i, int j) { mma(sum[slot], weight * z[i], weight * z[i + 1], z[j]); });
           }

@@ -22,9 +22,25 @@ class Module final : public CudaModule {
  public:
   [[nodiscard]] Access access(const void* pointer) const override {
     count_gpus();
-    cudaPointerAttributes found{};
-    check(cudaPointerGetAttributes(&found, pointer), "asking where a pointer lies");
-    return {found.type == cudaMemoryTypeUnregistered ? -1 : found.device, found.type != cudaMemoryTypeDevice};
+    // The runtime's cudaPointerGetAttributes would create a context. Memory that CUDA does not know has the type 0.
+    unsigned type = 0;
+    unsigned managed = 0;
+    int gpu = -1;
+    std::array attributes{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                          CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    std::array<void*, attributes.size()> values{&type, &managed, &gpu};
+    const CUresult status = driver().get_attributes(attributes.size(), attributes.data(), values.data(),
+                                                    reinterpret_cast<CUdeviceptr>(pointer));
+    if (status != CUDA_SUCCESS)
+      fail(ErrorCode::device_failure, "CUDA failed while asking where a pointer lies: driver error ", status);
+    return {type == 0 ? -1 : gpu, type != CU_MEMORYTYPE_DEVICE || managed != 0};
+  }
+
+  [[nodiscard]] int current() const override {
+    count_gpus();
+    int index = 0;
+    check(cudaGetDevice(&index), "asking which GPU is current");
+    return index;
   }
 
   [[nodiscard]] std::unique_ptr<Gpu> open(int index, void* stream, Index memory_limit,

@@ -12,7 +12,7 @@ __global__ void stage_plain_kernel(Rows rows, DeviceFrame frame, bool masked, St
   const Index row = block_index() / groups * kThreads + thread_index();
   if (row >= to.height) return;
   const double weight = row < rows.count() ? cell(rows, row, 0) * frame.weight_scale : 0;
-  const bool blank = row >= rows.count() || (masked && weight == 0);
+  const bool blank = row >= rows.count() || (masked && weight == 0) || rows.leaves_out(weight);
   const Index first = block_index() % groups * kWalk;
   if (first == 0) to.s[row] = weight;
   for (Index c = first; c < lesser(first + kWalk, p + to.models); ++c) {

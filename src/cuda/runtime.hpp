@@ -8,6 +8,7 @@
 
 #include "backend/gpu.hpp"
 #include "base/errors.hpp"
+#include "cuda/context.hpp"
 
 namespace linreg::cuda {
 
@@ -29,26 +30,5 @@ struct Destroyer {
 
 template <class Handle, auto Destroy>
 using Owner = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
-
-/// Makes a GPU current, and then restores the caller's.
-class CurrentDevice {
- public:
-  explicit CurrentDevice(int index) noexcept : index_(index) {
-    status_ = cudaGetDevice(&previous_);
-    if (status_ == cudaSuccess && previous_ != index) status_ = cudaSetDevice(index);
-  }
-  ~CurrentDevice() {
-    if (status_ == cudaSuccess && previous_ != index_) cudaSetDevice(previous_);
-  }
-  CurrentDevice(const CurrentDevice&) = delete;
-  CurrentDevice& operator=(const CurrentDevice&) = delete;
-
-  [[nodiscard]] cudaError_t status() const { return status_; }
-
- private:
-  int index_;
-  int previous_ = 0;
-  cudaError_t status_;
-};
 
 }  // namespace linreg::cuda

@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(kThreads, 3)
     for (Index j = rows.columns(); j < to.cols; ++j) out[j * to.col_stride] = 0;
     return;
   }
-  const bool skipped = row >= rows.count() || (frame.checked && root == 0);
+  const bool skipped = row >= rows.count() || (frame.checked && root == 0) || rows.leaves_out(weights.widen(weight[0]));
   const Index first = (in_x ? 1 : rows.predictors()) + left;
 #pragma unroll
   for (int u = 0; u < kWalk; ++u) {

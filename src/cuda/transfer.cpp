@@ -3,7 +3,7 @@
 #include <optional>
 #include <utility>
 
-#include "base/views.hpp"
+#include "base/parallel.hpp"
 #include "cuda/kernels.hpp"
 
 namespace linreg::cuda {
@@ -23,16 +23,18 @@ void copy_typed(const MatrixView& from, const OutputView& to, int threads) {
   const bool contiguous = along(from) == 1 && along(to) == 1;
   if (contiguous && across(from) == length && across(to) == length) length *= std::exchange(lines, 1);
   const Index runs = divide_up(length, kRun);
-#pragma omp parallel for collapse(2) num_threads(threads) if (lines * length > 4 * kRun)
-  for (Index line = 0; line < lines; ++line) {
-    for (Index run = 0; run < runs; ++run) {
+  const int parts = lines * length > 4 * kRun ? threads : 1;
+  for_each_part(parts, [&](int part) {
+    for (Index job = lines * runs * part / parts; job < lines * runs * (part + 1) / parts; ++job) {
+      const Index line = job / runs;
+      const Index run = job % runs;
       const T* const source = static_cast<const T*>(from.data) + line * across(from) + run * kRun * along(from);
       T* const target = static_cast<T*>(to.writable()) + line * across(to) + run * kRun * along(to);
       const Index count = std::min(kRun, length - run * kRun);
       if (contiguous) std::copy_n(source, count, target);
       for (Index i = 0; i < count && !contiguous; ++i) target[i * along(to)] = source[i * along(from)];
     }
-  }
+  });
 }
 
 void copy_on_host(const MatrixView& from, const OutputView& to, int threads) {

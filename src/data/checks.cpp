@@ -22,6 +22,20 @@ void check_rows_match(const MatrixView& view, const char* name, Index rows) {
   if (view.rows != rows) fail(ErrorCode::invalid_argument, "X has ", rows, " rows, but ", name, " has ", view.rows);
 }
 
+void check_mask(const Mask& mask, Index rows) {
+  constexpr auto kCode = ErrorCode::invalid_argument;
+  const int size = mask.element_size;
+  if (mask.count != rows) fail(kCode, "X has ", rows, " rows, but the mask has ", mask.count);
+  if (size != 1 && size != 2 && size != 4 && size != 8)
+    fail(kCode, "an element of the mask must have 1, 2, 4 or 8 bytes, not ", size);
+  if (mask.memory != Memory::host && mask.memory != Memory::device) fail(kCode, "the mask has an unknown memory kind");
+  if (mask.data == nullptr) fail(kCode, "the mask is a null pointer");
+  if (reinterpret_cast<std::uintptr_t>(mask.data) % size != 0)
+    fail(kCode, "the mask is not aligned to its elements of ", size, " bytes");
+  if (static_cast<double>(rows) * std::abs(static_cast<double>(mask.stride)) * size > kLargestView)
+    fail(kCode, "the size of the mask overflows: its stride is ", mask.stride);
+}
+
 /// Physical memory, or less under a limit on the process or its container.
 double host_memory() {
   double bytes = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
@@ -91,6 +105,8 @@ void check_weights(const MatrixView& weights, Index rows) {
 void check_labels(const Labels& labels, Index rows) {
   if (labels.count != rows)
     fail(ErrorCode::invalid_argument, "X has ", rows, " rows, but there are ", labels.count, " labels");
+  if (labels.data != nullptr && labels.data32 != nullptr)
+    fail(ErrorCode::invalid_argument, "give the labels in either 64 or 32 bits");
   if (rows > 0) check_view(view_of(labels), "the array of labels");
 }
 
@@ -106,12 +122,15 @@ void check_options(const Options& options) {
 
 Rows checked_problem(const MatrixView& x, const MatrixView& y, const Options& options, bool may_be_empty) {
   check_options(options);
-  if (may_be_empty && x.rows == 0 && y.rows == 0 && (!options.weights || options.weights->rows == 0)) return {};
+  const MatrixView weights = options.weights.value_or(MatrixView{});
+  const Mask mask = options.mask.value_or(Mask{});
+  if (may_be_empty && x.rows == 0 && y.rows == 0 && weights.rows == 0 && mask.count == 0) return {};
   const MatrixView features = checked_features(x);
   check_has_terms(x.cols, options);
   check_rows_match(y, "y", x.rows);
-  if (options.weights) check_weights(*options.weights, x.rows);
-  return {features, y, options.weights.value_or(MatrixView{})};
+  if (options.weights) check_weights(weights, x.rows);
+  if (options.mask) check_mask(mask, x.rows);
+  return {features, y, weights, false, mask};
 }
 
 void check_model(const Model& model, Index features, Index targets) {

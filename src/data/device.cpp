@@ -17,7 +17,7 @@ namespace linreg {
 struct Device::State {
   std::optional<DeviceKind> kind;  // None: automatic.
   int threads = 0;
-  int index = 0;
+  std::optional<int> index;  // None: the GPU that holds the data, or else the current one.
   void* stream = nullptr;
   Index memory_limit = std::numeric_limits<Index>::max();
   Allocator allocator;
@@ -141,6 +141,13 @@ Device Device::cuda(int index, void* stream, std::size_t memory_limit, Allocator
   return Device(State::open_gpu(index, stream, memory_limit, std::move(allocator)));
 }
 
+Device Device::current_cuda() {
+  (void)cuda_module().current();
+  Device device = automatic();
+  device.state_->kind = DeviceKind::cuda;
+  return device;
+}
+
 Device::State& Device::state() const {
   // Never destroyed: CUDA may have shut down before static destructors run.
   static auto* const shared = new State;
@@ -157,18 +164,19 @@ Lease::Lease(const Device& device, std::span<const MatrixView> views, double flo
   on_gpu_ = state_.kind ? state_.kind == DeviceKind::cuda : views[0].memory == Memory::device;
   // The GPU's kernels are built around a row of X. An intercept alone is only a mean, which the CPU takes.
   if (!views.empty() && views[0].rows > 0 && views[0].cols == 0) on_gpu_ = false;
-  if (state_.kind == DeviceKind::cuda) {
-    if (gpu >= 0 && gpu != state_.index) {
-      fail(ErrorCode::invalid_argument, "the data lies on GPU ", gpu, ", but the Device is GPU ", state_.index);
+  if (state_.index) {
+    if (gpu >= 0 && gpu != *state_.index) {
+      fail(ErrorCode::invalid_argument, "the data lies on GPU ", gpu, ", but the Device is GPU ", *state_.index);
     }
-    gpu = state_.index;
+    gpu = *state_.index;
   }
+  if (state_.kind == DeviceKind::cuda && gpu < 0) gpu = cuda_module().current();
   if (gpu >= 0) check_host_labels(views);
 
-  if (!state_.kind && !on_gpu_ && repays_the_trip(views[0], flops, threads_)) {
+  if (!views.empty() && tries_gpu(device, views[0], flops)) {
     try {
-      gpu_ = state_.borrow(std::max(gpu, 0));
-      on_gpu_ = true;
+      gpu_ = state_.borrow(gpu >= 0 ? gpu : cuda_module().current());
+      on_gpu_ = has_tried_gpu_ = true;
     } catch (const Error&) {
       on_gpu_ = false;  // No usable GPU: `automatic` then means the CPU.
     }
@@ -179,6 +187,10 @@ Lease::Lease(const Device& device, std::span<const MatrixView> views, double flo
 std::unique_ptr<Backend> make_host_backend(int threads) { return cpu::make_backend(threads); }
 
 int Lease::threads_of(const Device& device) { return device.state().thread_count(); }
+
+bool Lease::tries_gpu(const Device& device, const MatrixView& x, double flops) {
+  return !device.state().kind && x.memory == Memory::host && flops > 0 && repays_the_trip(x, flops, threads_of(device));
+}
 
 Lease::~Lease() {
   if (gpu_) state_.give_back(std::move(gpu_));

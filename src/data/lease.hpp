@@ -29,16 +29,21 @@ class Lease {
   /// The GPU that computes or holds data. There is one whenever either is so.
   [[nodiscard]] Gpu& gpu() const { return *gpu_; }
   [[nodiscard]] bool has_gpu() const { return gpu_ != nullptr; }
+  /// Whether a GPU computes only because `tries_gpu` says so.
+  [[nodiscard]] bool has_tried_gpu() const { return has_tried_gpu_; }
   [[nodiscard]] Backend& owner_of(Memory memory) const { return memory == Memory::host ? *host_ : *gpu_; }
 
   /// How many host threads the call may use.
   [[nodiscard]] int threads() const { return threads_; }
   static int threads_of(const Device& device);
+  /// Whether the Device is automatic, and X on the host repays the trip to a GPU.
+  static bool tries_gpu(const Device& device, const MatrixView& x, double flops);
 
  private:
   Device::State& state_;
   int threads_;
   bool on_gpu_ = false;
+  bool has_tried_gpu_ = false;
   std::unique_ptr<Backend> host_;
   std::unique_ptr<Gpu> gpu_;
 };

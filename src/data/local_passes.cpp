@@ -6,6 +6,7 @@
 #include "base/errors.hpp"
 #include "base/interrupt.hpp"
 #include "base/views.hpp"
+#include "data/selectors.hpp"
 
 namespace linreg {
 namespace {
@@ -32,13 +33,23 @@ double flops_of(const Rows& rows, Work work) {
 
 }  // namespace
 
+bool tries_gpu(const Device& device, const Rows& rows, Work work) {
+  return Lease::tries_gpu(device, rows.x, flops_of(rows, work));
+}
+
 LocalPasses::LocalPasses(const Device& device, const Rows& rows, Work work, const MatrixView& out, const Labels& labels)
     : rows_(rows),
-      lease_(std::make_shared<Lease>(device, std::array{rows.x, rows.y, rows.weights, out, view_of(labels)},
-                                     flops_of(rows, work))),
+      lease_(std::make_shared<Lease>(
+          device, std::array{rows.x, rows.y, rows.weights, out, view_of(labels), place_of(rows.mask)},
+          flops_of(rows, work))),
       block_rows_(rows.count()),
-      labels_(labels) {
-  const std::array views{rows.x, rows.y, rows.weights, out};
+      labels_(widen(labels, *lease_)) {
+  if (rows.mask.count > 0) {
+    RowsCopy folded = fold_mask(rows, *lease_);
+    folded_weights_ = std::move(folded.storage);
+    rows_ = static_cast<const Rows&>(folded);
+  }
+  const std::array views{rows_.x, rows_.y, rows_.weights, out};
   Index away = 0;
   for (const MatrixView& view : views) away += is_away(view) ? bytes_per_row(view) : 0;
   if (away == 0) return;
@@ -140,6 +151,7 @@ DenseMatrix LocalPasses::sample_here(std::span<const Index> chosen, Memory memor
     owner.sample(*view, chosen, part);
     into.run(unified::Gather{into.hold(part), place});
   }
+  if (rows_.masked) into.run(unified::ClearLeftOut{values});
   return values;
 }
 
@@ -173,7 +185,7 @@ std::vector<double> LocalPasses::gradient(std::span<const double> coefficients, 
   const Index p = rows_.predictors();
   const DenseMatrix held = lend(backend(), Matrix::Map(coefficients.data(), p, std::ssize(coefficients) / p));
   const DenseMatrix sums = fetch(sum_blocks(range, [&](const Rows& rows) {
-    return backend().gradient({rows.x, subtract_y ? rows.y : MatrixView{}, rows.weights}, held);
+    return backend().gradient({rows.x, subtract_y ? rows.y : MatrixView{}, rows.weights, rows.masked}, held);
   }));
   return {sums.data, sums.data + sums.size()};
 }

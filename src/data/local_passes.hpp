@@ -13,6 +13,27 @@ namespace linreg {
 /// What a call mostly does with its rows, which guides `Device::automatic`.
 enum class Work { reading, multiplying };
 
+/// Whether `Device::automatic` would take such rows from the host to a GPU, if it found one.
+bool tries_gpu(const Device& device, const Rows& rows, Work work);
+
+/// Whether the CPU should take over from a GPU that was only tried.
+inline bool is_gpu_trouble(const Error& error) {
+  return error.code() == ErrorCode::out_of_memory || error.code() == ErrorCode::device_failure ||
+         error.code() == ErrorCode::device_unavailable;
+}
+
+/// Returns `attempt(device)`, or what a second attempt on the CPU gives if a GPU was only tried, and let the first
+/// down.
+template <class Attempt>
+auto with_cpu_fallback(const Device& device, const Rows& rows, Work work, Attempt attempt) {
+  try {
+    return attempt(device);
+  } catch (const Error& error) {
+    if (!is_gpu_trouble(error) || !tries_gpu(device, rows, work)) throw;
+  }
+  return attempt(Device::cpu());
+}
+
 /// The passes over the rows that this process holds. Each means what it means in Backend. With no rows, its answers
 /// are empty.
 ///
@@ -20,7 +41,7 @@ enum class Work { reading, multiplying };
 /// blocks' results are merged.
 class LocalPasses {
  public:
-  /// `out` is the view that `predict` or `write_rows` will write.
+  /// `out` is the view that `predict` or `write_rows` will write. It folds the rows' mask, and widens the labels.
   LocalPasses(const Device& device, const Rows& rows, Work work, const MatrixView& out = {}, const Labels& labels = {});
   /// Other rows, which are in the backend's memory, on the same hardware.
   LocalPasses(const LocalPasses& whole, const Rows& part)
@@ -31,7 +52,7 @@ class LocalPasses {
   [[nodiscard]] Index first_row() const { return first_row_; }
 
   [[nodiscard]] const Rows& rows() const { return rows_; }
-  [[nodiscard]] const Labels& labels() const { return labels_; }
+  [[nodiscard]] const Labels& labels() const { return labels_.values; }
   [[nodiscard]] Lease& lease() const { return *lease_; }
   [[nodiscard]] Backend& backend() const { return lease_->backend(); }
   [[nodiscard]] double gram_error() const { return backend().gram_error(rows_.columns()); }
@@ -79,7 +100,8 @@ class LocalPasses {
   std::array<char*, 4> buffers_{};  // For a block of X, y, the weights and the output, where they are away.
   Index side_bytes_ = 0;            // If not 0, a second set of those buffers lies this far on.
   std::vector<double> host_arena_;
-  Labels labels_;
+  IndexArray labels_;
+  std::shared_ptr<void> folded_weights_;
 };
 
 }  // namespace linreg

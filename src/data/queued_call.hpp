@@ -26,6 +26,7 @@ class QueuedCall {
   QueuedCall(const Device& device, std::initializer_list<NamedView> views, QueuedStatus* status);
 
   [[nodiscard]] Backend& backend() const { return lease_.backend(); }
+  [[nodiscard]] const Lease& lease() const { return lease_; }
   /// For the call's kernels to raise.
   [[nodiscard]] CallFlags* flags() const { return flags_; }
 

@@ -15,8 +15,9 @@ struct TeamShape {
   Bytes settings;
   bool labelled = false;
   bool weighted = false;
+  bool has_tried_gpu = false;
 
-  auto tie() { return std::tie(rows, features, targets, gram_error, settings, labelled, weighted); }
+  auto tie() { return std::tie(rows, features, targets, gram_error, settings, labelled, weighted, has_tried_gpu); }
 
   void merge(const TeamShape& other) {
     if (other.settings != settings)
@@ -29,6 +30,7 @@ struct TeamShape {
       fail(ErrorCode::invalid_argument, "only some ranks have labels");
     labelled = labelled || other.labelled;
     weighted = weighted || other.weighted;
+    has_tried_gpu = has_tried_gpu || other.has_tried_gpu;
     rows.insert(rows.end(), other.rows.begin(), other.rows.end());
     features = std::max(features, other.features);
     targets = std::max(targets, other.targets);
@@ -53,8 +55,10 @@ RowPasses::RowPasses(Team& team, std::optional<LocalPasses>& local, const std::f
   const auto describe_own = [&] {
     const Bytes settings = open();
     const Rows& mine = local->rows();
-    return TeamShape{{mine.count()}, mine.x.cols, mine.y.cols, local->gram_error(), settings, local->labels().count > 0,
-                     mine.weighted()};
+    return TeamShape{{mine.count()},  mine.x.cols,
+                     mine.y.cols,     local->gram_error(),
+                     settings,        local->labels().count > 0,
+                     mine.weighted(), local->lease().has_tried_gpu()};
   };
   const TeamShape all = tree_->all_reduce(describe_own, std::mem_fn(&TeamShape::merge));
   const Index n = std::reduce(all.rows.begin(), all.rows.end());
@@ -64,6 +68,7 @@ RowPasses::RowPasses(Team& team, std::optional<LocalPasses>& local, const std::f
   shape_ = Rows::of_shape(n, all.features, all.targets);
   if (all.weighted) shape_.weights = Rows::of_shape(n, 1, 0).x;
   labelled_ = all.labelled;
+  has_tried_gpu_ = all.has_tried_gpu;
   gram_error_ = all.gram_error;
 }
 

@@ -23,6 +23,8 @@ class RowPasses final : public Passes {
   [[nodiscard]] Backend& host() const override { return local_->lease().host(); }
   [[nodiscard]] const LocalPasses& local() const { return *local_; }
   [[nodiscard]] bool has_team() const { return tree_.has_value(); }
+  /// As in Lease, on any rank of the team.
+  [[nodiscard]] bool has_tried_gpu() const { return has_tried_gpu_; }
   [[nodiscard]] bool is_labelled() const { return labelled_ || local_->labels().count > 0; }
 
   [[nodiscard]] bool has_rows() const override { return true; }
@@ -61,6 +63,7 @@ class RowPasses final : public Passes {
 
   LocalPasses* local_ = nullptr;
   bool labelled_ = false;
+  bool has_tried_gpu_ = false;
   Rows shape_;
   std::optional<Tree> tree_;
   std::vector<Responder> responders_;  // A request starts with its place here.

@@ -72,8 +72,11 @@ std::vector<std::byte> Team::receive(int from) {
 }  // namespace linreg::mpi
 
 linreg_status linreg_mpi_team(MPI_Comm communicator, linreg_team** team) {
-  return linreg::call_from_c(
-      [&] { linreg::hand_over(team, [&] { return std::make_unique<linreg::mpi::Team>(communicator); }); });
+  return linreg::call_from_c([&] {
+    auto made = std::make_unique<linreg::CountingTeam>(std::make_unique<linreg::mpi::Team>(communicator));
+    linreg::together(*made, [&] { linreg::required(team); });
+    linreg::hand_over(team, [&] { return std::move(made); });
+  });
 }
 
 linreg_status linreg_mpi_team_fortran(int communicator, linreg_team** team) {

@@ -8,7 +8,7 @@ namespace {
 /// The chosen rows of [s Y].
 DenseMatrix sample_own_targets(LocalPasses& local, std::span<const Index> chosen, Memory memory) {
   const Rows& rows = local.rows();
-  LocalPasses without_x(local, {Rows::of_shape(rows.count(), 0, 0).x, rows.y, rows.weights});
+  LocalPasses without_x(local, {Rows::of_shape(rows.count(), 0, 0).x, rows.y, rows.weights, rows.masked});
   without_x.set_first_row(local.first_row());
   return without_x.sample(chosen, memory);
 }

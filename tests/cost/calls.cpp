@@ -50,6 +50,13 @@ std::function<void()> fit_call(const Case& job) {
   return [data] { expect_easy(fit(data.x, data.y, data.options), data.x, 1); };
 }
 
+std::function<void()> masked_fit_call(const Case& job) {
+  Resident data(job);
+  const std::shared_ptr<void> keep = allocate(job.rows / 2);
+  data.options.mask = mask(static_cast<const std::int32_t*>(keep.get()), job.rows, Memory::device);
+  return [data, keep] { expect_easy(fit(data.x, data.y, data.options), data.x, 1); };
+}
+
 template <Covariance Kind>
 std::function<void()> summarize_call(const Case& job) {
   return [data = Resident(job)] {
@@ -145,6 +152,7 @@ std::vector<Case> all_cases() {
   add("fit", fit_call<false>, {8, 32, 128, 135, 256, 512, 2048, 4096});
   add("fit", fit_call<false>, {32, 512}, 4);
   add("fit", fit_call<false>, {32, 2048}, 100);
+  add("fit_with_mask", masked_fit_call, {8, 32});
   add("fit_with_ridge", fit_call<true>, {32, 512, 4096});
   add("summarize", summarize_call<Covariance::classical>, {32, 128, 512});
   add("gradient", gradient_call, {8, 128, 2048});

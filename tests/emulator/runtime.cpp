@@ -12,6 +12,7 @@
 #include <set>
 #include <string>
 
+#include "cuda.h"
 #include "cuda_runtime.h"
 #include "graphs.hpp"
 
@@ -51,7 +52,6 @@ struct State {
 
 // Never destroyed, since static objects of the tests free device memory late.
 State& state = *new State;
-thread_local int current_device = 0;
 
 bool only_counts() { return settings().answer != nullptr; }
 
@@ -116,7 +116,7 @@ cudaError_t allocate(void** pointer, std::size_t bytes, cudaMemoryType type) {
     }
     if (on_device) mprotect(mapping, mapped, PROT_NONE);
     char* const start = mapping + (mapped - bytes) / 8 * 8;
-    state.allocations[start] = {mapping, mapped, bytes, type, current_device, ++counters().allocations};
+    state.allocations[start] = {mapping, mapped, bytes, type, bind_context(), ++counters().allocations};
     *pointer = start;
     counters().pinned_allocations += on_device ? 0 : 1;
     ++counters().live;
@@ -131,6 +131,7 @@ void run_all() {
 }
 
 void unmap(void* pointer, cudaMemoryType type) {
+  bind_context();
   const auto found = state.allocations.find(static_cast<char*>(pointer));
   if (found == state.allocations.end() || found->second.type != type) violation("freed what was not allocated");
   munmap(found->second.mapping, found->second.mapped + kPage);
@@ -190,7 +191,7 @@ void count_live(int change) {
 void require_device(const void* pointer) {
   const std::lock_guard lock(state.mutex);
   const Allocation* const found = find(pointer);
-  if (pointer != nullptr && (found == nullptr || found->device != current_device)) {
+  if (pointer != nullptr && (found == nullptr || found->device != bind_context())) {
     violation("the device was given a pointer that is not its own");
   }
   record_use(pointer);
@@ -241,13 +242,6 @@ cudaError_t cudaDriverGetVersion(int* version) {
 cudaError_t cudaGetDeviceCount(int* count) {
   return call([&] { *count = kDevices; });
 }
-cudaError_t cudaGetDevice(int* index) {
-  return call([&] { *index = current_device; });
-}
-cudaError_t cudaSetDevice(int index) {
-  current_device = index;
-  return cudaSuccess;
-}
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*index*/) {
   return call([&] { *properties = {"emulated device"}; });
 }
@@ -256,9 +250,10 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int /*index
       [&] { *value = which == cudaDevAttrMultiProcessorCount ? settings().processors : settings().shared_memory; });
 }
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
+  bind_context();
   return unsafe_call([&] { *free = (*total = settings().memory) - counters().used; });
 }
-cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* pointer) {
+cudaError_t emulator::locate(cudaPointerAttributes* found, const void* pointer) {
   return call([&] {
     const Allocation* const at = find(pointer);
     *found = {at == nullptr ? cudaMemoryTypeUnregistered : at->type, at == nullptr ? -2 : at->device};
@@ -330,6 +325,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   const std::lock_guard lock(state.mutex);
+  bind_context();
   if (breaks_capture()) return cudaErrorStreamCaptureUnsupported;
   run_until(stream_of(stream), LONG_MAX);
   return call([] {});

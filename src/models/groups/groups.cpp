@@ -8,6 +8,8 @@
 #include "backend/small_fit.hpp"
 #include "base/parallel.hpp"
 #include "data/row_passes.hpp"
+#include "models/inference/summary.hpp"
+#include "solve/least_squares.hpp"
 
 namespace linreg {
 namespace {
@@ -106,15 +108,15 @@ class Groups {
     const auto set_status = [&](GroupStatus status) { record[fit_.status()] = static_cast<double>(status); };
     set_status(GroupStatus::empty);
     if (rows.count() == 0) return;
-    const Options options{options_.ridge, options_.intercept,
-                          rows.weighted() ? std::optional(rows.weights) : std::nullopt, options_.rank_tolerance,
-                          device};
     try {
-      const Summary found = fit_.statistics ? summarize(rows.x, rows.y, options) : [&] {
+      const Summary found = with_cpu_fallback(device, rows, Work::multiplying, [&](const Device& chosen) {
+        LocalPasses local(chosen, rows, Work::multiplying);
+        RowPasses passes(local);
+        if (fit_.statistics) return summarize(passes, {.rows = &passes, .given_rows = rows.count()}, options_, {});
         Summary plain;
-        static_cast<Result&>(plain) = fit(rows.x, rows.y, options);
+        static_cast<Result&>(plain) = solve_least_squares(passes, options_);
         return plain;
-      }();
+      });
       std::ranges::copy(found.coefficients, record);
       std::ranges::copy(found.intercepts, record + fit_.intercepts());
       record[fit_.rank()] = static_cast<double>(found.rank);

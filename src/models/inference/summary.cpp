@@ -50,6 +50,7 @@ class Statistics {
     out_.rows = totals_.rows;
     out_.rows_of_weight_zero = evidence.given_rows - totals_.rows;
     out_.covariance = wanted.covariance;
+    out_.confidence = wanted.confidence;
     out_.has_constant = options.intercept;
     count_degrees_of_freedom();
     squares_ = form_.residual_squares();
