@@ -2,7 +2,6 @@
 
 import functools
 import re
-import sys
 from typing import Any
 
 import numpy as np
@@ -11,18 +10,11 @@ from sklearn.utils import check_array
 
 from . import _core
 from ._columns import require_quantities
+from ._libraries import as_doubles, detached, export, on_gpu, to_host
 
 Floats = NDArray[np.float64]
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
-_CUDA_MEMORY = (2, 13)  # DLPack's codes for device memory and managed memory.
-_DEFAULT_STREAM = 1  # DLPack's name for the stream that linreg works on.
-
-
-def on_gpu(values: Any) -> bool:
-    if type(values) is np.ndarray:
-        return False
-    return hasattr(values, "__dlpack_device__") and values.__dlpack_device__()[0] in _CUDA_MEMORY
 
 
 def is_ready(values: Any) -> bool:
@@ -36,21 +28,10 @@ def is_ready(values: Any) -> bool:
     )
 
 
-def _as_doubles(values: Any) -> Any:
-    """For an array on a GPU. PyTorch has a name of its own for the cast."""
-    return values.double() if hasattr(values, "double") else values.astype(float)
-
-
-def is_single(values: Any) -> bool:
-    """Whether an array that has been through `to_floats` is float32."""
-    return values.itemsize == 4 if type(values) is np.ndarray else str(values.dtype).endswith("float32")
-
-
 def _convert(values: Any, name: str, matrix: bool, may_be_empty: bool) -> Any:
-    if hasattr(type(values), "detach"):  # PyTorch exports no tensor that wants a gradient.
-        values = values.detach()
+    values = detached(values)
     if on_gpu(values):
-        return values if str(values.dtype).endswith(("float32", "float64")) else _as_doubles(values)
+        return values if str(values.dtype).endswith(("float32", "float64")) else as_doubles(values)
     shape: tuple[int, ...] = getattr(values, "shape", ())
     if may_be_empty and len(shape) == 2 and shape[1] == 0:
         return np.empty(shape)
@@ -80,36 +61,26 @@ def to_weights(weights: Any, rows: int) -> Any:
     return to_floats(weights, "sample_weight")
 
 
+def to_mask(mask: Any, rows: int) -> Any:
+    """None, or an array of one bool for each row. Integers are refused, since they might be the numbers of rows."""
+    if mask is None:
+        return None
+    if not on_gpu(mask):
+        if isinstance(mask, np.ma.MaskedArray) and np.ma.is_masked(mask):
+            raise ValueError("mask has masked values: give each row True or False")
+        mask = to_host(mask)
+    if not str(mask.dtype).endswith("bool"):
+        raise ValueError(f"mask must hold True for each row to keep and False for the rest, not {mask.dtype}")
+    if tuple(mask.shape) != (rows,):
+        raise ValueError(f"there are {rows} rows, but mask has the shape {tuple(mask.shape)}")
+    return mask
+
+
 def to_parameters(values: Any, name: str) -> Floats:
     """A few numbers, such as coefficients, as contiguous float64 on the host with at least one dimension."""
     if not isinstance(values, float | int) and not is_ready(values):
-        values = to_host(values) if on_gpu(values) else require_quantities(values, name)
+        values = to_host(values) if on_gpu(values) else require_quantities(detached(values), name)
     return np.ascontiguousarray(values, np.float64)
-
-
-def export(values: Any) -> Any:
-    """The array's owner makes linreg's stream wait for whatever it has queued."""
-    return values.__dlpack__(stream=_DEFAULT_STREAM) if on_gpu(values) else values
-
-
-def to_host(values: Any) -> Any:
-    if on_gpu(values):
-        values = values.cpu() if hasattr(values, "cpu") else values.get() if hasattr(values, "get") else values
-    return np.asarray(values)
-
-
-def empty_beside(x: Any, shape: tuple[int, ...], *, may_be_single: bool) -> Any:
-    """An array on x's device. It is float32 if x is and `may_be_single`, and otherwise float64."""
-    if not on_gpu(x):
-        return np.empty(shape, x.dtype if may_be_single else np.float64)
-    if is_single(x) and not may_be_single:
-        x = _as_doubles(x[:0])
-    if hasattr(x, "new_empty"):
-        return x.new_empty(shape)
-    if type(x).__module__.startswith("cupy"):
-        with x.device:
-            return sys.modules["cupy"].empty(shape, x.dtype)
-    return x.__array_namespace__().empty(shape, dtype=x.dtype, device=x.device)
 
 
 @functools.cache
@@ -120,7 +91,7 @@ def to_device(name: str, threads: int | None = None) -> _core.Device:
     if name in ("auto", "cpu"):
         return _core.Device.cpu(max(threads or 0, 0))
     if found := re.fullmatch(r"cuda(?::(\d+))?", name):
-        return _core.Device.cuda(int(found[1] or 0))
+        return _core.Device.cuda(int(found[1])) if found[1] else _core.Device.current_cuda()
     raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {name!r}")
 
 
@@ -129,7 +100,14 @@ def to_options(alpha: float, intercept: bool, device: _core.Device, rank_toleran
 
 
 def to_problem(
-    x: Any, y: Any, weights: Any, alpha: float, intercept: bool, device: _core.Device, rank_tolerance: float = 0.0
+    x: Any,
+    y: Any,
+    weights: Any,
+    alpha: float,
+    intercept: bool,
+    device: _core.Device,
+    rank_tolerance: float = 0.0,
+    mask: Any = None,
 ) -> _core.Problem:
     """`x` and `y` have been through `to_floats`."""
     if weights is not None:
@@ -137,4 +115,6 @@ def to_problem(
     options = to_options(alpha, intercept, device, rank_tolerance)
     if weights is not None:
         options["weights"] = weights
+    if mask is not None:
+        options["mask"] = export(to_mask(mask, x.shape[0]))
     return _core.Problem(export(x), export(y), options)

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from . import _core
-from ._arrays import empty_beside, export, is_single, on_gpu, to_device, to_floats, to_host, to_problem, to_weights
+from ._arrays import to_device, to_floats, to_mask, to_problem, to_weights
 from ._columns import column_names
+from ._libraries import export, is_single, on_gpu, to_host, write_beside
 from ._order import require_column_order, require_row_order
 
 
@@ -29,9 +30,9 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _device(self, x: Any) -> _core.Device:
         return to_device(str(self.device), None if on_gpu(x) else getattr(self, "n_jobs", None))
 
-    def _problem(self, x: Any, y: Any, weights: Any, alpha: float = 0.0) -> _core.Problem:
+    def _problem(self, x: Any, y: Any, weights: Any, mask: Any, alpha: float = 0.0) -> _core.Problem:
         tolerance = getattr(self, "rank_tolerance", 0.0)
-        return to_problem(x, y, weights, alpha, self.fit_intercept, self._device(x), tolerance)
+        return to_problem(x, y, weights, alpha, self.fit_intercept, self._device(x), tolerance, mask)
 
     def _allows_no_features(self) -> bool:
         return False
@@ -52,9 +53,9 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
             validate_data(self, x, reset=reset, skip_check_array=True)
         return x
 
-    def _targets(self, X: Any, y: Any, weights: Any) -> Any:
+    def _targets(self, X: Any, y: Any, weights: Any, mask: Any) -> Any:
         """The targets of further rows, for an estimator that is fitted."""
-        require_row_order(("X", "y", "sample_weight"), X, y, weights)
+        require_row_order(("X", "y", "sample_weight", "mask"), X, y, weights, mask)
         require_column_order("y", column_names(y), "the fitted y", self._target_columns)
         return to_floats(y, "y")
 
@@ -64,10 +65,12 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
 
-    def _first_data(self, X: Any, y: Any, weights: Any, labels: Any = None, kind: str = "labels") -> tuple[Any, Any]:
+    def _first_data(
+        self, X: Any, y: Any, weights: Any, mask: Any, labels: Any = None, kind: str = "labels"
+    ) -> tuple[Any, Any]:
         """X and y for a fit that owes nothing to earlier ones. `kind` names the argument with the rows' `labels`."""
         self._require_supervised(y)
-        require_row_order(("X", "y", "sample_weight", kind), X, y, weights, labels)
+        require_row_order(("X", "y", "sample_weight", "mask", kind), X, y, weights, mask, labels)
         x, targets = self._features(X, reset=True), to_floats(y, "y")
         self.__dict__.pop("_stream", None)
         self._feature_columns = None if x is X else column_names(X)
@@ -95,21 +98,35 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Any:
         """X @ coef_.T + intercept_, on X's device: in float32 if X and the fitted y both are, and else in float64."""
         self._check_fitted()
-        x = self._features(X, reset=False)
+        return self._predict(self._features(X, reset=False))
+
+    def _predict(self, x: Any) -> Any:
         coef, intercept = self.coef_, self.intercept_
         w = np.ascontiguousarray(coef, np.float64)
         b = np.full(w.shape[:-1] or 1, intercept, np.float64)
-        out = empty_beside(x, (x.shape[0], *w.shape[:-1]), may_be_single=self._target_was_single)
-        _core.predict(export(x), w, b, export(out), self._device(x))
-        return out
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R^2, averaged over the targets."""
+        def write(out: Any) -> None:
+            _core.predict(export(x), w, b, out, self._device(x))
+
+        return write_beside(x, (x.shape[0], *w.shape[:-1]), write, may_be_single=self._target_was_single)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None) -> float:
+        """R^2, averaged over the targets. With a `mask`, it copies the rows where that is True, and scores those."""
 
         def as_doubles(values: Any) -> Any:  # scikit-learn would sum float32 in float32.
             return None if values is None else to_host(values).astype(np.float64, copy=False)
 
-        predictions = as_doubles(self.predict(X))
-        targets = as_doubles(self._targets(X, y, sample_weight))
-        weights = as_doubles(to_weights(sample_weight, len(predictions)))
-        return float(r2_score(targets, predictions, sample_weight=weights))
+        predictions, keep = (self.predict(X), None) if mask is None else self._predict_kept(X, mask)
+        targets = as_doubles(self._targets(X, y, sample_weight, mask))
+        weights = as_doubles(to_weights(sample_weight, len(targets)))
+        if keep is not None:
+            check_consistent_length(keep, targets, weights)
+            targets, weights = targets[keep], None if weights is None else weights[keep]
+        return float(r2_score(targets, as_doubles(predictions), sample_weight=weights))
+
+    def _predict_kept(self, X: Any, mask: Any) -> tuple[Any, Any]:
+        """The predictions for the rows that a mask keeps, and that mask on the host."""
+        self._check_fitted()
+        x = self._features(X, reset=False)
+        keep = to_host(to_mask(mask, x.shape[0]))
+        return self._predict(x[keep]), keep

@@ -38,10 +38,10 @@ class DescentRegressor(LinearModel):
         self.device = device
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "DescentRegressor":
-        x, y = self._first_data(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None) -> "DescentRegressor":
+        x, y = self._first_data(X, y, sample_weight, mask)
         seed = int(check_random_state(self.random_state).randint(2**31)) if self.batch_size else 0
-        problem = self._problem(x, y, sample_weight, self.alpha)
+        problem = self._problem(x, y, sample_weight, mask, self.alpha)
         options = {"learning_rate": self.learning_rate, "epochs": self.max_iter, "batch_size": self.batch_size}
         result = _core.descend(problem, {**options, "seed": seed})
         self._keep(result, y)

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _core
-from ._arrays import empty_beside, export, is_single, to_options, to_weights
+from ._arrays import to_options, to_weights
 from ._base import LinearModel
 from ._columns import column_names
 from ._labels import to_codes
+from ._libraries import export, is_single, write_beside
 from ._order import require_row_order, require_value_order
 from ._summary import COVARIANCES, Summary
 from ._transactions import all_or_nothing, one_at_a_time
@@ -65,20 +66,22 @@ class ClosedForm(LinearModel):
         self._statistics = statistics
         self._has_intercept = bool(self.fit_intercept)
 
-    def _fit(self, x: Any, y: Any, weights: Any, covariance: str = "classical", clusters: Any = None) -> None:
+    def _fit(
+        self, x: Any, y: Any, weights: Any, mask: Any, covariance: str = "classical", clusters: Any = None
+    ) -> None:
         if covariance not in COVARIANCES:
             raise ValueError(f"covariance must be one of {COVARIANCES}, not {covariance!r}")
-        problem = self._problem(x, y, weights, self._alpha())
+        problem = self._problem(x, y, weights, mask, self._alpha())
         if covariance == "classical" and clusters is None and not self._wants_statistics(x, y):
             return self._keep(_core.fit(problem), y)
         codes = None if clusters is None else to_codes(clusters, "clusters")[0]
         summary = _core.summarize(problem, {"covariance": COVARIANCES.index(covariance), "clusters": codes})
         return self._keep(summary.result(), y, Deferred(summary.members))
 
-    def _further_data(self, X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
+    def _further_data(self, X: Any, y: Any, weights: Any, mask: Any) -> tuple[Any, Any]:
         """X and y for a chunk that follows others."""
         self._require_supervised(y)
-        x, targets = self._features(X, reset=False), self._targets(X, y, weights)
+        x, targets = self._features(X, reset=False), self._targets(X, y, weights, mask)
         # The first chunk that has column names sets their order.
         self._feature_columns = self._feature_columns or column_names(X)
         self._target_columns = self._target_columns or column_names(y)
@@ -87,23 +90,23 @@ class ClosedForm(LinearModel):
 
     @one_at_a_time
     @all_or_nothing
-    def partial_fit(self: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
+    def partial_fit(self: Model, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None) -> Model:
         """Adds rows to those of earlier calls, and fits them all. A chunk that is refused changes nothing.
 
         Several threads may call it at once; their chunks are added in turn.
         """
         if hasattr(self, "_stream"):
-            x, y = self._further_data(X, y, sample_weight)
+            x, y = self._further_data(X, y, sample_weight, mask)
         elif self.__sklearn_is_fitted__():
             self._features(X, reset=False)  # scikit-learn's rule: only `fit` may change the columns.
-            x, y = self._first_data(X, y, sample_weight)
+            x, y = self._first_data(X, y, sample_weight, mask)
             warnings.warn("partial_fit starts afresh: it does not have the rows that were given to fit", stacklevel=4)
         else:
-            x, y = self._first_data(X, y, sample_weight)
+            x, y = self._first_data(X, y, sample_weight, mask)
         if getattr(self, "covariance", "classical") != "classical":
             raise ValueError("partial_fit gives classical standard errors only")
         stream = getattr(self, "_stream", None) or _core.Accumulator(x.shape[1], y.shape[1] if y.ndim == 2 else 1)
-        stream = stream.added(self._problem(x, y, sample_weight, 0.0))
+        stream = stream.added(self._problem(x, y, sample_weight, mask))
         options = to_options(self._alpha(), self.fit_intercept, self._device(x), self.rank_tolerance)
         self._keep(stream.solve(options), y, Deferred(partial(stream.summarize, options)))
         self._stream = stream
@@ -135,17 +138,21 @@ class ClosedForm(LinearModel):
         require_row_order(("X", "sample_weight"), X, sample_weight)
         x = self._features(X, reset=False)
         weights = export(to_weights(sample_weight, x.shape[0]))
-        out = empty_beside(x, (x.shape[0], 2 * len(members["intercepts"])), may_be_single=self._target_was_single)
-        _core.intervals(export(x), members, kind == "prediction", confidence, export(out), self._device(x), weights)
+
+        def write(out: Any) -> None:
+            _core.intervals(export(x), members, kind == "prediction", confidence, out, self._device(x), weights)
+
+        shape = (x.shape[0], 2 * len(members["intercepts"]))
+        out = write_beside(x, shape, write, may_be_single=self._target_was_single)
         return (out[:, 0], out[:, 1]) if self.coef_.ndim == 1 else (out[:, 0::2], out[:, 1::2])
 
-    def diagnose(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Any]:
-        """The residuals and the leverages of these rows."""
+    def diagnose(self, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None) -> tuple[Any, Any]:
+        """The residuals and the leverages of these rows: NaN and 0 where `mask` is False."""
         members = self._known()
-        x, y = self._features(X, reset=False), self._targets(X, y, sample_weight)
+        x, y = self._features(X, reset=False), self._targets(X, y, sample_weight, mask)
         single = self._target_was_single and is_single(y)
-        out = empty_beside(x, (x.shape[0], len(members["intercepts"]) + 1), may_be_single=single)
-        _core.diagnose(self._problem(x, y, sample_weight, 0.0), members, export(out))
+        write = partial(_core.diagnose, self._problem(x, y, sample_weight, mask), members)
+        out = write_beside(x, (x.shape[0], len(members["intercepts"]) + 1), write, may_be_single=single)
         return out[:, 0] if self.coef_.ndim == 1 else out[:, :-1], out[:, -1]
 
 
@@ -189,10 +196,12 @@ class LinearRegression(ClosedForm):
         return self.allow_no_features
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None) -> "LinearRegression":
-        """`clusters` labels the rows, for `covariance="cluster"`."""
-        x, y = self._first_data(X, y, sample_weight, clusters, "clusters")
-        self._fit(x, y, sample_weight, self.covariance, clusters)
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None, *, mask: Any = None
+    ) -> "LinearRegression":
+        """`clusters` labels the rows, for `covariance="cluster"`. A `mask` keeps the rows where it is True."""
+        x, y = self._first_data(X, y, sample_weight, mask, clusters, "clusters")
+        self._fit(x, y, sample_weight, mask, self.covariance, clusters)
         return self
 
 
@@ -237,15 +246,15 @@ class Ridge(ClosedForm):
         return float(np.ravel(self.alpha)[0])
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "Ridge":
-        x, y = self._first_data(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None) -> "Ridge":
+        x, y = self._first_data(X, y, sample_weight, mask)
         if np.size(self.alpha) == 1:
-            self._fit(x, y, sample_weight)
+            self._fit(x, y, sample_weight, mask)
             return self
         if np.shape(self.alpha) != tuple(y.shape[1:]):
             raise ValueError(f"there are {np.size(self.alpha)} values of alpha, but y has the shape {tuple(y.shape)}")
         require_value_order("alpha", self.alpha, "y", self._target_columns)
-        fits = [_core.fit(self._problem(x, y[:, t], sample_weight, alpha)) for t, alpha in enumerate(self.alpha)]
+        fits = [_core.fit(self._problem(x, y[:, t], sample_weight, mask, alpha)) for t, alpha in enumerate(self.alpha)]
         joined = {name: np.concatenate([fit[name] for fit in fits]) for name in ("coefficients", "intercepts")}
         self._keep({**fits[0], **joined, "passes": sum(fit["passes"] for fit in fits)}, y)
         return self

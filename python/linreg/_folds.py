@@ -54,6 +54,13 @@ def list_splits(splitter: Any, X: Any, y: NDArray[Any], metadata: dict[str, Any]
     return splits
 
 
+def kept_rows_of(splits: Splits, keep: NDArray[np.bool_]) -> Splits:
+    """Without the rows that a mask leaves out, and without any split that then has none to test."""
+    numbers = np.arange(len(keep))
+    kept = [(numbers[train][keep[train]], numbers[test][keep[test]]) for train, test in splits]
+    return [split for split in kept if len(split[1]) > 0]
+
+
 def as_runs(splitter: Any, n: int) -> int:
     """The number of folds, if they are runs of rows; else 0. Listing such splits takes longer than the search."""
     plain = type(splitter) is KFold and not splitter.shuffle and splitter.n_splits <= min(_MOST_FOLDS, n // 2)

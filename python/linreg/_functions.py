@@ -37,14 +37,15 @@ def gradient(
     intercept: Any = 0.0,
     *,
     sample_weight: Any = None,
+    mask: Any = None,
     alpha: float = 0.0,
     device: str = "auto",
 ) -> Gradient:
     """The gradient of the mean squared error plus (alpha / n) ||coef||^2, and that loss, in one read of x.
 
-    `coef` has the shape (d,), or (targets, d). The results lie on the host.
+    `coef` has the shape (d,), or (targets, d). A `mask` keeps the rows where it is True. The results lie on the host.
     """
-    require_row_order(("x", "y", "sample_weight"), x, y, sample_weight)
+    require_row_order(("x", "y", "sample_weight", "mask"), x, y, sample_weight, mask)
     if type(x) is not np.ndarray or type(y) is not np.ndarray:
         _require_model_order(x, y, coef, intercept)
     x, y = to_floats(x, "x", matrix=True), to_floats(y, "y")
@@ -52,7 +53,7 @@ def gradient(
     k = y.shape[1] if y.ndim == 2 else 1
     if w.shape != (k, x.shape[1]) and not (k == 1 and w.shape == (x.shape[1],)):
         raise ValueError(f"coef has the shape {w.shape}, but there are {k} targets and {x.shape[1]} columns")
-    problem = to_problem(x, y, sample_weight, alpha, True, to_device(device))
+    problem = to_problem(x, y, sample_weight, alpha, True, to_device(device), mask=mask)
     result = _core.gradient(problem, w, np.full(k, to_parameters(intercept, "intercept")))
     of_intercept = result["intercepts"][0] if w.ndim == 1 else result["intercepts"]
     return Gradient(result["coefficients"].reshape(w.shape), of_intercept, result["loss"])
@@ -81,16 +82,17 @@ def fit_groups(
     labels: Any,
     *,
     sample_weight: Any = None,
+    mask: Any = None,
     alpha: float = 0.0,
     fit_intercept: bool = True,
     statistics: bool = False,
     device: str = "auto",
 ) -> GroupFits:
     """One regression for the rows of each label. A group that fails has NaN, and a status that says why."""
-    require_row_order(("x", "y", "labels", "sample_weight"), x, y, labels, sample_weight)
+    require_row_order(("x", "y", "labels", "sample_weight", "mask"), x, y, labels, sample_weight, mask)
     x, y = to_floats(x, "x", matrix=True, may_be_empty=True), to_floats(y, "y")
     codes, names = to_codes(labels, "labels")
-    problem = to_problem(x, y, sample_weight, alpha, fit_intercept, to_device(device))
+    problem = to_problem(x, y, sample_weight, alpha, fit_intercept, to_device(device), mask=mask)
     found = _core.fit_groups(problem, {"labels": codes, "statistics": bool(statistics)})
     fits: dict[str, Any] = {name: found[name][:, 0].astype(np.int64) for name in ("ranks", "rows", "statuses")}
     fits["statuses"] = _STATUSES[fits["statuses"]]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import to_host
+from ._libraries import to_host
 
 Codes = NDArray[np.int64]
 

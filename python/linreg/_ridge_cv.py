@@ -11,10 +11,11 @@ from sklearn.model_selection import GridSearchCV, check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object, process_routing
 
 from . import _core
-from ._arrays import Floats, to_host, to_weights
+from ._arrays import Floats, to_mask, to_weights
 from ._base import LinearModel
 from ._estimators import Ridge
-from ._folds import USE_GROUP_SPLITTER, Splits, as_folds, as_runs, list_splits
+from ._folds import USE_GROUP_SPLITTER, Splits, as_folds, as_runs, kept_rows_of, list_splits
+from ._libraries import to_host
 from ._transactions import all_or_nothing
 
 # Values of the C++ enumeration Validation.
@@ -90,11 +91,13 @@ class RidgeCV(LinearModel):
         return {**for_splitter, **routed["splitter"]["split"]}, {name: given[name] for name in for_scorer}
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any) -> "RidgeCV":
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, mask: Any = None, **params: Any
+    ) -> "RidgeCV":
         """`groups` needs a `cv` that uses them, such as `GroupKFold`. `params` are for metadata routing."""
         for_splitter, for_scorer = self._route(sample_weight, groups, params)
-        x, y = self._first_data(X, y, sample_weight, for_splitter.get("groups"), "groups")
-        weights = to_weights(sample_weight, x.shape[0])
+        x, y = self._first_data(X, y, sample_weight, mask, for_splitter.get("groups"), "groups")
+        weights, mask = to_weights(sample_weight, x.shape[0]), to_mask(mask, x.shape[0])
         alphas = np.array(self.alphas, np.float64).ravel()
         if self.store_cv_results:
             raise ValueError("linreg does not support store_cv_results=True; `scores_` has each penalty's score")
@@ -104,22 +107,23 @@ class RidgeCV(LinearModel):
             splitter = check_cv(self.cv)
             runs = 0 if for_splitter else as_runs(splitter, x.shape[0])
             splits = functools.cache(lambda: list_splits(splitter, X, to_host(y), for_splitter))
-            self._split(x, y, weights, alphas, runs, splits, for_scorer)
+            self._split(x, y, weights, mask, alphas, runs, splits, for_scorer)
         elif for_splitter:
             raise ValueError(f"leave-one-out would test each row against others of its group. {USE_GROUP_SPLITTER}")
         else:
-            self._leave_one_out(x, y, weights, alphas)
+            self._leave_one_out(x, y, weights, mask, alphas)
         self.at_edge_ = bool(np.ptp(alphas) > 0 and np.isin(self.alpha_, [alphas.min(), alphas.max()]).any())
         return self
 
-    def _leave_one_out(self, x: Any, y: Any, weights: Any, alphas: Floats) -> None:
+    def _leave_one_out(self, x: Any, y: Any, weights: Any, mask: Any, alphas: Floats) -> None:
         if self.scoring not in (None, "neg_mean_squared_error"):
             raise ValueError("leave-one-out scores by the squared error; give `cv` for another scoring")
         options = {"penalties": alphas, "validation": LEAVE_ONE_OUT, "per_target": bool(self.alpha_per_target)}
-        result = _core.fit_ridge(self._problem(x, y, weights), options)
+        result = _core.fit_ridge(self._problem(x, y, weights, mask), options)
         self._keep(result, y)
         # scikit-learn divides the weighted sum by the number of rows.
-        scores = -result["scores"].reshape(len(alphas), -1) * (1 if weights is None else to_host(weights).mean())
+        mean_weight = 1 if weights is None else to_host(weights)[... if mask is None else to_host(mask)].mean()
+        scores = -result["scores"].reshape(len(alphas), -1) * mean_weight
         each = self.alpha_per_target and scores.shape[1] > 1
         self.scores_ = scores if each else scores.mean(axis=1)
         self.alpha_ = result["chosen"] if each else float(result["chosen"][0])
@@ -130,6 +134,7 @@ class RidgeCV(LinearModel):
         x: Any,
         y: Any,
         weights: Any,
+        mask: Any,
         alphas: Floats,
         runs: int,
         splits: Callable[[], Splits],
@@ -143,15 +148,16 @@ class RidgeCV(LinearModel):
             folds = None if runs else as_folds(splits(), x.shape[0])
             if runs or folds is not None:
                 options = {"penalties": alphas, "validation": K_FOLD, "folds": runs, "fold_labels": folds}
-                result = _core.fit_ridge(self._problem(x, y, weights), options)
+                result = _core.fit_ridge(self._problem(x, y, weights, mask), options)
         if result is not None and np.all(result["fold_variances"] > 0):
             variances = result["fold_variances"].reshape(-1, 1, len(result["intercepts"]))
             self.scores_ = 1 - np.mean(
                 result["fold_scores"].reshape(len(variances), len(alphas), -1) / variances, (0, 2)
             )
         else:
+            cv = splits() if mask is None else kept_rows_of(splits(), to_host(mask))
             search = GridSearchCV(
-                self._ridge(), {"alpha": alphas}, cv=splits(), scoring=self.scoring, refit=False, error_score="raise"
+                self._ridge(), {"alpha": alphas}, cv=cv, scoring=self.scoring, refit=False, error_score="raise"
             )
             search.fit(x, y, **for_scorer, **({} if weights is None else {"sample_weight": weights}))
             self.scores_ = search.cv_results_["mean_test_score"]
@@ -159,6 +165,6 @@ class RidgeCV(LinearModel):
         self.alpha_, self.best_score_ = float(alphas[best]), float(self.scores_[best])
         if result is None or result["chosen"][0] != self.alpha_:
             passes = 0 if result is None else result["passes"]
-            result = _core.fit(self._problem(x, y, weights, self.alpha_))
+            result = _core.fit(self._problem(x, y, weights, mask, self.alpha_))
             result["passes"] += passes
         self._keep(result, y)

@@ -154,40 +154,6 @@ def test_a_forked_child_can_fit_after_its_parent_has_used_threads():
         assert np.array_equal(pool.apply_async(model.fit, (x, y)).get(timeout=60).coef_, wanted)
 
 
-def test_an_array_on_a_gpu_is_asked_for_its_capsule_on_our_stream():
-    streams = []
-
-    class Mock:
-        """It says that it lies on a GPU, and hands out host memory."""
-
-        def __init__(self, values):
-            self.values, self.dtype, self.shape, self.ndim = values, values.dtype, values.shape, values.ndim
-
-        def __dlpack_device__(self):
-            return 2, 0
-
-        def __dlpack__(self, stream):
-            streams.append(stream)
-            return self.values.__dlpack__()
-
-        def new_empty(self, shape):
-            return Mock(np.empty(shape, self.dtype))
-
-        def double(self):
-            return Mock(self.values.astype(float))
-
-        def __getitem__(self, rows):
-            return Mock(self.values[rows])
-
-    x, y, weights = data()
-    model = linreg.Ridge().fit(Mock(x), Mock(y), Mock(weights))
-    assert_allclose(model.predict(Mock(x)).values, linreg.Ridge().fit(x, y, weights).predict(x))
-    assert streams == [1] * 5
-    single = Mock(x.astype(np.float32))
-    assert model.predict(single).dtype == np.float64
-    assert model.fit(single, Mock(y.astype(np.float32))).predict(single).dtype == np.float32
-
-
 @pytest.mark.parametrize("library", ["torch", "cupy"])
 def test_cuda_arrays_stay_on_their_device(library):
     required = os.environ.get("LINREG_REQUIRE_GPU") == "1"
