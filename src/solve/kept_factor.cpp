@@ -20,10 +20,11 @@ DenseMatrix sample_targets(RowPasses& passes, const Indices& chosen, Backend& in
 
 Moments without_targets(const Moments& moments) {
   const Index d = moments.features;
-  Moments of_x{moments.frame,        d,
-               moments.intercept,    moments.weight,
-               moments.roundoff,     moments.offset.head(d),
-               moments.norm.head(d), moments.size.head(d)};
+  Moments of_x{moments.frame,          d,
+               moments.intercept,      moments.weight,
+               moments.roundoff,       moments.peak_excess,
+               moments.offset.head(d), moments.norm.head(d),
+               moments.size.head(d)};
   of_x.frame.scale.resize(1 + d);
   of_x.frame.shift.resize(1 + d);
   return of_x;
