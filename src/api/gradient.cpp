@@ -1,4 +1,5 @@
-// The two calls that apply a given model: gradient and predict.
+// The waiting gradient and predict. They run the kernels of the queued calls, and add what needs the host: rows from
+// the other side or from other ranks, and the place of a bad value.
 #include <linreg/descent.hpp>
 
 #include "api/call.hpp"
@@ -9,18 +10,23 @@ namespace linreg {
 Gradient gradient(const MatrixView& x, const MatrixView& y, const Model& model, const Options& options) {
   return run({x, y, options, Work::reading, [&] { return to_bytes(model); }}, [&](RowPasses& passes) {
     const Index d = passes.rows().x.cols;
-    check_model(model, d, passes.rows().y.cols);
-    const Evaluation at = evaluate(passes, to_coefficients(model, d), options.ridge, options.intercept);
-    if (!at.is_finite()) {
-      passes.scan();
-      fail(ErrorCode::overflow, "the loss or its gradient is too large for f64");
-    }
-    Model slopes = to_model(at.gradient);
-    return Gradient{std::move(slopes.coefficients),
-                    std::move(slopes.intercepts),
-                    {at.mean_squared_errors.begin(), at.mean_squared_errors.end()},
-                    at.loss,
-                    passes.device()};
+    const Index k = passes.rows().y.cols;
+    check_model(model, d, k);
+    const Matrix packed = to_coefficients(model, d);
+    std::vector<double> sums = passes.gradient(span_of(packed), true);
+    Gradient at{std::vector<double>(d * k), std::vector<double>(k), std::vector<double>(k), 0, passes.device()};
+    CallFlags flags{};
+    passes.host().run(unified::FinishGradient{column_major_ref(sums.data(), d + 3, k),
+                                              ref_of(packed),
+                                              options.ridge,
+                                              options.intercept,
+                                              {col_major(at.coefficients.data(), d, k), column(at.intercepts)},
+                                              column(at.mean_squared_errors),
+                                              column(&at.loss, 1),
+                                              &flags});
+    if (flags.failure == 0) return at;
+    passes.scan();
+    fail(ErrorCode::overflow, "the loss or its gradient is too large for f64");
   });
 }
 

@@ -7,7 +7,7 @@ namespace {
 Evaluation finish(const MatrixRef& sums, const Matrix& coefficients, double ridge, bool intercept) {
   const Index p = coefficients.rows();
   const Index k = coefficients.cols();
-  Evaluation at{Matrix(p, k), Vector(k), 0};
+  Evaluation at{Matrix(p, k), 0};
   double* const slopes = at.gradient.data();
   CallFlags ignored{};
   const unified::FinishGradient kernel{sums,
@@ -15,7 +15,7 @@ Evaluation finish(const MatrixRef& sums, const Matrix& coefficients, double ridg
                                        ridge,
                                        intercept,
                                        {strided(slopes + 1, p - 1, k, 1, p), strided(slopes, k, 1, p, 0)},
-                                       column(at.mean_squared_errors),
+                                       {},
                                        column(&at.loss, 1),
                                        &ignored};
   for (Index j = 0; j < kernel.domain().cols; ++j) kernel(j, unified::OneLane());

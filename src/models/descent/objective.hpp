@@ -14,7 +14,6 @@ Model to_model(const Matrix& coefficients);
 
 struct Evaluation {
   Matrix gradient;  ///< Laid out as the coefficients.
-  Vector mean_squared_errors;
   double loss;
 
   [[nodiscard]] bool is_finite() const { return std::isfinite(loss) && gradient.allFinite(); }
