@@ -91,7 +91,7 @@ Rows LocalPasses::bring(Rows part, int side) {
 Rows LocalPasses::block(Index first, Index count) {
   if (block_rows_ < rows_.count()) return bring(rows_.slice(first, count), 0);
   if (!whole_) whole_ = bring(rows_, 0);
-  return whole_->slice(first, count);
+  return count == rows_.count() ? *whole_ : whole_->slice(first, count);
 }
 
 void LocalPasses::for_each_block(Range range, const std::function<void(const Rows&, Index)>& visit) {
