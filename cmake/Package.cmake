@@ -15,3 +15,15 @@ install(FILES ${PROJECT_BINARY_DIR}/linregConfig.cmake ${PROJECT_BINARY_DIR}/lin
 file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
 configure_file(cmake/linreg.pc.in linreg.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/linreg.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+function(install_pkg_config part description cflags)
+  configure_file(cmake/linreg-part.pc.in linreg-${part}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/linreg-${part}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+if(LINREG_HAS_FORTRAN)
+  install_pkg_config(fortran "The module linreg, for ${CMAKE_Fortran_COMPILER_ID} ${CMAKE_Fortran_COMPILER_VERSION}"
+                     "-I\${prefix}/${CMAKE_INSTALL_INCLUDEDIR}/linreg/fortran")
+endif()
+if(LINREG_HAS_MPI)
+  install_pkg_config(mpi "Teams for linreg. MPI's compiler wrapper gives the flags of MPI itself" "")
+endif()

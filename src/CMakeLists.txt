@@ -52,16 +52,21 @@ if(LINREG_HAS_MPI)
   add_library(linreg::mpi ALIAS linreg_mpi)
   # An installed linreg::mpi takes the MPI of the project that finds it.
   target_link_libraries(linreg_mpi PUBLIC linreg $<BUILD_INTERFACE:MPI::MPI_CXX> PRIVATE linreg_internal)
+  # Under --as-needed, the weak reference in fortran/linreg_mpi_link.c would not keep the library.
+  target_link_options(linreg_mpi INTERFACE $<$<LINK_LANGUAGE:Fortran>:LINKER:--undefined=linreg_mpi_team_fortran>)
   finish_library(linreg_mpi mpi linregMpi)
 endif()
 
 include(fortran/expand_ranks.cmake)
 expand_ranks(fortran/linreg_accumulators.f90.in accumulators)
-expand_ranks(fortran/linreg.f90.in routines)
-set(sources linreg_descriptors.c linreg_journal.c linreg_lease_table.c linreg_c.f90 linreg_arrays.f90
-            linreg_arguments.f90 linreg_leases.f90 linreg_results.f90 linreg_states.f90)
+expand_ranks(fortran/linreg_factorizations.f90.in factorizations)
+expand_ranks(fortran/linreg_routines.f90.in routines)
+set(sources linreg_descriptors.c linreg_journal.c linreg_lease_table.c linreg_mpi_link.c linreg_c.f90
+            linreg_errors.f90 linreg_arrays.f90 linreg_fields.f90 linreg_leases.f90 linreg_handles.f90
+            linreg_mpi_teams.f90 linreg_option_types.f90 linreg_arguments.f90 linreg_members.f90 linreg_tables.f90
+            linreg_results.f90 linreg_calls.f90 linreg_queued.f90 linreg_states.f90)
 list(TRANSFORM sources PREPEND fortran/)
-list(APPEND sources ${accumulators} ${routines})
+list(APPEND sources ${accumulators} ${factorizations} ${routines} fortran/linreg.f90)
 list(TRANSFORM sources REPLACE ".*/" "" OUTPUT_VARIABLE names)
 set(LINREG_FORTRAN_FILES ${names} PARENT_SCOPE)
 install(FILES ${sources} DESTINATION ${CMAKE_INSTALL_DATADIR}/linreg)
@@ -79,6 +84,7 @@ if(LINREG_HAS_FORTRAN)
             ${CMAKE_Fortran_IMPLICIT_LINK_DIRECTORIES} PATH_SUFFIXES include ../include REQUIRED)
   configure_file(${LINREG_FORTRAN_BINDING} binding/ISO_Fortran_binding.h COPYONLY)
   target_include_directories(linreg_fortran SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/binding)
+  target_compile_definitions(linreg_fortran PRIVATE $<$<COMPILE_LANGUAGE:C>:LINREG_FORTRAN_ARCHIVE>)
   target_link_libraries(linreg_fortran PUBLIC linreg)
   install(TARGETS linreg_fortran EXPORT linreg)
   install(DIRECTORY ${modules} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/linreg)

@@ -74,7 +74,7 @@ contains
     real(c_double) :: out(n, 2)
     integer :: whole(n)
     call linreg_fit(x, y, fit, weights=2d0, stat=stat)
-    call expect_refusal(stat, 'weights has an unknown type')
+    call expect_refusal(stat, 'weights has the shape ()')
     call linreg_fit(x, y, fit, weights=cmplx(x), stat=stat)
     call expect_refusal(stat, 'weights has an unknown type')
     call linreg_fit(x, y, fit, weights=[('a', i=1, n)], stat=stat)
@@ -82,9 +82,9 @@ contains
     call linreg_fit(x, y, fit, weights=x(2:) > 0, stat=stat)
     call expect_refusal(stat, 'weights has 23')
     call linreg_fit(x, y, fit, weights=pack(x, x < 0) > 0, stat=stat)
-    call expect_refusal(stat, 'weights has no rows')
+    call expect_refusal(stat, 'weights has 0')
     call linreg_fit(x, y, fit, weights=out(:, 2:1), stat=stat)
-    call expect_refusal(stat, 'weights has no rows')
+    call expect_refusal(stat, 'weights has 0')
     call linreg_fit(int(x), y, fit, stat=stat)
     call expect_refusal(stat, 'X has an unknown type')
     call linreg_predict(x, [1d0], [0d0], whole, stat=stat)
@@ -127,7 +127,7 @@ contains
     call linreg_fit(x, y, fit, linreg_options(weights=linreg_view_of(ones)), weights=x, stat=stat)
     call expect_refusal(stat, 'given twice')
     call linreg_fit(x, y, fit, linreg_options(weights=linreg_view(rows=n)), stat=stat)
-    call expect_refusal(stat, 'weights has no columns')
+    call expect_refusal(stat, 'weights has 0')
     call linreg_fit(x, y, fit, linreg_options(weights=linreg_view_of(labels)), stat=stat)
     call expect_refusal(stat, 'weights has an unknown type')
     call linreg_fit_ridge(x, y, fit, ridge=linreg_ridge_options(penalties=c_loc(ones)), stat=stat)
@@ -136,9 +136,9 @@ contains
     call expect_refusal(stat, 'not k-fold')
     call linreg_fit_ridge(x, y, fit, stat=stat, ridge= &
                           linreg_ridge_options(validation=linreg_k_fold, fold_labels=linreg_labels(c_loc(labels))))
-    call expect_refusal(stat, 'their count is 0')
+    call expect_refusal(stat, 'fold_labels has 0')
     call linreg_summarize(x, y, fit, summary=linreg_summary_options(clusters=linreg_labels(c_loc(labels))), stat=stat)
-    call expect_refusal(stat, 'their count is 0')
+    call expect_refusal(stat, 'clusters has 0')
     call folds(1)%add(x, y, stat=stat)
     call expect_refusal(stat, 'call `create` or `load`')
     call folds(1)%create(1, 1)
@@ -165,7 +165,7 @@ contains
     character(14), parameter :: names(3) = [character(14) :: 'ridge', 'no_intercept', 'rank_tolerance']
     type(linreg_accumulator) :: rows, copy
     type(linreg_result) :: wanted
-    each = [linreg_options(ridge=50d0), linreg_options(no_intercept=1), linreg_options(rank_tolerance=1d-7)]
+    each = [linreg_options(ridge=50d0), linreg_options(no_intercept=.true.), linreg_options(rank_tolerance=1d-7)]
     call rows%create(1, 1)
     do i = 1, size(each)
       call rows%reset()

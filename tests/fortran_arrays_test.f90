@@ -198,7 +198,7 @@ contains
     table = 0
     table(::2, 1) = a / n
     table(::2, 3) = c
-    descent = linreg_descent_options(learning_rate=0.3d0, epochs=2000, force_gradient_kernel=1, &
+    descent = linreg_descent_options(learning_rate=0.3d0, epochs=2000, force_gradient_kernel=.true., &
                                      on_epoch=c_funloc(shrink_once), context=c_loc(table(1, 3)))
     call linreg_descend(table(::2, 1:1), table(::2, 3), got, descent=descent)
     call linreg_fit(a / n, 0.9d0 * c, wanted)

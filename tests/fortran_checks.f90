@@ -3,7 +3,7 @@ module fortran_checks
   use linreg
   implicit none
   private
-  public :: expect, expect_close, expect_refusal, expect_line, noise
+  public :: expect, expect_close, expect_refusal, expect_line, expect_same_model, expect_message, noise
 
   !> The problems are small and well-conditioned, so two ways to the same answer differ by a few roundings of f64.
   real(c_double), parameter :: tolerance = 1d-11
@@ -36,7 +36,19 @@ contains
     integer, intent(in) :: stat
     character(*), intent(in) :: words
     call expect(stat == linreg_invalid_argument, 'not refused: '//words)
+    call expect_message(words)
+  end subroutine
+
+  subroutine expect_message(words)
+    character(*), intent(in) :: words
     call expect(index(linreg_message(), words) > 0, 'wanted "'//words//'", got "'//linreg_message()//'"')
+  end subroutine
+
+  subroutine expect_same_model(got, wanted, what)
+    type(linreg_result), intent(in) :: got, wanted
+    character(*), intent(in) :: what
+    call expect(all(shape(got%coefficients) == shape(wanted%coefficients)), what//': wrong shape')
+    call expect_close([got%coefficients, got%intercepts], [wanted%coefficients, wanted%intercepts], what)
   end subroutine
 
   !> Values in [-1, 1] with no pattern that a line would fit.

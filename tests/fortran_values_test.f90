@@ -20,7 +20,9 @@ program fortran_values_test
   call freeing_is_optional_and_repeatable()
   call a_copy_at_any_step_has_the_same_state()
   call threads_have_their_own()
-  call expect(lease_count() == 0, 'a handle outlived its accumulator')
+  call devices_free_themselves()
+  call c_handles_are_borrowed()
+  call expect(lease_count() == 0, 'a handle outlived its variable')
 
 contains
 
@@ -165,6 +167,7 @@ contains
       case (2)
         call rows%add(real(batch(:, :4)), batch(:, 5:6), weights=batch(:, 7) > 0)
       case (3)
+        call rows%add(batch(:, :4), batch(:, 5:6), mask=logical(batch(:, 7) > 0, c_bool))
         call rows%decay(0.9d0)
       end select
       copy = rows
@@ -225,5 +228,45 @@ contains
     !$omp end parallel
     call expect_stream(total, cases * n, (cases + 1) / 2d0, 'firstprivate accumulators')
     call expect(seed%rows() == 0, 'the original of a firstprivate accumulator')
+  end subroutine
+
+  subroutine devices_free_themselves()
+    type(linreg_options) :: options, copy
+    type(linreg_result) :: fit
+    integer :: i, stat
+    do i = 1, 3
+      options%device = linreg_cpu(i)
+      call linreg_fit(x, 2 * x + 1, fit, options)
+      call linreg_fit(x, 2 * x + 1, fit, linreg_options(device=linreg_cpu(i)))
+      call expect(lease_count() == 1, 'one device at a time')
+    end do
+    copy = options
+    call linreg_fit(x, 2 * x + 1, fit, copy)
+    call expect(lease_count() == 1, 'a copy shares the device')
+    call options%device%free()
+    call expect(lease_count() == 0, 'a device that was freed by hand')
+    !$omp parallel do num_threads(4) private(fit)
+    do i = 1, 16
+      call linreg_fit(x, 2 * x + 1, fit, copy)
+      call expect_line(fit, 2d0, 1d0, 'a copy that outlived its device')
+    end do
+    call expect(lease_count() == 1, 'such a copy opens the device once')
+    options%device = linreg_cpu(-1, stat)
+    call expect(stat == linreg_invalid_argument, 'a negative number of threads')
+  end subroutine
+
+  subroutine c_handles_are_borrowed()
+    type(linreg_options) :: options
+    type(linreg_result) :: fit
+    type(c_ptr) :: handle
+    call expect(c_device_cpu(1, handle) == linreg_ok, 'a device from C')
+    call linreg_fit(x, 2 * x, fit, linreg_options(no_intercept=1, device=linreg_cpu(1), team=c_null_ptr))
+    call expect_line(fit, 2d0, 0d0, 'a C handle in a constructor')
+    options%device = handle
+    call linreg_fit(x, 3 * x + 1, fit, options)
+    call expect_line(fit, 3d0, 1d0, 'a C handle that was assigned')
+    call c_device_free(handle)
+    options%device = linreg_cpu(1)
+    call c_device_free(options%device)
   end subroutine
 end program

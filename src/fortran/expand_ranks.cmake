@@ -1,12 +1,12 @@
 # Writes a Fortran source from a template, and sets `path_variable` to its path.
 #
 # The lines between `!@for x y` and `!@end` are repeated for each way to give x and y as a linreg_array (rank 0) or as
-# an array of rank 1 or 2. In them, @x@ and @x_shape@ declare x, and @ranks@ has a digit for each argument.
+# an array of rank 1 to 4. In them, @x@ and @x_shape@ declare x, and @ranks@ has a digit for each argument.
 function(expand_ranks template path_variable)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${template})
-  set(ranks 0 1 2)
-  set(types "type(linreg_array)" "type(*)" "type(*)")
-  set(shapes "" "(:)" "(:, :)")
+  set(ranks 0 1 2 3 4)
+  set(types "type(linreg_array)" "type(*)" "type(*)" "type(*)" "type(*)")
+  set(shapes "" "(:)" "(:, :)" "(:, :, :)" "(:, :, :, :)")
   file(READ ${template} text)
   # No line of a block but its last has a `!@`.
   while(text MATCHES " *!@for ([a-z ]+)\n([^!]*(![^@][^!]*)*)!@end\n")

@@ -1,4 +1,4 @@
-!> The declarations of linreg.h and linreg/mpi.h. Programs use the module `linreg`.
+!> The declarations of linreg.h. Programs use the module `linreg`.
 module linreg_c
   use, intrinsic :: iso_c_binding
   implicit none
@@ -13,7 +13,13 @@ module linreg_c
     enumerator :: linreg_classical = 0, linreg_hc0, linreg_hc1, linreg_hc2, linreg_hc3, linreg_cluster
     enumerator :: linreg_confidence = 0, linreg_prediction
     enumerator :: linreg_generalized = 0, linreg_k_fold, linreg_leave_one_out
+    enumerator :: linreg_converged = 0, linreg_epoch_limit, linreg_callback
+    enumerator :: linreg_group_ok = 0, linreg_group_rank_deficient, linreg_group_empty, linreg_group_bad_data
+    enumerator :: linreg_group_overflow
+    enumerator :: linreg_queued_ok = 0, linreg_queued_overflow, linreg_queued_inaccurate, linreg_queued_no_weight
+    enumerator :: linreg_queued_bad_model, linreg_queued_bad_weight, linreg_queued_bad_y, linreg_queued_bad_x
     enumerator :: linreg_longest_explanation = 4096
+    enumerator :: c_labels_32 = 256
   end enum
 
   type, bind(c) :: linreg_view
@@ -34,41 +40,63 @@ module linreg_c
     integer(c_int64_t) :: features, targets
   end type
 
-  type, bind(c) :: linreg_options
+  !> Two BIND(C) procedures and what they are given, as in linreg.h. The module sets `size`.
+  type, bind(c) :: linreg_allocator
+    integer(c_size_t) :: size = 0
+    type(c_funptr) :: allocate = c_null_funptr, deallocate = c_null_funptr
+    type(c_ptr) :: context = c_null_ptr
+  end type
+
+  type, bind(c) :: c_mask
+    type(c_ptr) :: data = c_null_ptr
+    integer(c_int64_t) :: count = 0
+    integer(c_int32_t) :: element_size = 0, memory = linreg_host
+    integer(c_int64_t) :: stride = 0
+  end type
+
+  type, bind(c) :: c_options
     integer(c_size_t) :: size = 0
     real(c_double) :: ridge = 0, rank_tolerance = 0
     integer(c_int64_t) :: no_intercept = 0
     type(linreg_view) :: weights = linreg_view()
     type(c_ptr) :: device = c_null_ptr, team = c_null_ptr
+    type(c_mask) :: mask = c_mask()
   end type
 
-  type, bind(c) :: linreg_descent_options
-    integer(c_size_t) :: size = 0
-    real(c_double) :: learning_rate = 0
-    integer(c_int64_t) :: epochs = 0, batch_size = 0, seed = 0, force_gradient_kernel = 0
-    type(c_funptr) :: on_epoch = c_null_funptr
-    type(c_ptr) :: context = c_null_ptr
+  type, bind(c) :: c_descent_options
+    integer(c_size_t) :: size
+    real(c_double) :: learning_rate
+    integer(c_int64_t) :: epochs, batch_size, seed, force_gradient_kernel
+    type(c_funptr) :: on_epoch
+    type(c_ptr) :: context
   end type
 
-  type, bind(c) :: linreg_summary_options
-    integer(c_size_t) :: size = 0
-    integer(c_int64_t) :: covariance = linreg_classical
-    real(c_double) :: confidence = 0
-    type(linreg_labels) :: clusters = linreg_labels()
+  type, bind(c) :: c_summary_options
+    integer(c_size_t) :: size
+    integer(c_int64_t) :: covariance
+    real(c_double) :: confidence
+    type(linreg_labels) :: clusters
   end type
 
-  type, bind(c) :: linreg_ridge_options
-    integer(c_size_t) :: size = 0
-    type(c_ptr) :: penalties = c_null_ptr
-    integer(c_int64_t) :: penalty_count = 0, validation = linreg_generalized, folds = 0
-    integer(c_int64_t) :: per_target = 0, standardize = 0, keep_path = 0
-    type(linreg_labels) :: fold_labels = linreg_labels()
+  type, bind(c) :: c_ridge_options
+    integer(c_size_t) :: size
+    type(c_ptr) :: penalties
+    integer(c_int64_t) :: penalty_count, validation, folds, per_target, standardize, keep_path
+    type(linreg_labels) :: fold_labels
   end type
 
-  type, bind(c) :: linreg_group_options
+  type, bind(c) :: c_group_options
+    integer(c_size_t) :: size
+    type(linreg_labels) :: labels, offsets
+    integer(c_int64_t) :: statistics, memory
+  end type
+
+  type, bind(c) :: c_table_options
     integer(c_size_t) :: size = 0
-    type(linreg_labels) :: labels = linreg_labels(), offsets = linreg_labels()
-    integer(c_int64_t) :: statistics = 0, memory = linreg_host
+    type(c_ptr) :: features = c_null_ptr
+    integer(c_int64_t) :: feature_count = 0
+    type(c_ptr) :: targets = c_null_ptr
+    integer(c_int64_t) :: target_count = 0
   end type
 
   interface
@@ -79,7 +107,16 @@ module linreg_c
       import
       character(kind=c_char), intent(in) :: message(*)
     end function
+    integer(c_int) function c_team_agree(team, status) bind(c, name='linreg_team_agree')
+      import
+      type(c_ptr), value :: team
+      integer(c_int), value :: status
+    end function
     integer(c_int) function c_device_automatic(device) bind(c, name='linreg_device_automatic')
+      import
+      type(c_ptr), intent(inout) :: device
+    end function
+    integer(c_int) function c_device_current_cuda(device) bind(c, name='linreg_device_current_cuda')
       import
       type(c_ptr), intent(inout) :: device
     end function
@@ -95,45 +132,54 @@ module linreg_c
       integer(c_size_t), value :: memory_limit
       type(c_ptr), intent(inout) :: device
     end function
+    integer(c_int) function c_device_cuda_with_allocator(index, stream, memory_limit, allocator, device) &
+        bind(c, name='linreg_device_cuda_with_allocator')
+      import
+      integer(c_int), value :: index
+      type(c_ptr), value :: stream
+      integer(c_size_t), value :: memory_limit
+      type(linreg_allocator), intent(in) :: allocator
+      type(c_ptr), intent(inout) :: device
+    end function
     integer(c_int) function c_fit(x, y, options, result) bind(c, name='linreg_fit')
       import
       type(linreg_view), value :: x, y
-      type(linreg_options), intent(in) :: options
+      type(c_options), intent(in) :: options
       type(c_ptr), intent(inout) :: result
     end function
     integer(c_int) function c_gradient(x, y, model, options, result) bind(c, name='linreg_gradient')
       import
       type(linreg_view), value :: x, y
       type(linreg_model), value :: model
-      type(linreg_options), intent(in) :: options
+      type(c_options), intent(in) :: options
       type(c_ptr), intent(inout) :: result
     end function
     integer(c_int) function c_descend(x, y, options, descent, result) bind(c, name='linreg_descend')
       import
       type(linreg_view), value :: x, y
-      type(linreg_options), intent(in) :: options
-      type(linreg_descent_options), intent(in) :: descent
+      type(c_options), intent(in) :: options
+      type(c_descent_options), intent(in) :: descent
       type(c_ptr), intent(inout) :: result
     end function
     integer(c_int) function c_summarize(x, y, options, summary, result) bind(c, name='linreg_summarize')
       import
       type(linreg_view), value :: x, y
-      type(linreg_options), intent(in) :: options
-      type(linreg_summary_options), intent(in) :: summary
+      type(c_options), intent(in) :: options
+      type(c_summary_options), intent(in) :: summary
       type(c_ptr), intent(inout) :: result
     end function
     integer(c_int) function c_fit_ridge(x, y, options, ridge, result) bind(c, name='linreg_fit_ridge')
       import
       type(linreg_view), value :: x, y
-      type(linreg_options), intent(in) :: options
-      type(linreg_ridge_options), intent(in) :: ridge
+      type(c_options), intent(in) :: options
+      type(c_ridge_options), intent(in) :: ridge
       type(c_ptr), intent(inout) :: result
     end function
     integer(c_int) function c_fit_groups(x, y, options, groups, result) bind(c, name='linreg_fit_groups')
       import
       type(linreg_view), value :: x, y
-      type(linreg_options), intent(in) :: options
-      type(linreg_group_options), intent(in) :: groups
+      type(c_options), intent(in) :: options
+      type(c_group_options), intent(in) :: groups
       type(c_ptr), intent(inout) :: result
     end function
     integer(c_int) function c_predict(x, model, out, device) bind(c, name='linreg_predict')
@@ -142,13 +188,6 @@ module linreg_c
       type(linreg_model), value :: model
       type(c_ptr), value :: device
     end function
-    integer(c_int) function c_intervals(x, summary, kind, confidence, out, device) bind(c, name='linreg_intervals')
-      import
-      type(linreg_view), value :: x, out
-      type(c_ptr), value :: summary, device
-      integer(c_int), value :: kind
-      real(c_double), value :: confidence
-    end function
     integer(c_int) function c_weighted_intervals(x, summary, kind, confidence, out, options) &
         bind(c, name='linreg_weighted_intervals')
       import
@@ -156,7 +195,7 @@ module linreg_c
       type(c_ptr), value :: summary
       integer(c_int), value :: kind
       real(c_double), value :: confidence
-      type(linreg_options), intent(in) :: options
+      type(c_options), intent(in) :: options
     end function
     integer(c_int) function c_explain(reasons, text, size) bind(c, name='linreg_explain')
       import
@@ -164,11 +203,17 @@ module linreg_c
       character(kind=c_char), intent(inout) :: text(*)
       integer(c_size_t), value :: size
     end function
+    integer(c_int) function c_table(summary, names, text, size) bind(c, name='linreg_table')
+      import
+      type(c_ptr), value :: summary, text
+      type(c_table_options), intent(in) :: names
+      integer(c_size_t), intent(inout) :: size
+    end function
     integer(c_int) function c_diagnose(x, y, summary, out, options) bind(c, name='linreg_diagnose')
       import
       type(linreg_view), value :: x, y, out
       type(c_ptr), value :: summary
-      type(linreg_options), intent(in) :: options
+      type(c_options), intent(in) :: options
     end function
     integer(c_int) function c_covariance(summary, target, out, count) bind(c, name='linreg_covariance')
       import
@@ -178,8 +223,7 @@ module linreg_c
     end function
     integer(c_int) function c_get(result, name, values) bind(c, name='linreg_get')
       import
-      type(c_ptr), value :: result
-      character(kind=c_char), intent(in) :: name(*)
+      type(c_ptr), value :: result, name
       type(linreg_view), intent(inout) :: values
     end function
     type(c_ptr) function c_member_name(result, index) bind(c, name='linreg_member_name')
@@ -198,11 +242,6 @@ module linreg_c
       integer(c_size_t), value :: size
       type(c_ptr), intent(inout) :: summary
     end function
-    integer(c_int) function c_get_model(result, model) bind(c, name='linreg_get_model')
-      import
-      type(c_ptr), value :: result
-      type(linreg_model), intent(inout) :: model
-    end function
     integer(c_int) function c_get_labels(groups, labels) bind(c, name='linreg_get_labels')
       import
       type(c_ptr), value :: groups
@@ -218,7 +257,7 @@ module linreg_c
       import
       type(c_ptr), value :: accumulator
       type(linreg_view), value :: x, y
-      type(linreg_options), intent(in) :: options
+      type(c_options), intent(in) :: options
     end function
     integer(c_int) function c_accumulator_merge(accumulator, other) bind(c, name='linreg_accumulator_merge')
       import
@@ -234,10 +273,6 @@ module linreg_c
       type(c_ptr), value :: accumulator
       real(c_double), value :: factor
     end function
-    integer(c_int) function c_accumulator_reset(accumulator) bind(c, name='linreg_accumulator_reset')
-      import
-      type(c_ptr), value :: accumulator
-    end function
     integer(c_int) function c_accumulator_size(accumulator, features, targets, rows, weight) &
         bind(c, name='linreg_accumulator_size')
       import
@@ -248,15 +283,15 @@ module linreg_c
     integer(c_int) function c_accumulator_solve(accumulator, options, result) bind(c, name='linreg_accumulator_solve')
       import
       type(c_ptr), value :: accumulator
-      type(linreg_options), intent(in) :: options
+      type(c_options), intent(in) :: options
       type(c_ptr), intent(inout) :: result
     end function
     integer(c_int) function c_accumulator_summarize(accumulator, options, summary, result) &
         bind(c, name='linreg_accumulator_summarize')
       import
       type(c_ptr), value :: accumulator
-      type(linreg_options), intent(in) :: options
-      type(linreg_summary_options), intent(in) :: summary
+      type(c_options), intent(in) :: options
+      type(c_summary_options), intent(in) :: summary
       type(c_ptr), intent(inout) :: result
     end function
     integer(c_int) function c_accumulator_fit_ridge(folds, count, options, ridge, result) &
@@ -264,8 +299,8 @@ module linreg_c
       import
       type(c_ptr), intent(in) :: folds(*)
       integer(c_int64_t), value :: count
-      type(linreg_options), intent(in) :: options
-      type(linreg_ridge_options), intent(in) :: ridge
+      type(c_options), intent(in) :: options
+      type(c_ridge_options), intent(in) :: ridge
       type(c_ptr), intent(inout) :: result
     end function
     integer(c_int) function c_accumulator_save(accumulator, bytes, size) bind(c, name='linreg_accumulator_save')
@@ -279,11 +314,11 @@ module linreg_c
       integer(c_size_t), value :: size
       type(c_ptr), intent(inout) :: accumulator
     end function
-    subroutine c_device_free(device) bind(c, name='linreg_device_free')
+    subroutine c_free_device(device) bind(c, name='linreg_device_free')
       import
       type(c_ptr), value :: device
     end subroutine
-    subroutine c_team_free(team) bind(c, name='linreg_team_free')
+    subroutine c_free_team(team) bind(c, name='linreg_team_free')
       import
       type(c_ptr), value :: team
     end subroutine
@@ -295,11 +330,6 @@ module linreg_c
       import
       type(c_ptr), value :: accumulator
     end subroutine
-    integer(c_int) function linreg_mpi_team(communicator, team) bind(c, name='linreg_mpi_team_fortran')
-      import
-      integer(c_int), value :: communicator
-      type(c_ptr), intent(inout) :: team
-    end function
     integer(c_size_t) function c_strlen(text) bind(c, name='strlen')
       import
       type(c_ptr), value :: text
@@ -307,11 +337,6 @@ module linreg_c
   end interface
 
 contains
-
-  logical function has_weights(options)
-    type(linreg_options), intent(in) :: options
-    has_weights = options%weights%rows /= 0 .or. options%weights%cols /= 0 .or. c_associated(options%weights%data)
-  end function
 
   !> Calls `c_summary_save` or `c_accumulator_save`, and sizes `bytes` to fit. If it fails, they are left as they were.
   integer(c_int) function save_bytes(save, handle, bytes) result(status)

@@ -45,31 +45,41 @@ static void end(Lease* lease) {
   --count;
 }
 
-/* Makes `key` the owner of `handle`. With no memory for that, the handle is never freed, and the key finds no lease.
+/* Makes `key` the owner of `handle`, and returns that. If the key has a lease already, because another thread was first
+ * to renew it, this handle goes and the other is returned. With no memory for a lease, the handle is never freed.
  *
  * An earlier lease at this address has lost its owner, and ends now. That keeps a loop from piling up handles where
  * gfortran 12 frees a variable without finalising it, as it does those of OpenMP's `private` clause. */
-void linreg_fortran_lease(Key* key, void* handle, void (*destroy)(void*)) {
+void* linreg_fortran_lease(Key* key, void* handle, void (*destroy)(void*)) {
   Lease* const lease = malloc(sizeof *lease);
-  if (lease == NULL) return;
+  if (lease == NULL) return handle;
   ++count;
   pthread_mutex_lock(&lock);
-  *key = (Key){(intptr_t)key, ++last_number, 0};
+  const Lease* const earlier = find(key);
+  if (earlier == NULL) *key = (Key){(intptr_t)key, ++last_number, 0};
   *lease = (Lease){*key, handle, destroy};
-  Lease** const node = tsearch(lease, &leases, compare);
-  Lease* const orphan = node != NULL && *node != lease ? *node : NULL;
-  if (orphan != NULL) *node = lease;
+  Lease* unwanted = lease;
+  if (earlier != NULL) {
+    handle = earlier->handle;
+  } else {
+    Lease** const node = tsearch(lease, &leases, compare);
+    unwanted = node != NULL && *node != lease ? *node : NULL;
+    if (unwanted != NULL) *node = lease;
+  }
   pthread_mutex_unlock(&lock);
-  end(orphan);
+  end(unwanted);
+  return handle;
 }
 
 int64_t linreg_fortran_lease_count(void) { return count; }
 
-bool linreg_fortran_is_alive(const Key* key) {
+/* The handle if `key` or its original still owns it, and otherwise null. */
+void* linreg_fortran_shared(const Key* key) {
   pthread_mutex_lock(&lock);
-  const bool found = find(key) != NULL;
+  const Lease* const lease = find(key);
+  void* const handle = lease != NULL ? lease->handle : NULL;
   pthread_mutex_unlock(&lock);
-  return found;
+  return handle;
 }
 
 /* The handle if `key` is its owner, and otherwise null. The key is written only if `to_change` is set. */

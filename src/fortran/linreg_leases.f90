@@ -1,10 +1,10 @@
-!> Ownership of a C handle that is safe under every kind of Fortran copy: a copy of a lease can neither free the
-!> handle nor reach it. linreg_lease_table.c says how.
+!> Ownership of a C handle that is safe under every kind of Fortran copy: a copy of a lease cannot free the handle,
+!> and knows when the owner has. linreg_lease_table.c says how.
 module linreg_leases
   use, intrinsic :: iso_c_binding
   implicit none
   private
-  public :: start_lease, is_alive, owned_handle, lease_count
+  public :: start_lease, renew_lease, shared_handle, owned_handle, lease_count
 
   !> Hold it as an allocatable component. That keeps its address when its holder is moved, and gfortran 12 finalises
   !> it in assignments and function results, where it skips the final procedure of the holder itself.
@@ -23,13 +23,13 @@ module linreg_leases
     integer(c_int64_t) function lease_count() bind(c, name='linreg_fortran_lease_count')
       import
     end function
-    subroutine c_lease(key, handle, destroy) bind(c, name='linreg_fortran_lease')
+    type(c_ptr) function c_lease(key, handle, destroy) bind(c, name='linreg_fortran_lease')
       import
       integer(c_int64_t) :: key(3)
       type(c_ptr), value :: handle
       type(c_funptr), value :: destroy
-    end subroutine
-    logical(c_bool) function c_is_alive(key) bind(c, name='linreg_fortran_is_alive')
+    end function
+    type(c_ptr) function c_shared(key) bind(c, name='linreg_fortran_shared')
       import
       integer(c_int64_t) :: key(3)
     end function
@@ -51,18 +51,29 @@ contains
     type(lease), allocatable, intent(inout), target :: self
     type(c_ptr), intent(in) :: handle
     type(c_funptr), value :: destroy
+    type(c_ptr) :: leased
     if (allocated(self)) deallocate (self)
     allocate (self)
-    call c_lease(self%key, handle, destroy)
+    leased = renew_lease(self, handle, destroy)
   end subroutine
 
-  !> Whether the owner, which may be `self` or the lease that it was copied from, still has the handle.
-  logical function is_alive(self)
-    type(lease), intent(in), target :: self
-    is_alive = c_is_alive(self%key)
+  !> Makes a copy whose original is gone the owner of `handle`. Of threads that race, all get the first one's handle.
+  !> `self` has no intent, here and below, because the table writes to a key that is otherwise only read.
+  type(c_ptr) function renew_lease(self, handle, destroy) result(leased)
+    type(lease), target :: self
+    type(c_ptr), intent(in) :: handle
+    type(c_funptr), value :: destroy
+    leased = c_lease(self%key, handle, destroy)
   end function
 
-  !> The handle if `self` owns one, and otherwise null. `self` has no intent, because `to_change` writes to it.
+  !> The handle if the owner, which may be `self` or the lease that it was copied from, still has it. Otherwise null.
+  type(c_ptr) function shared_handle(self) result(handle)
+    type(lease), target, optional :: self
+    handle = c_null_ptr
+    if (present(self)) handle = c_shared(self%key)
+  end function
+
+  !> The handle if `self` owns one, and otherwise null.
   type(c_ptr) function owned_handle(self, to_change) result(handle)
     type(lease), target, optional :: self
     logical, intent(in) :: to_change

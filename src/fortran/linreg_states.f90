@@ -19,13 +19,14 @@ module linreg_states
     integer(c_int64_t), allocatable :: journal(:)
     integer(c_int64_t) :: journal_words = 0
     !> What `add` was given that belongs to `solve`. A handle remembers this, and a checkpoint does not.
-    type(linreg_options) :: for_solve
+    type(c_options) :: for_solve
     type(lease), allocatable :: cache
   end type
 
   !> A call of `add` or `decay`. See linreg_journal.c.
   type, public, bind(c) :: step
     type(linreg_view) :: x = linreg_view(), y = linreg_view(), weights = linreg_view()
+    type(c_mask) :: mask = c_mask()
     real(c_double) :: factor = 1
   end type
 
@@ -59,7 +60,7 @@ contains
       return
     end if
     self%journal_words = 0
-    self%for_solve = linreg_options()
+    self%for_solve = c_options()
     call start_lease(self%cache, handle, c_funloc(c_accumulator_free))
   end function
 
@@ -67,7 +68,7 @@ contains
   integer(c_int) function rebuild(self, handle) result(status)
     type(accumulator_state), intent(in), target :: self
     type(c_ptr), intent(out) :: handle
-    type(linreg_options) :: for_solve
+    type(c_options) :: for_solve
     handle = c_null_ptr
     if (.not. allocated(self%checkpoint)) then
       status = c_refuse('the accumulator does not exist yet: call `create` or `load` first'//c_null_char)
@@ -156,7 +157,7 @@ contains
   !> Remembers the options of an `add` that succeeded, for the handles of copies.
   subroutine note_options(self, options)
     type(accumulator_state), intent(inout) :: self
-    type(linreg_options), intent(in) :: options
+    type(c_options), intent(in) :: options
     if (options%ridge > 0) self%for_solve%ridge = options%ridge
     if (options%no_intercept /= 0) self%for_solve%no_intercept = 1
     if (options%rank_tolerance > 0) self%for_solve%rank_tolerance = options%rank_tolerance
