@@ -313,7 +313,7 @@ TEST_F(Ranks, AMaskOnOneRankLeavesItsRowsOut) {
     held.options.mask = mask(keep);
   }
   const Summary got = summarize(held.x, held.y, held.options, {Covariance::hc3});
-  EXPECT_EQ(got.rows, 650);
+  EXPECT_EQ(got.rows, wanted.weights.count());
   EXPECT_LT(contract_error(wanted, got, oracle_fit(wanted)), 1e-13);
   const Held whole = hold(wanted, ElementType::f64, true);
   EXPECT_LT(relative_error(got.std_errors.coefficients,
@@ -359,6 +359,11 @@ TEST_F(Ranks, InCAFailureBeforeTheFirstExchangeReachesAll) {
     expect_refused(here ? linreg_team_agree(options.team, linreg_refuse("instead"))
                         : linreg_summarize(x, y, &options, nullptr, &result),
                    "instead");
+    linreg_factorization* factor = nullptr;
+    expect_refused(linreg_factorization_create(x, &options, here ? nullptr : &factor), "null");
+    ASSERT_EQ(linreg_factorization_create(x, &options, &factor), LINREG_OK);
+    expect_refused(linreg_factorization_solve(factor, y, here ? nullptr : &result), "null");
+    linreg_factorization_free(factor);
     // No message is left over.
     EXPECT_EQ(linreg_fit(x, y, &options, &result), LINREG_OK) << linreg_last_error();
     linreg_result_free(result);
