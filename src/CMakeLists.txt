@@ -53,7 +53,7 @@ if(LINREG_HAS_MPI)
   # An installed linreg::mpi takes the MPI of the project that finds it.
   target_link_libraries(linreg_mpi PUBLIC linreg $<BUILD_INTERFACE:MPI::MPI_CXX> PRIVATE linreg_internal)
   # Under --as-needed, the weak reference in fortran/linreg_mpi_link.c would not keep the library.
-  target_link_options(linreg_mpi INTERFACE $<$<LINK_LANGUAGE:Fortran>:LINKER:--undefined=linreg_mpi_team_fortran>)
+  target_link_options(linreg_mpi INTERFACE $<$<LINK_LANGUAGE:Fortran>:LINKER:--no-as-needed>)
   finish_library(linreg_mpi mpi linregMpi)
 endif()
 

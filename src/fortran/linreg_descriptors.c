@@ -132,6 +132,10 @@ static void copy_run(const Layout* from, const char* source, const Layout* to, c
     memcpy(destination, source, from->extents[0] * size);
     return;
   }
+  if (same && from->strides[0] == 0 && to->strides[0] == 1) { /* The mask of an interior. */
+    memset(destination, *source, from->extents[0]);
+    return;
+  }
   for (int64_t i = 0; i < from->extents[0]; ++i, source += from->strides[0], destination += to->strides[0]) {
     if (same && size == sizeof(double)) {
       memcpy(destination, source, sizeof(double));
