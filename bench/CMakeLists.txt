@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(OpenBLAS REQUIRED)
 
-add_executable(bench_linreg cpu.cpp data.cpp main.cpp operations.cpp queued.cpp recipe.cpp)
+add_executable(bench_linreg cpu.cpp data.cpp main.cpp operations.cpp queued.cpp recipe.cpp stencils.cpp)
 target_include_directories(bench_linreg SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
 target_link_libraries(bench_linreg PRIVATE linreg linreg_internal benchmark::benchmark CLI11::CLI11 fmt::fmt
                       OpenMP::OpenMP_CXX hwy::hwy ${OpenBLAS_LIBRARIES})

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "array.hpp"
+#include "stencils.hpp"
 
 namespace linreg::bench {
 namespace {
@@ -146,6 +147,12 @@ Job groups(Data& data) {
   }};
 }
 
+template <Stencil Kind, bool Intercept>
+Operation on_stencils(const std::string& name) {
+  return {name, [](Data& data) { return stencils(data, Kind, Intercept); }, "by_hand",
+          [](Data& data) { return stencils_by_hand(data, Intercept); }};
+}
+
 }  // namespace
 
 const std::vector<Operation>& operations() {
@@ -173,6 +180,12 @@ const std::vector<Operation>& operations() {
       {"100_ridges_loo", hundred_penalties<Validation::leave_one_out>, "fit", plain_fit},
       {"groups", groups<false>, "fit", plain_fit},
       {"ragged_groups", groups<true>, "fit", plain_fit},
+      on_stencils<Stencil::round, true>("stencils"),
+      on_stencils<Stencil::flat, true>("flat_stencils"),
+      on_stencils<Stencil::skewed, true>("skewed_stencils"),
+      on_stencils<Stencil::round, false>("stencils_at_0"),
+      on_stencils<Stencil::flat, false>("flat_stencils_at_0"),
+      on_stencils<Stencil::skewed, false>("skewed_stencils_at_0"),
   };
   return all;
 }

@@ -1,5 +1,7 @@
 // Each group's answer is what `fit` gives on its rows.
+#include <Eigen/QR>
 #include <map>
+#include <numeric>
 
 #include "support/place.hpp"
 #include "support/precise.hpp"
@@ -128,6 +130,117 @@ TEST_P(Groups, HardGroupsKeepTheContract) {
     EXPECT_TRUE(rank == (level < 7 ? 3 : 2) || (level == 7 && rank == 3)) << rank;
     const Model wanted = rank == 3 ? precise_fit(group) : fit_of_rank_two(group, g % 4 == 0);
     EXPECT_LT(contract_error(group, model_of(got, g), wanted), kContract);
+  }
+}
+
+/// Groups of 12 points in space. `place(g, points)` moves each from the unit cube, in which y is smooth.
+Problem stencils(Index count, bool weighted, bool intercept, const std::function<void(Index, Matrix&)>& place) {
+  Problem problem = random_problem(12 * count, 3, 1, weighted);
+  problem.intercept = intercept;
+  std::mt19937_64 random(2);
+  for (Index g = 0; g < count; ++g) {
+    Matrix points = random_matrix(12, 3, random);
+    problem.y.middleRows(12 * g, 12) = points * Eigen::Vector3d(1, 2, 3) + points.col(0).cwiseAbs2();
+    place(g, points);
+    problem.x.middleRows(12 * g, 12) = points;
+  }
+  return problem;
+}
+
+Matrix rotation(Index seed) {
+  std::mt19937_64 random(seed);
+  return random_matrix(3, 3, random).householderQr().householderQ();
+}
+
+std::vector<Index> in_twelves(const Problem& problem) {
+  std::vector<Index> sorted(problem.x.rows());
+  for (Index i = 0; i < std::ssize(sorted); ++i) sorted[i] = i / 12;
+  return sorted;
+}
+
+Problem twelve_of(const Problem& problem, Index group) {
+  std::vector<Index> rows(12);
+  std::iota(rows.begin(), rows.end(), 12 * group);
+  return problem.rows(rows);
+}
+
+TEST_P(Groups, SkewedStencilsKeepTheContract) {
+  for (const int turn : {0, 1, 2, 3}) {
+    const Problem problem = stencils(35, turn % 2 == 1, turn < 2, [&](Index g, Matrix& points) {
+      points.col(2) *= std::pow(10, -(g % 7));
+      points = points * rotation(g);
+      points.rowwise() += std::pow(turn < 2 ? 30 : 3, g / 7) * Eigen::RowVector3d(0.3, -1, 0.7);
+    });
+    const Call call = prepare(problem, {ElementType::f64, kStorages[turn].layout});
+    const GroupFits got = fit_groups(call.x.view(), call.y.view(), {labels(in_twelves(problem))}, call.options);
+    for (Index g = 0; g < 35; ++g) {
+      const Problem group = twelve_of(problem, g);
+      EXPECT_EQ(row_of(got.ranks, g)[0], 3) << turn << ", group " << g;
+      EXPECT_LT(contract_error(group, model_of(got, g), precise_fit(group)), kContract) << turn << ", group " << g;
+    }
+  }
+}
+
+// The solution of least norm lies in the plane, so it is the fit on coordinates along the plane, turned back.
+TEST_P(Groups, FlatStencilsGetTheSolutionOfLeastNorm) {
+  for (const int turn : {0, 1, 2, 3}) {
+    const auto axes = [](Index g) { return g % 3 == 0 ? Matrix(Matrix::Identity(3, 3)) : rotation(g); };
+    const Problem problem = stencils(21, turn % 2 == 1, turn < 2, [&](Index g, Matrix& points) {
+      points.col(2).setConstant(turn < 2 && g % 2 == 0 ? 0.7 : 0);
+      points = points * axes(g);
+    });
+    const Call call = prepare(problem);
+    const GroupFits got = fit_groups(call.x.view(), call.y.view(), {labels(in_twelves(problem))}, call.options);
+    for (Index g = 0; g < 21; ++g) {
+      const Problem group = twelve_of(problem, g);
+      Problem in_plane = group;
+      in_plane.x = group.x * axes(g).topRows(2).transpose();
+      Model wanted = precise_fit(in_plane);
+      const Vector w = axes(g).topRows(2).transpose() * Vector::Map(wanted.coefficients.data(), 2);
+      wanted.coefficients.assign(w.begin(), w.end());
+      EXPECT_EQ(row_of(got.ranks, g)[0], 2) << turn << ", group " << g;
+      EXPECT_EQ(status_of(got, g), GroupStatus::rank_deficient);
+      EXPECT_LT(contract_error(group, model_of(got, g), wanted), kContract) << turn << ", group " << g;
+    }
+  }
+}
+
+TEST_P(Groups, StencilsNearTheLimitOfTheRankRuleMatchFit) {
+  for (const bool intercept : {true, false}) {
+    const Problem problem = stencils(96, false, intercept, [&](Index g, Matrix& points) {
+      const double power = std::pow(10.0, g / 8);
+      const Index kind = g % 8;
+      points.col(2) *= kind == 0 ? 0.1 / power : 0;
+      if (kind == 1) points = (3 * points).array().round();
+      if (kind == 1) points.col(2) = power * points.col(0) - points.col(1);
+      if (kind == 2) points.col(2) = 0.3 * points.col(0) + points.col(1) / power / power;
+      if (kind == 3) points.col(1).setZero();
+      if (kind != 1 && kind != 2) points = points * rotation(g);
+      if (kind == 4 && intercept) points.array() += power / 100;
+      if (kind == 5) points = points.cast<float>().cast<double>();
+      if (kind == 6) points.col(g % 3) *= std::sqrt(power);
+      if (kind == 7) points(5, 0) += 0.1 / power;  // One point leaves the plane.
+    });
+    const Call call = prepare(problem);
+    const std::vector<Index> sorted = in_twelves(problem);
+    const GroupFits got = fit_groups(call.x.view(), call.y.view(), {labels(sorted)}, call.options);
+    expect_each_as_fit(got, problem, sorted, ElementType::f64, false);
+  }
+}
+
+TEST_P(Groups, TinyGroupsOfAnySizeMatchFitWhateverTheirNeighbours) {
+  for (const Index d : {2, 5, 13}) {
+    std::vector<Index> sorted;
+    for (Index g = 0; g < 27; ++g) sorted.insert(sorted.end(), g == 9 ? 128 : 1 + g * g % 29, g);
+    const Problem problem =
+        random_problem(std::ssize(sorted), d, 2, d == 2).stored_as(kStorages[d % 4].type, ElementType::f64);
+    const Call call = prepare(problem, kStorages[d % 4], Storage{});
+    const GroupFits got = fit_groups(call.x.view(), call.y.view(), {labels(sorted)}, call.options);
+    expect_each_as_fit(got, problem, sorted, kStorages[d % 4].type, false);
+    // Group 0 has one row. Joining it to the next moves all others to another lane.
+    sorted[0] = 1;
+    const GroupFits moved = fit_groups(call.x.view(), call.y.view(), {labels(sorted)}, call.options);
+    for (Index g = 2; g < 27; ++g) EXPECT_EQ(row_of(moved.coefficients, g - 1), row_of(got.coefficients, g)) << g;
   }
 }
 

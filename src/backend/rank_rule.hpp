@@ -23,6 +23,24 @@ inline constexpr double kLeastCountedShare = 1e-3;
 /// A relation is worth testing row by row if its residual is under this many roundings of all its terms.
 inline constexpr double kSuspectRoundings = 4;
 
+/// A column of a QR factor errs by a modest multiple of the roundoff, as a share of its length. This is a thousand.
+inline constexpr double kFactorNoise = 1e-13;
+/// The largest residual of many rows is up to this many times their root mean square.
+inline constexpr double kPeakOverMean = 4;
+/// Where all terms are zero, the constant is left with its own error. It may be this share of the least terms.
+inline constexpr double kConstantError = 0x1p-80;
+/// The solution of least norm is well conditioned while no coefficient of a relation, in the caller's units, is above
+/// this.
+inline constexpr double kLargestShare = 100;
+
+/// Values that were rounded fill the 24 bits of f32 or the 53 of f64. Even among three, all but one set in 4,096 comes
+/// within four bits of that.
+inline constexpr int kMostUnroundedSingleBits = 20;
+inline constexpr int kMostUnroundedBits = 48;
+
+/// An estimate of the norm of an inverse may be this many times too low.
+inline constexpr double kInverseNormMargin = 4;
+
 /// What some of a column's values say of how they were rounded, whatever type holds them.
 struct ColumnDigits {
   double bits = 0;           ///< The most significant bits that any has.
@@ -68,11 +86,10 @@ struct ColumnDigits {
 
   /// The relative error that the rank rule allows for in each value.
   [[nodiscard]] double rounding() const {
-    // Values that were rounded fill the 24 bits of f32 or the 53 of f64. Even among three, all but one set in 4,096
-    // comes within four bits of that. One long value among many short ones is no evidence of f32's coarse rounding.
-    const bool fills_single = bits <= 24 && bits > 20 && 4 * long_count > count;
+    // One long value among many short ones is no evidence of f32's coarse rounding.
+    const bool fills_single = bits <= 24 && bits > kMostUnroundedSingleBits && 4 * long_count > count;
     if (fills_single) return largest_whole <= 0x1p24 ? kExactRounding : kSingleRounding;
-    return bits <= 48 || largest_whole <= 0x1p53 ? kExactRounding : kRoundoff;
+    return bits <= kMostUnroundedBits || largest_whole <= 0x1p53 ? kExactRounding : kRoundoff;
   }
 
   /// The geometric mean of the weighted magnitudes, to within a factor of two. No outlier moves it far.
@@ -90,9 +107,9 @@ struct ColumnDigits {
 };
 
 /// Whether no change of this norm can lower the rank of a matrix: by Weyl's inequality, it must be under the least
-/// singular value, which is 1 / `inverse_norm`. That estimate may be four times too low. NaN rules out nothing.
+/// singular value, which is 1 / `inverse_norm`. NaN rules out nothing.
 LINREG_HOST_DEVICE inline bool rules_out_dependence(double inverse_norm, double perturbation) {
-  return 4 * inverse_norm * perturbation < 1;
+  return kInverseNormMargin * inverse_norm * perturbation < 1;
 }
 
 }  // namespace linreg

@@ -20,6 +20,7 @@ struct SmallFit {
   bool intercept;
   bool statistics;
   double tolerance;  ///< The larger of the input's rounding and the caller's rank tolerance.
+  double rank_tolerance = 0;
 
   /// The coefficients come first. Standard errors, R^2 and the reasons for NaN are there only with `statistics`.
   [[nodiscard]] constexpr int intercepts() const { return d * k; }

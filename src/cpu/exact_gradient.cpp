@@ -7,45 +7,12 @@
 #define HWY_TARGET_INCLUDE "cpu/exact_gradient.cpp"
 #include <hwy/foreach_target.h>  // Must precede the -inl files.
 
+#include "cpu/double_double-inl.hpp"
 #include "cpu/panel-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace linreg::cpu::HWY_NAMESPACE {
 namespace {
-
-/// A DoubleDouble in each lane.
-struct DoubleDoubles {
-  Vec high, low;
-};
-
-/// The same bits as a - b, from the multipliers, which would otherwise wait while the adders do most of the work.
-HWY_INLINE Vec minus(Vec a, Vec b) { return HWY_NATIVE_FMA ? hn::NegMulAdd(b, hn::Set(kTag, 1), a) : a - b; }
-
-HWY_INLINE DoubleDoubles two_sum(Vec a, Vec b) {
-  const Vec sum = a + b;
-  const Vec from_b = sum - a;
-  return {sum, minus(a, sum - from_b) + minus(b, from_b)};
-}
-
-HWY_INLINE DoubleDoubles times(Vec a, DoubleDoubles b) {
-  const Vec product = a * b.high;
-#if HWY_NATIVE_FMA
-  const Vec error = hn::MulSub(a, b.high, product);
-#else
-  // Dekker: halves of 26 bits multiply without rounding.
-  const Vec splitter = hn::Set(kTag, 0x1p27 + 1);
-  const Vec a1 = splitter * a - (splitter * a - a);
-  const Vec b1 = splitter * b.high - (splitter * b.high - b.high);
-  const Vec error = (a1 * b1 - product) + a1 * (b.high - b1) + (a - a1) * b1 + (a - a1) * (b.high - b1);
-#endif
-  return {product, hn::MulAdd(a, b.low, error)};
-}
-
-/// Leaves the halves to overlap, which is harmless over one panel.
-HWY_INLINE DoubleDoubles plus(DoubleDoubles a, DoubleDoubles b) {
-  const DoubleDoubles sum = two_sum(a.high, b.high);
-  return {sum.high, a.low + (sum.low + b.low)};
-}
 
 HWY_INLINE DoubleDoubles load(const double* high, const double* low) {
   return {hn::LoadU(kTag, high), hn::LoadU(kTag, low)};

@@ -12,8 +12,6 @@ namespace linreg {
 namespace {
 
 constexpr Index kRowsForRounding = 255;
-/// The solution of least norm is well conditioned while no entry of T, in the caller's units, is above this.
-constexpr double kLargestShare = 100;
 /// After this many factorisations that each kept one more column, the next keeps all whose relations have failed.
 constexpr int kCarefulRounds = 3;
 /// A fall by more than this from one pivot to the next is a clear gap.

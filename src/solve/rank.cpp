@@ -5,7 +5,6 @@
 #include <cmath>
 #include <optional>
 
-#include "backend/rank_rule.hpp"
 #include "base/interrupt.hpp"
 
 namespace linreg {

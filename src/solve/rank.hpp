@@ -1,12 +1,10 @@
 // Which columns of a factor depend on which.
 #pragma once
 
+#include "backend/rank_rule.hpp"
 #include "base/host_algebra.hpp"
 
 namespace linreg {
-
-/// A column of a QR factor errs by a modest multiple of the roundoff, as a share of its length. This is a thousand.
-inline constexpr double kFactorNoise = 1e-13;
 
 /// When a factor suggests that a column is dependent. Take its relation v to the kept columns, with its own entry 1 and
 /// all columns centred and of unit length. It does so if the residual of v is under any of these bounds.

@@ -9,12 +9,6 @@
 namespace linreg {
 namespace {
 
-/// Where all terms are zero, the constant is left with its own error. It may be this share of the least terms.
-constexpr double kConstantError = 0x1p-80;
-
-/// The largest residual of many rows is up to this many times their root mean square.
-constexpr double kPeakOverMean = 4;
-
 constexpr Index kFirstWitnesses = 255;
 /// A fit to the witnesses carries over to the other rows if they are this many times its terms.
 constexpr Index kWitnessesForTerm = 16;

@@ -51,7 +51,8 @@ class Groups {
              options.ridge,
              options.intercept,
              wanted.statistics,
-             std::max(kSuspectRoundings * coarsest_rounding(local), options.rank_tolerance)},
+             std::max(kSuspectRoundings * coarsest_rounding(local), options.rank_tolerance),
+             options.rank_tolerance},
         count_(std::ssize(runs_.labels)),
         table_(allocate(local.lease().memory())) {
     const Index height = labelled.fetch_height();
@@ -167,14 +168,22 @@ class Groups {
       }
       const RowsCopy copy = labelled_.runs_on_host(groups);
       std::vector<double> records(groups.size() * fit_.record_size());
+      // The host's backend solves some that a GPU's does not.
+      Backend& host = local_.lease().host();
+      const Indices hardest = local_.lease().kind() == DeviceKind::cpu
+                                  ? first_indices(std::ssize(groups))
+                                  : host.fit_groups(copy, labels(starts), fit_,
+                                                    row_major(records.data(), std::ssize(groups), fit_.record_size()));
       std::atomic<Index> next = 0;
-      for_each_part(static_cast<int>(std::min<Index>(local_.lease().threads(), std::ssize(groups))), [&](int /*part*/) {
-        const Device one_thread = Device::cpu(1);
-        for (Index i = next++; i < std::ssize(groups); i = next++) {
-          fit_hard_group(copy.slice(starts[i], starts[i + 1] - starts[i]), one_thread,
-                         &records[i * fit_.record_size()]);
-        }
-      });
+      for_each_part(static_cast<int>(std::clamp<Index>(std::ssize(hardest), 1, local_.lease().threads())),
+                    [&](int /*part*/) {
+                      const Device one_thread = Device::cpu(1);
+                      for (Index place = next++; place < std::ssize(hardest); place = next++) {
+                        const Index i = hardest[place];
+                        fit_hard_group(copy.slice(starts[i], starts[i + 1] - starts[i]), one_thread,
+                                       &records[i * fit_.record_size()]);
+                      }
+                    });
       put(records, groups);
     }
   }
