@@ -117,7 +117,7 @@ void enrol(Contest& contest, std::unique_ptr<Data>& data) {
 }
 
 void print_table(std::FILE* out, const std::deque<Contest>& contests) {
-  constexpr std::string_view kRow = "{:<18} {:<22} {:<6} {:>9} {:>7} {:>7}  {:<9} {:>9} {:>8} {:>7} {:>7} {:>10}\n";
+  constexpr std::string_view kRow = "{:<20} {:<22} {:<6} {:>9} {:>7} {:>7}  {:<9} {:>9} {:>8} {:>7} {:>7} {:>10}\n";
   fmt::print(out, "\n");
   fmt::print(out, kRow, "operation", "n x d/type/layout", "device", "ms", "GB/s", "of read", "peer", "peer ms",
              "speed-up", "vs CPU", "error", "peer error");
