@@ -106,6 +106,21 @@ def fit(shape: Shape) -> Contest:
 
 
 @contest
+def new_target(shape: Shape) -> Contest:
+    """Each has its factor of x already."""
+    x, y, w = shape.make()
+    ones = np.ones(len(x), x.dtype)
+    factor, means = linreg.Factorization(x), x.mean(axis=0)
+    upper = np.linalg.cholesky(normal_equations(x, y, ones)[0]).T
+
+    def by_hand() -> Any:
+        cross = y.T @ x - np.multiply.outer(y.sum(axis=0) if y.ndim == 1 else ones @ y, means)
+        return cho_solve((upper, False), cross.T, check_finite=False).T
+
+    return {"linreg": lambda: factor.solve(y).coef, "NumPy": by_hand}, w
+
+
+@contest
 def weights(shape: Shape) -> Contest:
     x, y, w = shape.make()
     s = np.tile(random.uniform(0.1, 3, len(x) // 2), 2).astype(x.dtype)

@@ -11,9 +11,12 @@
 #include "machine.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): Fortran's names.
-extern "C" void sposv_(const char*, const int*, const int*, float*, const int*, float*, const int*, int*, std::size_t);
-extern "C" void dposv_(const char*, const int*, const int*, double*, const int*, double*, const int*, int*,
-                       std::size_t);
+extern "C" {
+void spotrf_(const char*, const int*, float*, const int*, int*, std::size_t);
+void dpotrf_(const char*, const int*, double*, const int*, int*, std::size_t);
+void spotrs_(const char*, const int*, const int*, const float*, const int*, float*, const int*, int*, std::size_t);
+void dpotrs_(const char*, const int*, const int*, const double*, const int*, double*, const int*, int*, std::size_t);
+}
 // NOLINTEND(readability-identifier-naming)
 
 namespace linreg::bench {
@@ -82,12 +85,20 @@ class Cpu final : public Machine {
     call(static_cast<double*>(y), cblas_dgemv);
   }
 
-  void solve(ElementType type, int order, void* a, void* b) override {
-    const int one = 1;
+  void potrf(ElementType type, int order, void* a) override {
     int info = 0;
-    if (type == ElementType::f32)
-      return sposv_("U", &order, &one, static_cast<float*>(a), &order, static_cast<float*>(b), &order, &info, 1);
-    dposv_("U", &order, &one, static_cast<double*>(a), &order, static_cast<double*>(b), &order, &info, 1);
+    if (type == ElementType::f32) return spotrf_("U", &order, static_cast<float*>(a), &order, &info, 1);
+    dpotrf_("U", &order, static_cast<double*>(a), &order, &info, 1);
+  }
+
+  void potrs(ElementType type, int order, const void* factor, void* b) override {
+    const auto call = [&]<class T>(T* out, auto routine) {
+      const int one = 1;
+      int info = 0;
+      routine("U", &order, &one, static_cast<const T*>(factor), &order, out, &order, &info, 1);
+    };
+    if (type == ElementType::f32) return call(static_cast<float*>(b), spotrs_);
+    call(static_cast<double*>(b), dpotrs_);
   }
 };
 

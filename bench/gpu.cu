@@ -136,17 +136,24 @@ class Gpu final : public Machine {
     call(static_cast<double*>(y), cublasDgemv);
   }
 
-  void solve(ElementType type, int order, void* a, void* b) override {
-    const auto call = [&]<class T>(T* matrix, auto work_size, auto potrf, auto potrs) {
+  void potrf(ElementType type, int order, void* a) override {
+    const auto call = [&]<class T>(T* matrix, auto work_size, auto routine) {
       int work = 0;
       check(work_size(solver_.get(), kUpper, order, matrix, order, &work));
-      int* const info = info_.reserve<int>(1);
-      check(potrf(solver_.get(), kUpper, order, matrix, order, scratch_.reserve<T>(work + 1), work, info));
-      check(potrs(solver_.get(), kUpper, order, 1, matrix, order, static_cast<T*>(b), order, info));
+      check(routine(solver_.get(), kUpper, order, matrix, order, scratch_.reserve<T>(work + 1), work,
+                    info_.reserve<int>(1)));
     };
-    if (type == ElementType::f32)
-      return call(static_cast<float*>(a), cusolverDnSpotrf_bufferSize, cusolverDnSpotrf, cusolverDnSpotrs);
-    call(static_cast<double*>(a), cusolverDnDpotrf_bufferSize, cusolverDnDpotrf, cusolverDnDpotrs);
+    if (type == ElementType::f32) return call(static_cast<float*>(a), cusolverDnSpotrf_bufferSize, cusolverDnSpotrf);
+    call(static_cast<double*>(a), cusolverDnDpotrf_bufferSize, cusolverDnDpotrf);
+  }
+
+  void potrs(ElementType type, int order, const void* factor, void* b) override {
+    const auto call = [&]<class T>(T* out, auto routine) {
+      check(routine(solver_.get(), kUpper, order, 1, static_cast<const T*>(factor), order, out, order,
+                    info_.reserve<int>(1)));
+    };
+    if (type == ElementType::f32) return call(static_cast<float*>(b), cusolverDnSpotrs);
+    call(static_cast<double*>(b), cusolverDnDpotrs);
   }
 
  private:

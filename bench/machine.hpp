@@ -34,8 +34,10 @@ class Machine {
   /// y <- A x + beta y, or A^T x + beta y.
   virtual void gemv(ElementType type, bool transposed, int rows, int cols, const void* a, const void* x, double beta,
                     void* y) = 0;
-  /// Overwrites b with A^-1 b, by Cholesky on the upper triangle.
-  virtual void solve(ElementType type, int order, void* a, void* b) = 0;
+  /// Overwrites the upper triangle of A with its Cholesky factor.
+  virtual void potrf(ElementType type, int order, void* a) = 0;
+  /// Overwrites b with A^-1 b, given that factor.
+  virtual void potrs(ElementType type, int order, const void* factor, void* b) = 0;
 };
 
 /// OpenBLAS picks its kernels as it loads, and old versions pick slow ones for new processors. If it did, this starts

@@ -25,6 +25,10 @@ Job plain_fit(Data& data) {
   return fitting(data, [&data] { return fit(data.x, data.y, options_for(data)); });
 }
 
+Job new_target(Data& data) {
+  return fitting(data, [&data, factor = Factorization(data.x, options_for(data))] { return factor.solve(data.y); });
+}
+
 Job plain_gradient(Data& data) {
   const auto result = std::make_shared<Gradient>();
   return {[=, &data] { *result = gradient(data.x, data.y, data.start, options_for(data)); },
@@ -163,6 +167,7 @@ const std::vector<Operation>& operations() {
       {"queued_gradient", gradient_steps<false>, "two_gemv", recipe_gradient_steps<false>},
       {"graph_gradient", gradient_steps<true>, "two_gemv", recipe_gradient_steps<true>},
       {"queued_predict", prediction_steps, "gemv", recipe_prediction_steps},
+      {"new_target", new_target, "gemv_potrs", recipe_new_target},
       {"fit_from_c", through_c, "fit", plain_fit},
       {"host_data", from_the_host, "fit", plain_fit},
       {"weights", weighted_fit, "fit", plain_fit},

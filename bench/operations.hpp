@@ -40,6 +40,8 @@ void queue_two_gemv(Data& data, const void* w, void* r, void* sums);
 
 /// The recipe: X^T X by the faster of gemm and syrk, the other sums by gemv, then Cholesky; all in the data's type.
 Job recipe_fit(Data& data);
+/// Its last steps alone, on a factor that is kept: gemv and potrs.
+Job recipe_new_target(Data& data);
 /// Two calls of gemv. It leaves out the intercept and the loss.
 Job recipe_gradient(Data& data);
 /// One call of gemv, likewise.

@@ -1,6 +1,5 @@
 // What an expert would compose from the vendor's BLAS.
-#include "array.hpp"
-#include "operations.hpp"
+#include "normal_equations.hpp"
 
 namespace linreg::bench {
 
@@ -17,32 +16,22 @@ void queue_two_gemv(Data& data, const void* w, void* r, void* sums) {
 }
 
 Job recipe_fit(Data& data) {
-  const Shape& shape = data.shape;
-  const Array ones(data, shape.n, 1);
-  const Array count(data, 1, static_cast<double>(shape.n));
-  const int n = static_cast<int>(shape.n);
-  const int d = static_cast<int>(shape.d);
-  const Index p = d + 1;
-  const Array gram(data, p * p, 0);  // Of [X 1].
-  const Array right(data, p, 0);
-  const auto result = std::make_shared<std::vector<double>>();
-  const auto run = [=, &data](bool by_syrk) {
-    data.machine.copy(gram.at(p * p - 1), count.at(), size_of(shape.type));
-    data.machine.gram(shape.type, by_syrk, shape.by_row, d, n, data.x.data, gram.at(), d + 1);
-    multiply(data, true, ones.at(), 0, gram.at(d * p));
-    multiply(data, true, data.y.data, 0, right.at());
-    data.machine.gemv(shape.type, true, n, 1, data.y.data, ones.at(), 0, right.at(d));
-    data.machine.solve(shape.type, d + 1, gram.at(), right.at());
-    *result = right.read();
+  const auto equations = std::make_shared<NormalEquations>(data);
+  const auto run = [=](bool by_syrk) {
+    equations->factor(by_syrk);
+    equations->solve();
   };
   const auto trial = [&](bool by_syrk) {
     return std::min(seconds_of([&] { run(by_syrk); }), seconds_of([&] { run(by_syrk); }));
   };
   const bool by_syrk = trial(true) < trial(false);
-  return {[=] { run(by_syrk); },
-          [=, &data] {
-            return data.fit_error({{result->begin(), result->end() - 1}, {result->back()}});
-          }};
+  return {[=] { run(by_syrk); }, [=] { return equations->error(); }};
+}
+
+Job recipe_new_target(Data& data) {
+  const auto equations = std::make_shared<NormalEquations>(data);
+  equations->factor(false);
+  return {[=] { equations->solve(); }, [=] { return equations->error(); }};
 }
 
 Job recipe_predict(Data& data) {

@@ -224,6 +224,31 @@ void define_accumulator(nb::module_& module) {
       });
 }
 
+/// It keeps alive the arrays that its factor borrows.
+struct BorrowingFactorization {
+  BorrowingFactorization(const Array& features, const nb::dict& members)
+      : x(features),
+        given(members),
+        factor(released([&, view = view_of(x)] { return Factorization(view, given.value); })) {}
+
+  Array x;
+  OptionsFromPython<Options> given;
+  Factorization factor;
+};
+
+void define_factorization(nb::module_& module) {
+  using Self = BorrowingFactorization;
+  nb::class_<Self>(module, "Factorization")
+      .def(nb::init<Array, nb::dict>())
+      .def("solve",
+           [](const Self& self, const Array& y) {
+             Result result = released([&, view = view_of(y)] { return self.factor.solve(view); });
+             return nb::make_tuple(to_python(std::move(result.coefficients)), to_python(std::move(result.intercepts)));
+           })
+      .def("rank", [](const Self& self) { return self.factor.rank(); })
+      .def("condition", [](const Self& self) { return self.factor.condition(); });
+}
+
 void define(nb::module_& module) {
   nb::register_exception_translator(translate);
   module.attr("version") = version();
@@ -238,6 +263,7 @@ void define(nb::module_& module) {
       .def("result", [](const Summary& self) { return to_python<Result>(self); })
       .def("members", [](const Summary& self) { return to_python(self); });
   define_accumulator(module);
+  define_factorization(module);
 
   module.def("fit", [](const Problem& p) { return to_python(released([&] { return fit(p.x, p.y, p.options()); })); });
   module.def("summarize", [](const Problem& p, const nb::dict& members) {

@@ -21,6 +21,12 @@ class Budgets(unittest.TestCase):
             self.assertLess(moved, 100_000 + 100 * row["columns"] * (row["targets"] + 1), row)
             self.assertLess(row["launches"], 500, row)
 
+    def test_a_kept_factor_waits_once_and_moves_only_vectors(self):
+        for row, moved in self.each("kept_solve"):
+            self.assertEqual(row["waits"], 1, row)
+            self.assertLess(moved, 1000 + 16 * (row["columns"] + 3) * (row["targets"] + 1), row)
+            self.assertLess(row["launches"], 12 if row["targets"] == 1 else 120, row)
+
     def test_a_gradient_waits_once(self):
         for row, moved in self.each("gradient"):
             self.assertEqual(row["waits"], 1, row)

@@ -3,12 +3,14 @@
 from ._core import version as __version__
 from ._descent import DescentRegressor
 from ._estimators import LinearRegression, Ridge
+from ._factorization import Factorization
 from ._functions import Gradient, GroupFits, fit_groups, gradient
 from ._ridge_cv import RidgeCV
 from ._summary import Summary
 
 __all__ = [
     "DescentRegressor",
+    "Factorization",
     "Gradient",
     "GroupFits",
     "LinearRegression",

@@ -57,6 +57,11 @@ std::function<void()> masked_fit_call(const Case& job) {
   return [data, keep] { expect_easy(fit(data.x, data.y, data.options), data.x, 1); };
 }
 
+std::function<void()> kept_solve_call(const Case& job) {
+  const Resident data(job);
+  return [data, factor = Factorization(data.x, data.options)] { expect_easy(factor.solve(data.y), data.x, 1); };
+}
+
 template <Covariance Kind>
 std::function<void()> summarize_call(const Case& job) {
   return [data = Resident(job)] {
@@ -154,6 +159,8 @@ std::vector<Case> all_cases() {
   add("fit", fit_call<false>, {32, 2048}, 100);
   add("fit_with_mask", masked_fit_call, {8, 32});
   add("fit_with_ridge", fit_call<true>, {32, 512, 4096});
+  add("kept_solve", kept_solve_call, {8, 500, 4096});
+  add("kept_solve", kept_solve_call, {500}, 100);
   add("summarize", summarize_call<Covariance::classical>, {32, 128, 512});
   add("gradient", gradient_call, {8, 128, 2048});
   add("gradient", gradient_call, {128}, 100);
