@@ -168,6 +168,7 @@ const std::vector<Operation>& operations() {
       {"graph_gradient", gradient_steps<true>, "two_gemv", recipe_gradient_steps<true>},
       {"queued_predict", prediction_steps, "gemv", recipe_prediction_steps},
       {"new_target", new_target, "gemv_potrs", recipe_new_target},
+      {"queued_new_target", new_target_steps, "gemv_potrs", recipe_new_target_steps},
       {"fit_from_c", through_c, "fit", plain_fit},
       {"host_data", from_the_host, "fit", plain_fit},
       {"weights", weighted_fit, "fit", plain_fit},

@@ -54,5 +54,7 @@ template <bool AsGraph>
 Job recipe_gradient_steps(Data& data);
 Job prediction_steps(Data& data);
 Job recipe_prediction_steps(Data& data);
+Job new_target_steps(Data& data);
+Job recipe_new_target_steps(Data& data);
 
 }  // namespace linreg::bench

@@ -1,6 +1,5 @@
 // Steps of a time loop: many calls are queued, or replayed from a graph, and only the last is waited for.
-#include "array.hpp"
-#include "operations.hpp"
+#include "normal_equations.hpp"
 
 namespace linreg::bench {
 namespace {
@@ -31,20 +30,20 @@ class Buffers {
     machine_->copy(memory_.get(), values.data(), values.size() * sizeof(double));
   }
 
-  [[nodiscard]] ModelView model() const { return {part(0, d_), part(d_, 1)}; }
+  [[nodiscard]] ModelOutput model() const { return {part(0, d_), part(d_, 1)}; }
   [[nodiscard]] GradientOutput gradient() const {
     return {.coefficients = part(d_ + 1, d_), .intercepts = part(2 * d_ + 1, 1), .loss = part(2 * d_ + 2, 1)};
   }
   [[nodiscard]] QueuedStatus* status() const { return static_cast<QueuedStatus*>(part(2 * d_ + 3, 1).writable()); }
 
   /// Throws Error if a call has failed.
-  [[nodiscard]] std::vector<double> read_slopes() const {
+  [[nodiscard]] std::vector<double> read(const MatrixView& values) const {
     QueuedStatus found{};
     machine_->copy(&found, status(), sizeof found);
     check(found);
-    std::vector<double> slopes(d_);
-    machine_->copy(slopes.data(), gradient().coefficients.data, d_ * sizeof(double));
-    return slopes;
+    std::vector<double> copy(values.rows);
+    machine_->copy(copy.data(), values.data, values.rows * sizeof(double));
+    return copy;
   }
 
  private:
@@ -65,7 +64,8 @@ Job gradient_steps(Data& data) {
   const auto step = [held, &data] {
     queued_gradient(data.x, data.y, held.model(), held.gradient(), held.status(), {.device = data.machine.device});
   };
-  return in_a_loop(data, AsGraph, step, [held, &data] { return data.gradient_error(held.read_slopes()); });
+  return in_a_loop(data, AsGraph, step,
+                   [held, &data] { return data.gradient_error(held.read(held.gradient().coefficients)); });
 }
 
 template <bool AsGraph>
@@ -85,6 +85,23 @@ template Job gradient_steps<false>(Data&);
 template Job gradient_steps<true>(Data&);
 template Job recipe_gradient_steps<false>(Data&);
 template Job recipe_gradient_steps<true>(Data&);
+
+Job new_target_steps(Data& data) {
+  const Buffers held(data);
+  const auto step = [held, factor = Factorization(data.x, {.device = data.machine.device}), &data] {
+    factor.queued_solve(data.y, held.model(), held.status());
+  };
+  return in_a_loop(data, false, step, [held, &data] {
+    return data.fit_error({held.read(held.model().coefficients), held.read(held.model().intercepts.value())});
+  });
+}
+
+Job recipe_new_target_steps(Data& data) {
+  const auto equations = std::make_shared<NormalEquations>(data);
+  equations->factor(false);
+  return in_a_loop(
+      data, false, [=] { equations->queue_solve(); }, [=] { return equations->error(); });
+}
 
 Job prediction_steps(Data& data) {
   const auto step = [held = Buffers(data), out = Array(data, data.shape.n, 0), &data] {

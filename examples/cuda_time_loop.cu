@@ -1,6 +1,6 @@
 // A closure model that learns inside a time loop. Each step advances a field, takes the gradient of the model's error,
-// updates the model and predicts with it. The step is captured once as a CUDA graph, and the host then only launches
-// it.
+// updates the model and predicts with it. It also fits the field to fixed modes, whose factor is kept. The step is
+// captured once as a CUDA graph, and the host then only launches it.
 #include <linreg/linreg.hpp>
 
 #include <thrust/device_vector.h>
@@ -13,6 +13,7 @@
 constexpr int kCells = 100'000;
 constexpr int kFeatures = 2;
 constexpr int kTerms = kFeatures + 1;  // The intercept comes last.
+constexpr int kModes = 4;
 
 /// Stands for the simulation: two travelling waves, and a flux that depends on them.
 __global__ void advance(const double* time, double* x, double* flux) {
@@ -21,6 +22,14 @@ __global__ void advance(const double* time, double* x, double* flux) {
   x[i] = sin(0.01 * i - *time);
   x[kCells + i] = cos(0.023 * i + *time);
   flux[i] = 3 * x[i] - 2 * x[kCells + i] + 5;
+}
+
+/// The sine and the cosine at each wave's length.
+__global__ void fill_modes(double* modes) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i >= kCells) return;
+  sincos(0.01 * i, &modes[i], &modes[kCells + i]);
+  sincos(0.023 * i, &modes[2 * kCells + i], &modes[3 * kCells + i]);
 }
 
 __global__ void update(const double* slopes, double* model, double* time) {
@@ -53,11 +62,17 @@ bool simulate(cudaStream_t stream) {
   const linreg::GradientOutput gradient{.coefficients = linreg::column(slopes.data(), kFeatures),
                                         .intercepts = linreg::column(slopes.data() + kFeatures, 1),
                                         .loss = linreg::column(loss)};
+
+  thrust::device_vector<double> modes(kModes * kCells), amplitudes(kModes);
+  fill_modes<<<(kCells + 255) / 256, 256, 0, stream>>>(modes.data().get());
+  const linreg::Factorization factor(linreg::col_major(modes.data(), kCells, kModes), {.device = device});
+
   const auto step = [&] {
     advance<<<(kCells + 255) / 256, 256, 0, stream>>>(time.data().get(), x.data().get(), flux.data().get());
     linreg::queued_gradient(features, linreg::column(flux), weights, gradient, status.data().get(), {.device = device});
     update<<<1, kTerms, 0, stream>>>(slopes.data().get(), model.data().get(), time.data().get());
     linreg::queued_predict(features, weights, linreg::column(closure), status.data().get(), device);
+    factor.queued_solve(linreg::column(flux), {linreg::column(amplitudes)}, status.data().get());
     require(cudaGetLastError());
   };
 
@@ -79,7 +94,9 @@ bool simulate(cudaStream_t stream) {
     std::printf("step %d: loss %.1e\n", number, double{loss[0]});
   }
   std::printf("w = %g, %g; b = %g\n", double{model[0]}, double{model[1]}, double{model[2]});
-  return std::abs(model[0] - 3) < 1e-10 && std::abs(closure[7] - flux[7]) < 1e-10;
+  const double first_wave = std::hypot(double{amplitudes[0]}, double{amplitudes[1]});
+  std::printf("the first wave has the amplitude %g\n", first_wave);
+  return std::abs(first_wave - 3) < 1e-10 && std::abs(model[0] - 3) < 1e-10 && std::abs(closure[7] - flux[7]) < 1e-10;
 }
 
 int main() try {

@@ -13,7 +13,7 @@ target_link_libraries(support PUBLIC linreg_internal linreg_numerics GTest::gtes
 
 # The suites that every backend must pass. Two programs run them: one on the CPU and a real GPU, one on the emulator.
 add_library(suites OBJECT accumulator_test.cpp accuracy_test.cpp agreement_test.cpp bad_input_test.cpp card_test.cpp
-            checkpoint_test.cpp decay_test.cpp descent_test.cpp factorization_test.cpp fused_test.cpp gram_test.cpp
+            checkpoint_test.cpp decay_test.cpp descent_test.cpp factorization_test.cpp queued_solve_test.cpp fused_test.cpp gram_test.cpp
             groups_test.cpp intercept_only_test.cpp nist_kinds_test.cpp property_test.cpp queued_test.cpp
             mask_test.cpp rank_rule_test.cpp ridge_test.cpp summary_test.cpp summation_test.cpp wide_test.cpp)
 target_link_libraries(suites PUBLIC support GTest::gtest_main)

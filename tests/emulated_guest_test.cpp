@@ -20,6 +20,21 @@ CUcontext current_context() {
   return context;
 }
 
+TEST(GuestOnGpus, AFactorStaysOnTheGpuThatWasCurrentWhenItWasMade) {
+  const Problem problem = random_problem(100, 3);
+  std::optional<Factorization> factor;
+  on_fresh_thread([&] {
+    cudaSetDevice(1);
+    factor.emplace(col_major(problem.x.data(), 100, 3), Options{.device = Device::current_cuda()});
+  });
+  const long before = emulator::bindings(0);
+  on_fresh_thread([&] {
+    const Result got = factor->solve(col_major(problem.y.data(), 100, 1));
+    EXPECT_LT(contract_error(problem, got, oracle_fit(problem)), 1e-13);
+  });
+  EXPECT_EQ(emulator::bindings(0), before);
+}
+
 TEST(GuestOnGpus, AThreadWithNoContextGetsNoneAndGpu0IsLeftAlone) {
   const Problem problem = random_problem(100, 3);
   const long before = emulator::bindings(0);

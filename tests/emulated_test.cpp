@@ -100,6 +100,22 @@ TEST_P(Emulated, AFitOfRealDataKeepsItsBudget) {
   }
 }
 
+TEST_P(Emulated, AQueuedSolveOfEasyRealDataQueuesNoRefinement) {
+  const Call call = prepare(random_problem(2000, 100));
+  const Factorization factor(call.x.view(), call.options);
+  const Stored w(Matrix::Ones(100, 1), {}, Memory::device);
+  long launches = 0;
+  const emulator::Counters cost = warm_cost([&] {
+    const long before = emulator::counters().launches;
+    factor.queued_solve(call.y.view(), {w.view()}, nullptr);
+    launches = emulator::counters().launches - before;
+  });
+  EXPECT_LE(launches, 13);
+  EXPECT_EQ(cost.waits + cost.allocations, 0);
+  EXPECT_EQ(cost.uploaded + cost.downloaded, 0);
+  EXPECT_TRUE(w.read().allFinite());
+}
+
 TEST_P(Emulated, RidgeSearchesAndWideFitsLeaveTheirMatricesOnTheDevice) {
   const auto moved = [&](const Problem& problem, Validation kind) {
     const Call call = prepare(problem);

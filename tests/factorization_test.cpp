@@ -12,12 +12,13 @@ namespace {
 
 LINREG_SUITE(KeptPass, all_places());
 LINREG_SUITE(KeptFactor, main_places());
+LINREG_SUITE(KeptOnGpu, std::vector{main_places().front()});
 
 Result solve_kept(const Call& call) { return Factorization(call.x.view(), call.options).solve(call.y.view()); }
 
 TEST_P(KeptPass, EveryShapeAndLayoutTakesOneRead) {
   int turn = 0;
-  for (const auto& [n, d] : {std::pair{7, 1}, {4300, 3}, {1111, 8}, {517, 13}, {403, 37}, {301, 135}}) {
+  for (const auto& [n, d] : {std::pair{7, 1}, {4300, 3}, {150, 6}, {1111, 8}, {517, 13}, {403, 37}, {301, 135}}) {
     for (const Layout layout : {Layout::row_major, Layout::col_major, Layout::padded_rows, Layout::scattered,
                                 Layout::padded_columns, Layout::reversed}) {
       const Storage x{turn % 5 < 3 ? ElementType::f64 : ElementType::f32, layout};
@@ -30,6 +31,22 @@ TEST_P(KeptPass, EveryShapeAndLayoutTakesOneRead) {
       EXPECT_LT(contract_error(problem, got, oracle_fit(problem)), 1e-13);
       EXPECT_EQ(got.passes, 1);
       EXPECT_EQ(got.device, GetParam().kind);
+    }
+  }
+}
+
+// Where columns take few values, rounding errors add up rather than cancel.
+TEST_P(KeptFactor, LongRunsOfRepeatedValuesMeetTheContract) {
+  std::mt19937_64 random(3);
+  for (const Index d : {3, 12}) {
+    for (const double gap : {0.3, 0.03}) {
+      Matrix x = (random_matrix(2 * d, d, random).array() > 0).cast<double>() * 0.7;
+      x.topRows(d).diagonal().array() += 2.1;
+      x.col(1) = x.col(0) + gap * x.col(1);
+      const Problem problem{x, x * random_matrix(d, 1, random) + random_matrix(x.rows(), 1, random) / 10};
+      const Problem whole = problem.repeated((kEmulated ? 20'000 : 600'000) / x.rows());
+      for (const Storage storage : {kStorages[0], kStorages[1]})
+        EXPECT_LT(contract_error(problem, solve_kept(prepare(whole, storage)), oracle_fit(problem)), kContract) << d;
     }
   }
 }
@@ -176,6 +193,12 @@ TEST_P(KeptFactor, WithoutVaryingColumnsItFindsTheMean) {
   }
 }
 
+TEST_P(KeptOnGpu, HostRowsStreamThroughInBlocks) {
+  const Problem problem = random_problem(9000, 7, 2);
+  const Factorization factor(col_major(problem.x.data(), 9000, 7), {.device = Device::cuda(0, nullptr, 300'000)});
+  EXPECT_LT(contract_error(problem, factor.solve(col_major(problem.y.data(), 9000, 2)), oracle_fit(problem)), 1e-13);
+}
+
 TEST_P(KeptFactor, BadInputIsRefusedByTheCallThatTakesIt) {
   Problem problem = random_problem(50, 3, 1, true);
   Call call = prepare(problem);
@@ -217,7 +240,7 @@ TEST(KeptFactorInC, SolvesAndOutlivesTheHandleOfItsDevice) {
   problem.ridge = 2;
   linreg_device* device = nullptr;
   ASSERT_EQ(linreg_device_cpu(1, &device), LINREG_OK);
-  const linreg_options options{sizeof options, problem.ridge, 0, 0, {}, device, nullptr};
+  const linreg_options options{sizeof options, problem.ridge, 0, 0, {}, device, nullptr, {}};
   linreg_factorization* factor = nullptr;
   ASSERT_EQ(linreg_factorization_create(linreg_col_major(problem.x.data(), 80, 3), &options, &factor), LINREG_OK);
   linreg_device_free(device);

@@ -27,6 +27,12 @@ class Budgets(unittest.TestCase):
             self.assertLess(moved, 1000 + 16 * (row["columns"] + 3) * (row["targets"] + 1), row)
             self.assertLess(row["launches"], 12 if row["targets"] == 1 else 120, row)
 
+    def test_a_queued_solve_only_launches(self):
+        for row, moved in self.each("queued_solve"):
+            self.assertEqual((row["waits"], row["allocations"], moved), (0, 0, 0), row)
+            # A step of refinement is 8 more. The made-up factors of the wide cases ask for up to two.
+            self.assertLessEqual(row["launches"], 130 if row["targets"] > 1 else 13 + 16 * (row["columns"] > 8), row)
+
     def test_a_gradient_waits_once(self):
         for row, moved in self.each("gradient"):
             self.assertEqual(row["waits"], 1, row)

@@ -305,6 +305,28 @@ TEST_P(MaskedCalls, AKeptFactorSolvesForTheRowsKept) {
   }
 }
 
+TEST_P(MaskedCalls, AQueuedSolveBlamesOnlyTheRowsKept) {
+  Problem hard = random_problem(600, 5);
+  hard.x.col(4) = hard.x.col(0) + hard.x.col(1);
+  for (const Problem& problem : {random_problem(600, 9, 1, true), hard, random_problem(40, 1000)}) {
+    Spoiled spoiled(problem);
+    const Integers keep(spoiled.keep, GetParam().memory);
+    Call call = prepare(spoiled.all, kStorages[problem.x.cols() == 9 ? 1 : 0]);
+    call.options.mask = keep.as_mask();
+    const Factorization factor(call.x.view(), call.options);
+    QueuedBuffers buffers(random_model(problem.x.cols(), 1), 1, GetParam().memory);
+    const auto queue = [&] {
+      factor.queued_solve(call.y.view(), {buffers.w.view(), buffers.b.view()}, buffers.status.get());
+      return buffers.status.read();
+    };
+    EXPECT_EQ(queue(), QueuedStatus::ok);
+    EXPECT_LT(contract_error(spoiled.kept, buffers.model(), solve(spoiled.kept)), 1e-12) << problem.x.cols();
+    spoiled.all.y(spoiled.chosen[5], 0) = NAN;
+    call.y.write(spoiled.all.y);
+    EXPECT_EQ(queue(), QueuedStatus::bad_y);
+  }
+}
+
 TEST_P(MaskedCalls, AQueuedGradientBlamesOnlyTheRowsKept) {
   Spoiled spoiled(random_problem(600, 9, 1, true));
   const Integers keep(spoiled.keep, GetParam().memory);

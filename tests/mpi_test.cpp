@@ -134,6 +134,8 @@ TEST_F(Ranks, AKeptFactorSendsOnlyVectorsAndSurvivesABadTarget) {
   Problem spoiled = problem;
   spoiled.y(899) = NAN;
   EXPECT_TRUE(refuses(ErrorCode::invalid_data, "y is NaN", [&] { (void)factor.solve(hold(spoiled).y); }));
+  EXPECT_TRUE(refuses(ErrorCode::invalid_argument, "no team",
+                      [&] { factor.queued_solve(held.y, {stored_[0].view()}, nullptr); }));
   team_.sent = 0;
   const Result got = factor.solve(held.y);
   EXPECT_LT(contract_error(problem, got, wanted), 1e-13);

@@ -61,12 +61,12 @@ TEST_P(Wide, AKeptFactorGivesTheSameFits) {
     Problem problem = weighted(random_problem(37, 1003, 1 + turn));
     problem.ridge = turn % 2 * 0.3;
     problem.intercept = turn != 2;
-    if (turn == 3) problem.y *= 1e-200;  // This is too small for the way through the rows.
+    if (turn == 3) problem.y *= 1e-200;
     const Call call = prepare(problem, kStorages[turn % 2]);
     const Result got = Factorization(call.x.view(), call.options).solve(call.y.view());
     EXPECT_LT(contract_error(problem, got, dual_fit(problem)), 1e-12) << turn;
     EXPECT_EQ(got.rank, problem.intercept ? 36 : 37);
-    EXPECT_EQ(got.passes == 1, turn != 3);
+    EXPECT_EQ(got.passes, 1);
   }
 }
 

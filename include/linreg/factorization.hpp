@@ -1,6 +1,6 @@
 #pragma once
 
-#include <linreg/fit.hpp>
+#include <linreg/queued.hpp>
 
 #include <memory>
 
@@ -25,6 +25,13 @@ class LINREG_API Factorization {
   /// Well-conditioned data is read once, for 2 n d k flops; harder data takes more passes, which `Result::passes`
   /// counts. Throws Error for a mismatched shape, a value that is not finite, or a failed device.
   [[nodiscard]] Result solve(const MatrixView& y) const;
+
+  /// As `solve`, as a call of queued.hpp. If it fails, all of `out` is NaN.
+  ///
+  /// On a GPU, it queues the most steps of refinement that this X can need, and a target skips the passes of those that
+  /// it does not. Where the estimate of its error still misses the contract, the status is `inaccurate`. The
+  /// Factorization must outlive the queued work, and any graph of it.
+  void queued_solve(const MatrixView& y, const ModelOutput& out, QueuedStatus* status) const;
 
   /// The shape of X. With a team, the rows are this rank's.
   [[nodiscard]] Index rows() const;

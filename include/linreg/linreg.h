@@ -245,12 +245,14 @@ LINREG_API linreg_status linreg_get_labels(const linreg_result* groups, linreg_l
 LINREG_API linreg_status linreg_summary_save(const linreg_result* summary, void* bytes, size_t* size);
 LINREG_API linreg_status linreg_summary_load(const void* bytes, size_t size, linreg_result** summary);
 
-/* A factorization BORROWS x, and the weights and the team of the options: they must outlive it, and x and the weights
- * must not change. It keeps its own share in the device. The result of a solve is that of linreg_fit. */
+/* A factorization BORROWS x, and the weights, the mask and the team of the options: they must outlive it, and must not
+ * change. It keeps its own share in the device. The result of a solve is that of linreg_fit. */
 LINREG_API linreg_status linreg_factorization_create(linreg_view x, const linreg_options* options,
                                                      linreg_factorization** factorization);
 LINREG_API linreg_status linreg_factorization_solve(const linreg_factorization* factorization, linreg_view y,
                                                     linreg_result** result);
+LINREG_API linreg_status linreg_factorization_queued_solve(const linreg_factorization* factorization, linreg_view y,
+                                                           linreg_model_view out, int32_t* status);
 /* Each output may be a null pointer. */
 LINREG_API linreg_status linreg_factorization_size(const linreg_factorization* factorization, int64_t* rows,
                                                    int64_t* features, int64_t* rank, double* condition);

@@ -56,6 +56,13 @@ def test_x_and_the_weights_are_borrowed_and_kept_alive():
     assert all(array() is None for array in held)
 
 
+def test_a_mask_leaves_rows_out_whatever_they_hold():
+    x, keep = random.normal(size=(400, 9)), random.random(400) < 0.7
+    x[~keep] = np.nan
+    coef, intercept = linreg.Factorization(x, mask=keep.tolist()).solve(x @ np.arange(9.0) + 2)
+    assert_allclose([*coef, intercept], [*range(9), 2], atol=1e-13)
+
+
 def test_threads_share_one():
     x, targets = random.normal(size=(5000, 9)), random.normal(size=(16, 5000))
     factor = linreg.Factorization(x)

@@ -32,6 +32,12 @@ linreg_status linreg_queued_predict(linreg_view x, linreg_model_view model, linr
       [&] { queued_predict(to_view(x), to_model_view(model), to_view(out), to_status(status), to_device(device)); });
 }
 
+linreg_status linreg_factorization_queued_solve(const linreg_factorization* factorization, linreg_view y,
+                                                linreg_model_view out, int32_t* status) {
+  return call_from_c(
+      [&] { required(factorization).value.queued_solve(to_view(y), to_model_view(out), to_status(status)); });
+}
+
 linreg_status linreg_queued_check(int32_t status) {
   return call_from_c([&] { check(static_cast<QueuedStatus>(status)); });
 }

@@ -27,6 +27,8 @@ struct Call {
   std::optional<Labels> labels{};
   /// As for RowPasses.
   std::span<const Responder> model_passes{};
+  /// What an earlier call left where it computed, which holds this one to the same GPU.
+  MatrixView kept{};
 
   [[nodiscard]] Rows checked_rows() const {
     const Rows rows = checked_problem(x, y, options, options.team != nullptr);
@@ -35,7 +37,7 @@ struct Call {
   }
 
   void open(std::optional<LocalPasses>& local, const Device& device, const Rows& rows) const {
-    local.emplace(device, rows, work, MatrixView{}, labels.value_or(Labels{}));
+    local.emplace(device, rows, work, kept, labels.value_or(Labels{}));
   }
 };
 

@@ -1,7 +1,11 @@
 #include <linreg/factorization.hpp>
 
+#include <mutex>
+
 #include "api/call.hpp"
-#include "solve/kept_factor.hpp"
+#include "data/queued_call.hpp"
+#include "data/selectors.hpp"
+#include "solve/queued_factor.hpp"
 
 namespace linreg {
 namespace {
@@ -14,6 +18,18 @@ MatrixView stand_in_target(const MatrixView& x) {
   return column;
 }
 
+/// The CPU has nothing to queue, and so can refine as far as the waiting call does.
+void solve_on_host(const Factorization& factor, const MatrixView& y, const unified::SolveOutput& output) {
+  try {
+    Result result = factor.solve(y);
+    const MatrixRef w = column_major_ref(result.coefficients.data(), factor.features(), y.cols);
+    for (Index t = 0; t < y.cols; ++t) output.write(t, unified::OneLane(), true, result.intercepts[t], w.col(t), 1);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::invalid_data && error.code() != ErrorCode::overflow) throw;
+    output.flags->raise(error.code() == ErrorCode::overflow ? QueuedStatus::overflow : QueuedStatus::inaccurate);
+  }
+}
+
 }  // namespace
 
 struct Factorization::State {
@@ -22,6 +38,15 @@ struct Factorization::State {
   Index features = 0;
   Result findings{};
   std::optional<KeptFactor> factor{};  // With a team, rank 0 alone has it.
+
+  mutable std::mutex mutex{};
+  mutable std::unique_ptr<const QueuedFactor> queued{};  // From the first queued solve on a GPU.
+
+  const QueuedFactor& queued_factor(const Rows& rows, const Lease& lease) const {
+    const std::lock_guard lock(mutex);
+    if (!queued) queued = QueuedFactor::of(factor.value(), rows, lease);
+    return *queued;
+  }
 };
 
 // Every solve only reads, so `Work::reading` keeps the factor on the side where they will run.
@@ -39,8 +64,40 @@ Factorization::Factorization(const MatrixView& x, const Options& options) {
 Result Factorization::solve(const MatrixView& y) const {
   // Ranks that call on different factorizations will differ in this.
   const auto fingerprint = [&] { return to_bytes(rank(), condition()); };
-  return run({state_->x, y, state_->options, Work::reading, fingerprint, {}, kept_factor_passes()},
+  const MatrixView place = state_->factor ? state_->factor->place() : MatrixView{};
+  return run({state_->x, y, state_->options, Work::reading, fingerprint, {}, kept_factor_passes(), place},
              [&](RowPasses& passes) { return state_->factor.value().solve(passes); });
+}
+
+void Factorization::queued_solve(const MatrixView& y, const ModelOutput& out, QueuedStatus* status) const {
+  guarded([&] {
+    if (state_->options.team != nullptr) {
+      fail(ErrorCode::invalid_argument,
+           "a queued call takes no team, since ranks must wait for each other: call `solve` instead");
+    }
+    const Rows rows = checked_problem(state_->x, y, state_->options);
+    const ModelRef model = checked_model(out, rows.x.cols, y.cols, "the solution", true);
+    QueuedCall call(state_->options.device,
+                    {{"X", rows.x},
+                     {"y", rows.y},
+                     {"the weights", rows.weights},
+                     {"the mask", place_of(rows.mask)},
+                     {"the coefficients", model.coefficients},
+                     {"the intercepts", model.intercepts}},
+                    status);
+    const Lease& lease = call.lease();
+    const RowsCopy folded = fold_mask(rows, lease);
+    if (lease.kind() == DeviceKind::cpu) {
+      call.begin();
+      solve_on_host(*this, y, {model, call.flags()});
+    } else {
+      check_has_features(rows.x.cols, "its factor is on the CPU, and cannot queue work on a GPU: call `solve` instead");
+      const QueuedFactor& queued = state_->queued_factor(rows, lease);
+      call.begin();
+      queued.solve(lease.gpu(), folded, {model, call.flags()});
+    }
+    call.conclude({.rows = folded, .outputs = {model.coefficients, model.intercepts}});
+  });
 }
 
 Index Factorization::rows() const { return state_->x.rows; }

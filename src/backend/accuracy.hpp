@@ -2,6 +2,8 @@
 // and the small fits of groups differ in how they estimate an error, and all judge it here. Shared by host and device.
 #pragma once
 
+#include <limits>
+
 #include "base/double_double.hpp"
 
 namespace linreg {
@@ -34,6 +36,35 @@ LINREG_HOST_DEVICE inline double excess_of_peaks(double mean_weight, double ligh
 LINREG_HOST_DEVICE inline double normal_equations_error(double sensitivity, double target_norm, double solution_norm) {
   return sensitivity * (target_norm + solution_norm);
 }
+
+/// How far to trust solutions with a factor U of H, which has a unit diagonal.
+struct FactorError {
+  /// For `gram_condition`: U is the Cholesky factor of the plain Gram matrix.
+  static constexpr double kFromGram = std::numeric_limits<double>::infinity();
+
+  double sensitivity;     ///< As above.
+  double peak_excess;     ///< As `excess_of_peaks` gives it.
+  double inverse_norm;    ///< Of U^-1.
+  double gram_condition;  ///< Of the last Gram matrix that was factored to get U. It is 1 for a QR factor.
+
+  /// The error in any term of a scaled solution, for a right-hand side that was summed in f64 against this target.
+  [[nodiscard]] LINREG_HOST_DEVICE double of_fit(double target_length, double length) const {
+    return normal_equations_error(peak_excess * sensitivity, target_length, length);
+  }
+
+  /// The error in any term, for a scaled solution c of this length, where U c has the other.
+  ///
+  /// A Cholesky factor is exact for H + E, with E of the order of the roundoff, so c errs by H^-1 E c. A QR factor is
+  /// exact for columns that moved by E, which gives the smaller H^-1 (U^T E + E^T U) c. Re-orthogonalising adds to that
+  /// the error of its last Cholesky factor, in the norm ||U c||.
+  [[nodiscard]] LINREG_HOST_DEVICE double of_solution(double length, double fitted_length) const {
+    if (gram_condition == kFromGram) return sensitivity * length;
+    return sensitivity * ::fmin(length, length / inverse_norm + fitted_length * (1 + gram_condition / inverse_norm));
+  }
+};
+
+/// Steps of refinement whose estimated errors no longer shrink are the gradient's own rounding.
+LINREG_HOST_DEVICE inline bool converges(double error, double last_error) { return error < 0.5 * last_error; }
 
 /// A residual sum of squares that comes from the Gram matrix is a difference of numbers as large as the square of the
 /// target's length plus the solution's. Above this share of that, it keeps ten digits.

@@ -10,11 +10,24 @@ namespace linreg {
 /// Whether a call waits for its stream before it returns.
 enum class Pace { waiting, queued };
 
+/// The residuals of a fit to each target on the same columns, like Combinations, but in a GPU's memory.
+struct ResidentResiduals {
+  MatrixRef scales;  ///< Of the m columns of Z.
+  double weight_scale;
+  MatrixRef columns;  ///< Of X, from 0.
+  /// A column of DoubleDoubles for each target: the intercept, -1 for the target, and a coefficient for each column.
+  MatrixRef terms;
+  MatrixRef wanted;  ///< Where it is 0, the target costs no read of X, and its answer is zero.
+};
+
 class Gpu : public Backend {
  public:
   Gpu() : Backend(Memory::device) {}
 
   [[nodiscard]] virtual int index() const = 0;
+
+  /// As `exact_gradient`, with nothing to upload.
+  virtual DenseMatrix resident_gradient(const Rows& rows, const ResidentResiduals& residuals) = 0;
 
   /// How many of the `wanted` bytes `arena` can have.
   virtual Index available_bytes(Index wanted) = 0;

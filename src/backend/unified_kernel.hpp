@@ -9,6 +9,7 @@
 #include "backend/unified/model.hpp"
 #include "backend/unified/moments.hpp"
 #include "backend/unified/new_targets.hpp"
+#include "backend/unified/queued_solve.hpp"
 #include "backend/unified/selectors.hpp"
 
 namespace linreg {
@@ -19,6 +20,9 @@ struct UnifiedKernel
                    unified::FinishGradient, unified::Gather, unified::Medians, unified::NormalizeLongest,
                    unified::Probes, unified::RidgeCoefficients, unified::RightSides, unified::Scatter, unified::Square,
                    unified::Symmetrize, unified::TargetFrames,
+                   // The solve of a kept factor.
+                   unified::AdvanceFits, unified::ExpandFits, unified::GatherTargets, unified::JudgeDualFits,
+                   unified::JudgeFits, unified::SampleTargets, unified::StepRightSides, unified::SubtractMultiple,
                    // Masks and labels.
                    unified::ClearLeftOut, unified::FoldMask, unified::WidenLabels> {
   using variant::variant;

@@ -1,5 +1,7 @@
 // [1 X]^T S Y, with every column shifted as it is read. Reads each row once, for 2 d flops for each target. Bound by
 // memory up to a few targets.
+#include <optional>
+
 #include "base/parallel.hpp"
 #include "cpu/long_sums.hpp"
 #include "cpu/passes.hpp"
@@ -17,13 +19,61 @@ namespace {
 
 /// Up to this many targets, X is multiplied where it lies, since packing it would take longer than the products.
 constexpr Index kMostTargetsInPlace = 3;
-/// The rows in a block of column-major X, whose long runs memory delivers fastest, and in one of row-major X.
-constexpr Index kColumnBlock = Index{256} * kLanes;
-constexpr Index kRowBlock = Index{16} * kLanes;
+/// Memory is fastest with a few long streams at once. With up to this many columns, short blocks of rows keep all
+/// streams going. More columns take long blocks. On Zen 5 the wrong choice halves the rate, and prefetching lowers it.
+constexpr Index kMostStreams = 8;
+constexpr Index kShortBlock = Index{8} * kLanes;
+constexpr Index kLongBlock = Index{1020} * kLanes;  // Its parts are no power of two apart.
+/// The most rows in one vector of running sums.
+constexpr Index kLongestRun = Index{256} * kLanes;
 /// So many columns share each load of a target.
 constexpr int kWidth = 4;
 
 HWY_INLINE double sum_lanes(Vec value) { return hn::GetLane(hn::SumOfLanes(kTag, value)); }
+
+/// Adds a shifted `value` of X times a `weighted` target. Where that is 0, a mask may have left a NaN in X.
+HWY_INLINE Vec add_product(Vec value, Vec weighted, Vec sum) {
+  return hn::MulAdd(hn::IfThenZeroElse(weighted == hn::Zero(kTag), value), weighted, sum);
+}
+
+/// Rows without gaps that are shorter than a vector. kLanes of them fill d vectors, in a pattern that then repeats.
+class ShortRows {
+ public:
+  ShortRows(Index d, const double* shifts) : d_(d) {
+    for (Index at = 0; at < d * kLanes; ++at) {
+      rows_[at] = at / d;
+      shifts_[at] = shifts[at % d];
+    }
+  }
+
+  /// Adds the products of the shifted columns with the first of `targets`.
+  template <class T>
+  void add(const T* x, Columns targets, double* sums) const {
+    Vec totals[kLanes];
+    LINREG_UNROLL for (Vec& total : totals) total = hn::Zero(kTag);
+    for (Index i = 0; i < targets.rows; i += kLanes, x += d_ * kLanes) {
+      const Vec y = hn::Load(kTag, targets.data + i);
+      LINREG_UNROLL for (Index v = 0; v < kLanes - 1; ++v) {
+        if (v >= d_) break;
+        const Vec weighted = hn::TableLookupLanes(y, hn::SetTableIndices(kTag, rows_ + v * kLanes));
+        const Vec value = load_as_double(kTag, x + v * kLanes) - hn::LoadU(kTag, shifts_ + v * kLanes);
+        totals[v] = add_product(value, weighted, totals[v]);
+      }
+    }
+    HWY_ALIGN double lanes[kLanes * kLanes];
+    LINREG_UNROLL for (Index v = 0; v < kLanes; ++v) hn::Store(totals[v], kTag, lanes + v * kLanes);
+    for (Index j = 0; j < d_; ++j) {
+      double sum = 0;
+      for (Index row = 0; row < kLanes; ++row) sum += lanes[row * d_ + j];
+      sums[j] += sum;
+    }
+  }
+
+ private:
+  Index d_;
+  std::int64_t rows_[kLanes * kLanes] = {};
+  double shifts_[kLanes * kLanes] = {};
+};
 
 /// The sums over one thread's rows. Its parts are laid out as the answer is.
 class CrossProducts {
@@ -36,7 +86,8 @@ class CrossProducts {
         sums_((p_ + 2) * k_) {}
 
   std::vector<double> of(const Rows& rows) && {
-    const bool suits = k_ <= kMostTargetsInPlace && !is_scaled_ && !rows.masked && p_ > 1 && suits_in_place(rows.x);
+    const bool is_packed = rows.x.col_stride == 1 && rows.x.row_stride == rows.x.cols;
+    const bool suits = k_ <= kMostTargetsInPlace && !is_scaled_ && p_ > 1 && (is_packed || suits_in_place(rows.x));
     const Index whole = suits ? rows.count() / kRowGroup * kRowGroup : 0;
     const Rows most = rows.slice(0, whole);
     if (whole > 0) rows.x.type == ElementType::f32 ? add_in_place<float>(most) : add_in_place<double>(most);
@@ -58,21 +109,23 @@ class CrossProducts {
       const Vec scale = hn::Set(kTag, frame_.scale[p_ + t]);
       const Vec shift = hn::Set(kTag, frame_.shift[p_ + t]);
       double* const y = panel.column(first + t);
-      Vec total = zero;
-      Vec squares = zero;
-      Vec nonzero = zero;
-      for (Index i = 0; i < end; i += kLanes) {
-        const Vec given = hn::Load(kTag, y + i);
-        const Vec s = hn::Load(kTag, weights + i);
-        const Vec value = hn::IfThenElseZero(s > zero, hn::MulSub(given, scale, shift));
-        hn::Store(s * value, kTag, y + i);
-        total += s * value;
-        squares = hn::MulAdd(s * value, value, squares);
-        nonzero += hn::MulAdd(given, zero, hn::IfThenZeroElse(value == zero, hn::Set(kTag, 1)));
+      for (Index top = 0; top < end; top += kLongestRun) {
+        Vec total = zero;
+        Vec squares = zero;
+        Vec nonzero = zero;
+        for (Index i = top; i < std::min(end, top + kLongestRun); i += kLanes) {
+          const Vec given = hn::Load(kTag, y + i);
+          const Vec s = hn::Load(kTag, weights + i);
+          const Vec value = hn::IfThenElseZero(s > zero, hn::MulSub(given, scale, shift));
+          hn::Store(s * value, kTag, y + i);
+          total += s * value;
+          squares = hn::MulAdd(s * value, value, squares);
+          nonzero += hn::MulAdd(given, zero, hn::IfThenZeroElse(value == zero, hn::Set(kTag, 1)));
+        }
+        sums_of(t)[0] += sum_lanes(total);
+        sums_of(t)[p_] += sum_lanes(squares);
+        sums_of(t)[p_ + 1] += sum_lanes(nonzero);
       }
-      sums_of(t)[0] += sum_lanes(total);
-      sums_of(t)[p_] += sum_lanes(squares);
-      sums_of(t)[p_ + 1] += sum_lanes(nonzero);
     }
   }
 
@@ -110,24 +163,37 @@ class CrossProducts {
   /// The rows are a multiple of kRowGroup.
   template <class T>
   void add_in_place(const Rows& rows) {
+    // Making a panel then costs a few hundredths of reading X.
+    constexpr Index kValuesForRowOfPanel = 256;
+    const Index d = p_ - 1;
+    const Index affordable = round_up(rows.count() * d / kValuesForRowOfPanel, kRowGroup);
     const bool by_column = rows.x.row_stride == 1;
-    const Rows rest{rows.x.slice_cols(0, 0), rows.y, rows.weights};
+    const bool is_narrow = by_column ? d <= kMostStreams : d < kLanes;
+    const Index height = is_narrow ? kShortBlock : std::clamp(affordable, kShortBlock, kLongBlock);
+    Panel panel(std::min(rows.count(), height), 1 + k_);
+    const Rows rest{rows.x.slice_cols(0, 0), rows.y, rows.weights, rows.masked};
     Frame as_given(1 + k_);
     as_given.weight_scale = frame_.weight_scale;
-    Panel panel(std::min(rows.count(), by_column ? kColumnBlock : kRowBlock), 1 + k_);
+    std::optional<ShortRows> short_rows;
+    if (!by_column && is_narrow) short_rows.emplace(d, &frame_.shift[1]);
     for (Index top = 0; top < rows.count(); top += panel.height()) {
       panel.load(rest, top, as_given);
       weigh_targets(panel, 1, rows.weighted());
       const T* const x = static_cast<const T*>(rows.x.data) + top * rows.x.row_stride;
       const Columns targets = panel.columns().from(1);
-      by_column ? add_columns(x, rows.x.col_stride, targets) : add_rows(x, rows.x.row_stride, targets);
+      if (by_column) {
+        add_columns(x, rows.x.col_stride, targets);
+      } else if (short_rows) {
+        for (Index t = 0; t < k_; ++t) short_rows->add(x, targets.from(t), sums_of(t) + 1);
+      } else {
+        add_rows(x, rows.x.row_stride, targets);
+      }
       sums_.end_panel();
     }
   }
 
   template <class T>
   void add_columns(const T* x, Index stride, Columns targets) {
-    constexpr Index kBytesAhead = 1024;
     const Index d = p_ - 1;
     for (Index j = 0; j < d; j += kWidth) {
       const T* columns[kWidth];
@@ -137,54 +203,48 @@ class CrossProducts {
         columns[c] = x + column * stride;
         shifts[c] = hn::Set(kTag, frame_.shift[1 + column]);
       }
-      for (Index t = 0; t < k_; ++t) {
-        const double* const y = targets.column(t);
-        Vec sums[kWidth];
-        LINREG_UNROLL for (Vec& sum : sums) sum = hn::Zero(kTag);
-        for (Index i = 0; i < targets.rows; i += kLanes) {
-          const Vec weighted = hn::Load(kTag, y + i);
-          LINREG_UNROLL for (int c = 0; c < kWidth; ++c) {
-            sums[c] = hn::MulAdd(load_as_double(kTag, columns[c] + i) - shifts[c], weighted, sums[c]);
-            prefetch(address_of(columns[c] + i) + kBytesAhead);
+      for (Index top = 0; top < targets.rows; top += kLongestRun) {
+        const Index end = std::min(targets.rows, top + kLongestRun);
+        for (Index t = 0; t < k_; ++t) {
+          const double* const y = targets.column(t);
+          Vec sums[kWidth];
+          LINREG_UNROLL for (Vec& sum : sums) sum = hn::Zero(kTag);
+          for (Index i = top; i < end; i += kLanes) {
+            const Vec weighted = hn::Load(kTag, y + i);
+            LINREG_UNROLL for (int c = 0; c < kWidth; ++c) sums[c] =
+                add_product(load_as_double(kTag, columns[c] + i) - shifts[c], weighted, sums[c]);
           }
-        }
-        LINREG_UNROLL for (int c = 0; c < kWidth; ++c) {
-          if (j + c < d) sums_of(t)[1 + j + c] += sum_lanes(sums[c]);
+          LINREG_UNROLL for (int c = 0; c < kWidth; ++c) {
+            if (j + c < d) sums_of(t)[1 + j + c] += sum_lanes(sums[c]);
+          }
         }
       }
     }
   }
 
-  /// kLanes rows at a time. The last vector of a row overlaps the one before it, whose lanes it leaves out.
+  /// A row from each of kLanes parts of the block at a time. The last vector of a row overlaps the one before it, whose
+  /// lanes it leaves out.
   template <class T>
   void add_rows(const T* x, Index stride, Columns targets) {
-    constexpr Index kSize = sizeof(T);
-    constexpr Index kLines = divide_up(kSize * kLanes * kLanes, kLineBytes);
     const Index d = p_ - 1;
     const double* const shifts = frame_.shift.data() + 1;
-    // Rows without gaps are fetched in the order of their addresses, which is faster.
-    const bool dense = stride > 0 && stride <= round_up(d, kLanes);
-    const Index ahead = round_up(divide_up(kLeastBytesAhead, d * kSize), kLanes) * stride * kSize;
-    const Index next_line = dense ? kLineBytes : stride * kSize;
-    const Index pace = dense ? kLines * kLineBytes : kLanes * kSize;
-    for (Index i = 0; i < targets.rows; i += kLanes, x += kLanes * stride) {
+    const Index part = targets.rows / kLanes;
+    for (Index i = 0; i < part; ++i, x += stride) {
       for (Index t = 0; t < k_; ++t) {
         double* const sums = sums_of(t) + 1;
         Vec weighted[kLanes];
-        LINREG_UNROLL for (int r = 0; r < kLanes; ++r) weighted[r] = hn::Set(kTag, targets.column(t)[i + r]);
-        Index later = address_of(x) + ahead;
-        for (Index j = 0; j < d; j += kLanes, later += pace) {
+        LINREG_UNROLL for (int r = 0; r < kLanes; ++r) weighted[r] = hn::Set(kTag, targets.column(t)[r * part + i]);
+        for (Index j = 0; j < d; j += kLanes) {
           const Index at = std::min(j, d - kLanes);
           const Vec shift = hn::LoadU(kTag, shifts + at);
           Vec sum = hn::Zero(kTag);
-          LINREG_UNROLL for (int r = 0; r < kLanes; ++r) {
-            sum = hn::MulAdd(load_as_double(kTag, x + r * stride + at) - shift, weighted[r], sum);
-            if (r < kLines || !dense) prefetch(later + r * next_line);
-          }
+          LINREG_UNROLL for (int r = 0; r < kLanes; ++r) sum =
+              add_product(load_as_double(kTag, x + r * part * stride + at) - shift, weighted[r], sum);
           if (at < j) sum = hn::IfThenZeroElse(hn::FirstN(kTag, j - at), sum);
           hn::StoreU(hn::LoadU(kTag, sums + at) + sum, kTag, sums + at);
         }
       }
+      if ((i + 1) * kLanes % kShortBlock == 0) sums_.end_panel();
     }
   }
 

@@ -55,10 +55,10 @@ void trmv(Libraries& libraries, const MatrixRef& u, Transpose transpose, const M
                     narrow(u.rows), u.data, operand.leading, x.data, narrow(x.row_stride)));
 }
 
-void trsm(Libraries& libraries, cublasSideMode_t side, const MatrixRef& u, const MatrixRef& x) {
+void trsm(Libraries& libraries, cublasSideMode_t side, const MatrixRef& u, const MatrixRef& x, Transpose transpose) {
   const Operand operand(u);
-  check(cublasDtrsm(libraries.blas(), side, operand.upper(), operand.operation(), CUBLAS_DIAG_NON_UNIT, narrow(x.rows),
-                    narrow(x.cols), &kOne, u.data, operand.leading, x.data, Operand(x).leading));
+  check(cublasDtrsm(libraries.blas(), side, operand.upper(), operand.operation(transpose), CUBLAS_DIAG_NON_UNIT,
+                    narrow(x.rows), narrow(x.cols), &kOne, u.data, operand.leading, x.data, Operand(x).leading));
 }
 
 // cuSOLVER is reported to factor the lower triangle up to twice as fast as the upper (ml-explore/mlx, number 4208). Its
@@ -77,6 +77,12 @@ MatrixRef potrf(Libraries& libraries, const MatrixRef& h) {
 
 void potrs(Libraries& libraries, const MatrixRef& u, const MatrixRef& b) {
   const Operand operand(u);
+  // cuBLAS promises that its calls can be captured in a graph, and cuSOLVER does not.
+  if (libraries.workspace().is_queued()) {
+    for (const Transpose transpose : {Transpose::yes, Transpose::no})
+      trsm(libraries, CUBLAS_SIDE_LEFT, u, b, transpose);
+    return;
+  }
   check(cusolverDnDpotrs(libraries.solver(), operand.upper(), narrow(u.rows), narrow(b.cols), u.data, operand.leading,
                          b.data, Operand(b).leading, libraries.workspace().reserve<int>(Use::info, 1)));
 }

@@ -9,7 +9,8 @@ void gemm(Libraries& libraries, double alpha, const MatrixRef& a, const MatrixRe
 void syrk(Libraries& libraries, const MatrixRef& a, const MatrixRef& c);
 void trmv(Libraries& libraries, const MatrixRef& u, Transpose transpose, const MatrixRef& x);
 /// X <- U^-1 X on the left, or X U^-1 on the right.
-void trsm(Libraries& libraries, cublasSideMode_t side, const MatrixRef& u, const MatrixRef& x);
+void trsm(Libraries& libraries, cublasSideMode_t side, const MatrixRef& u, const MatrixRef& x,
+          Transpose transpose = Transpose::no);
 MatrixRef potrf(Libraries& libraries, const MatrixRef& h);
 void potrs(Libraries& libraries, const MatrixRef& u, const MatrixRef& b);
 /// Writes R to `r`.

@@ -171,6 +171,11 @@ class Cuda final : public Gpu {
     return keep(cuda::exact_gradient(workspace(), rows, frame, residuals), std::ssize(residuals.columns), 2);
   }
 
+  DenseMatrix resident_gradient(const Rows& rows, const ResidentResiduals& residuals) override {
+    const Entered entered(index_);
+    return keep(cuda::exact_gradient(workspace(), rows, residuals), residuals.terms.size() / 2, 2);
+  }
+
   std::vector<WorstRow> worst_rows(const Rows& rows, const Frame& frame, const Combinations& residuals,
                                    std::span<const double> allowances) override {
     const Entered entered(index_);

@@ -113,6 +113,7 @@ void sum_left_out(Workspace& workspace, const Staged& at, Index targets, Index s
 
 /// The high parts, followed by the low ones.
 const double* exact_gradient(Workspace& workspace, const Rows& rows, const Frame& frame, const Combinations& residuals);
+const double* exact_gradient(Workspace& workspace, const Rows& rows, const ResidentResiduals& residuals);
 std::vector<WorstRow> worst_rows(Workspace& workspace, const Rows& rows, const Frame& frame,
                                  const Combinations& residuals, std::span<const double> allowances);
 std::vector<Index> fit_groups(Workspace& workspace, const Rows& rows, const Labels& cuts, const SmallFit& fit,

@@ -13,10 +13,18 @@ struct WarpLanes {
   }
 
   template <class F>
-  __device__ static double sum(Index count, F f) {
-    double total = 0;
+  __device__ static auto sum(Index count, F f) {
+    decltype(f(0)) total{};
     for (Index i = lane_index(); i < count; i += 32) total += f(i);
     return sum_lanes(total);
+  }
+
+  template <class F>
+  __device__ static double largest(Index count, F f) {
+    double most = 0;
+    for (Index i = lane_index(); i < count; i += 32) most = fmax(most, f(i));
+    for (int step = 1; step < 32; step *= 2) most = fmax(most, from_lane_across(most, step));
+    return most;
   }
 };
 

@@ -30,23 +30,31 @@ ColumnSizes RowWeights::centre(const DenseMatrix& columns) const {
   return {means, norms, (norms.square() / weight + means.square()).sqrt()};
 }
 
+Vector DualEquations::peaks() const {
+  return columns.means.binaryExpr(columns.norms / std::sqrt(weight),
+                                  [](double mean, double spread) { return estimated_peak(mean, spread); });
+}
+
+double DualEquations::hidden_error(bool reads, Backend& host) const {
+  Vector unseen(b.cols);
+  host.run(unified::Probes{ref_of(unseen)});
+  unseen = kRoundoff * columns.norms.cwiseProduct(unseen);
+  if (reads) unseen -= product_on_host(transposed(b), solve_normal_equations(u, product_on_host(b, unseen)));
+  return std::max({unseen.cwiseProduct(peaks()).lpNorm<Eigen::Infinity>(), std::abs(columns.means.dot(unseen)),
+                   columns.means.cwiseProduct(unseen).norm()});
+}
+
 std::optional<Model> DualEquations::solve(const Matrix& y, const ColumnSizes& targets, Backend& host) const {
   const Index d = b.cols;
   const Vector& means = columns.means;
-  const Vector peaks = means.binaryExpr(columns.norms / std::sqrt(weight),
-                                        [](double mean, double spread) { return estimated_peak(mean, spread); });
+  const Vector peaks = this->peaks();
   Model model{std::vector<double>(d * y.cols(), 0.0), std::vector<double>(y.cols())};
   auto w = Matrix::Map(model.coefficients.data(), d, y.cols());
   Matrix dual = Matrix::Zero(b.rows, y.cols());
   Matrix residuals = y;
-  // A step shows the error that was left, but for the rounding of B^T a. This is that rounding, for an a of length 1.
-  Vector unseen(d);
-  host.run(unified::Probes{ref_of(unseen)});
-  unseen = kRoundoff * columns.norms.cwiseProduct(unseen);
+  double hidden = hidden_error(false, host);
   for (int step = 0; step <= kMostSteps; ++step) {
-    if (step == 2) {  // It may be too cautious, since the steps take away whatever of it lies within the rows.
-      unseen -= product_on_host(transposed(b), solve_normal_equations(u, product_on_host(b, unseen)));
-    }
+    if (step == 2) hidden = hidden_error(true, host);  // The first may be too cautious.
     const Matrix dual_change = solve_normal_equations(u, residuals);
     const Matrix change = product_on_host(transposed(b), dual_change);
     dual += dual_change;
@@ -56,8 +64,6 @@ std::optional<Model> DualEquations::solve(const Matrix& y, const ColumnSizes& ta
       DoubleDouble intercept{targets.means[t]};
       for (Index j = 0; j < d; ++j) intercept -= two_product(means[j], w(j, t));
       model.intercepts[t] = rounded(intercept);
-      const double hidden = std::max({unseen.cwiseProduct(peaks).lpNorm<Eigen::Infinity>(), std::abs(means.dot(unseen)),
-                                      means.cwiseProduct(unseen).norm()});
       const double shown =
           std::max(change.col(t).cwiseProduct(peaks).lpNorm<Eigen::Infinity>(), std::abs(means.dot(change.col(t))));
       const double largest = std::max({targets.typical[t], std::abs(model.intercepts[t]),

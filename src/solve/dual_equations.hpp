@@ -39,6 +39,11 @@ struct DualEquations {
   double weight;  ///< The sum of the weights.
   ColumnSizes columns;
 
+  /// The estimated largest magnitude of each column of X.
+  [[nodiscard]] Vector peaks() const;
+  /// A step shows the error that was left, but for the rounding of B^T a. This is that rounding in any term, for an a
+  /// of length 1. The steps take away whatever of it lies within the rows, and to allow for that `reads` B twice.
+  [[nodiscard]] double hidden_error(bool reads, Backend& host) const;
   /// By iterative refinement in f64, for targets that were prepared as B was. Nothing if the error might be too large.
   [[nodiscard]] std::optional<Model> solve(const Matrix& y, const ColumnSizes& targets, Backend& host) const;
 };

@@ -18,16 +18,19 @@ DenseMatrix sample_targets(RowPasses& passes, const Indices& chosen, Backend& in
   return into.hold(passes.ask<&sample_own_targets>(chosen, passes.has_team() ? Memory::host : into.memory()));
 }
 
-Moments without_targets(const Moments& moments) {
-  const Index d = moments.features;
-  Moments of_x{moments.frame,          d,
-               moments.intercept,      moments.weight,
-               moments.roundoff,       moments.peak_excess,
-               moments.offset.head(d), moments.norm.head(d),
-               moments.size.head(d)};
-  of_x.frame.scale.resize(1 + d);
-  of_x.frame.shift.resize(1 + d);
-  return of_x;
+Moments without_targets(Moments moments) {
+  moments.resize_targets(0);
+  return moments;
+}
+
+Indices linked_positions(const Basis& basis) {
+  std::vector<bool> is_linked(basis.kept.columns().size());
+  for (const ColumnDependency& link : basis.links) {
+    for (const Index position : link.support) is_linked[position] = true;
+  }
+  Indices positions = first_indices(std::ssize(is_linked));
+  std::erase_if(positions, [&](Index position) { return !is_linked[position]; });
+  return positions;
 }
 
 }  // namespace
@@ -43,6 +46,7 @@ KeptClosedForm::KeptClosedForm(ClosedForm& form, double ridge, const Lease& leas
       solver_(form.solver_for({ridge})),
       minimum_norm_(moments_, solver_.columns(), form.basis.links, {ridge}),
       is_truncated_(form.basis.is_truncated),
+      linked_(linked_positions(form.basis)),
       u_(lease, solver_.u()) {
   solver_.replace_u({});
   const Index p = 1 + moments_.features;
@@ -65,7 +69,7 @@ KeptClosedForm::FirstSolution KeptClosedForm::queue_first(
   backend.run(unified::TargetFrames{sample, frame_.elements(), moments_.intercept, first.frame, largest});
   first.sums = pass({first.frame, moments_.frame.weight_scale});
   if (columns.empty()) return first;
-  backend.run(unified::RightSides{first.sums, {columns.col(0), columns.col(1)}, columns.col(2), first.scaled});
+  backend.run(unified::RightSides{first.sums, unit_columns(), columns.col(2), first.scaled});
   backend.potrs(u_.elements(), first.scaled);
   return first;
 }
@@ -74,9 +78,7 @@ Matrix KeptClosedForm::measure_and_solve(RowPasses& passes, Moments& moments) co
   Backend& backend = passes.backend();
   const Index d = moments.features;
   const Index k = passes.rows().y.cols;
-  for (Vector* member : {&moments.offset, &moments.norm, &moments.size}) member->conservativeResize(d + k);
-  moments.frame.scale.resize(1 + d + k);
-  moments.frame.shift.resize(1 + d + k);
+  moments.resize_targets(k);
 
   const DenseMatrix sample = sample_targets(passes, spread_rows(passes.rows().count(), unified::kMedianRows), backend);
   for (DenseMatrix largest;;) {
@@ -125,17 +127,30 @@ KeptRowSpace::KeptRowSpace(const RowSpace& space, const Options& options, const 
       b_(lease, std::exchange(equations_.b, {})),
       u_(lease, std::exchange(equations_.u, {})) {}
 
+DualEquations KeptRowSpace::equations(Backend& backend) const {
+  DualEquations equations = equations_;
+  equations.b = b_.on(backend);
+  equations.u = u_.on(backend);
+  return equations;
+}
+
 Model KeptRowSpace::solve(RowPasses& passes) const {
-  const DenseMatrix given = sample_targets(passes, first_indices(passes.rows().count()), passes.host());
-  const auto all = map_of(given).rightCols(passes.rows().y.cols);
-  Matrix y = all(weights_.rows, Eigen::all);
-  const ColumnSizes sizes = weights_.centre(lend(passes.host(), y));
-  if (all.allFinite() && sizes.are_in_range()) {
-    DualEquations equations = equations_;
-    equations.b = b_.on(passes.backend());
-    equations.u = u_.on(passes.backend());
+  Backend& host = passes.host();
+  const Index k = passes.rows().y.cols;
+  const DenseMatrix given = sample_targets(passes, first_indices(passes.rows().count()), host);
+  Matrix y(weights_.rows.size(), k);
+  Vector scales(k);
+  host.run(unified::GatherTargets{
+      {{}, given.columns(1, k).view(Memory::host), {}}, Selected(host, weights_.rows), ref_of(y), ref_of(scales)});
+  if (const ColumnSizes sizes = weights_.centre(lend(host, y)); sizes.are_in_range()) {
     passes.count_reads(1);
-    if (auto model = equations.solve(y.bottomRows(equations.b.rows), sizes, passes.host())) return std::move(*model);
+    if (auto model = equations(passes.backend()).solve(y.bottomRows(b_.elements().rows), sizes, host)) {
+      auto w = Matrix::Map(model->coefficients.data(), b_.elements().cols, k);
+      auto b = Vector::Map(model->intercepts.data(), k);
+      w.array().rowwise() /= scales.transpose().array();
+      b.array() /= scales.array();
+      if (w.allFinite() && b.allFinite()) return std::move(*model);
+    }
   }
   ClosedForm whole(passes, options_);
   return whole.solve({options_.ridge}, first_indices(y.cols()));
@@ -155,6 +170,8 @@ KeptFactor::KeptFactor(RowPasses& passes, const Options& options) {
     findings_ = form.result({});
   }
   static_cast<Model&>(findings_) = {};
+  const MatrixRef some = row_space_ ? row_space_->equations(lease.backend()).u : closed_form_->frame();
+  place_ = some.view(lease.memory());
   passes.backend().wait();
 }
 

@@ -24,7 +24,8 @@ class KeptClosedForm {
   /// f64.
   [[nodiscard]] Model solve(RowPasses& passes) const;
 
- private:
+  // A queued solve starts in the same way.
+
   /// The solution of the normal equations, and what it came from, on the backend.
   struct FirstSolution {
     DenseMatrix frame, sums;  ///< Of Backend::cross_products.
@@ -34,6 +35,20 @@ class KeptClosedForm {
   /// `sample` and `largest` are as in unified::TargetFrames.
   [[nodiscard]] FirstSolution queue_first(Backend& backend, const MatrixRef& sample, const MatrixRef& largest,
                                           const std::function<DenseMatrix(const CrossRequest&)>& pass) const;
+
+  [[nodiscard]] const Moments& moments() const { return moments_; }
+  [[nodiscard]] const TriangularFactor& solver() const { return solver_; }
+  [[nodiscard]] const MinimumNormMap& minimum_norm() const { return minimum_norm_; }
+  /// The positions of the kept columns that others depend on.
+  [[nodiscard]] const Indices& linked() const { return linked_; }
+  [[nodiscard]] const MatrixRef& u() const { return u_.elements(); }
+  [[nodiscard]] const MatrixRef& frame() const { return frame_.elements(); }
+  /// The kept columns, each over the factor's `norm`.
+  [[nodiscard]] unified::Selection unit_columns() const {
+    return {columns_.elements().col(0), columns_.elements().col(1)};
+  }
+
+ private:
   /// Adds the targets to `moments`, and returns their solutions.
   Matrix measure_and_solve(RowPasses& passes, Moments& moments) const;
 
@@ -41,6 +56,7 @@ class KeptClosedForm {
   TriangularFactor solver_;  // Without U.
   MinimumNormMap minimum_norm_;
   bool is_truncated_;
+  Indices linked_;
   KeptMatrix u_;
   KeptMatrix frame_;    // Of [1 X], as in CrossRequest.
   KeptMatrix columns_;  // For each kept column: its number, the inverse of the factor's `norm`, and its offset.
@@ -53,6 +69,9 @@ class KeptRowSpace {
 
   /// Where RowSpace would leave the targets to ClosedForm, this costs a whole fit.
   [[nodiscard]] Model solve(RowPasses& passes) const;
+
+  [[nodiscard]] const RowWeights& weights() const { return weights_; }
+  [[nodiscard]] DualEquations equations(Backend& backend) const;
 
  private:
   Options options_;
@@ -68,10 +87,16 @@ class KeptFactor {
 
   /// The members of Result that X decides.
   [[nodiscard]] const Result& findings() const { return findings_; }
+  /// Some of its memory, which tells where it lies.
+  [[nodiscard]] const MatrixView& place() const { return place_; }
   [[nodiscard]] Result solve(RowPasses& passes) const;
+  /// One of them is null.
+  [[nodiscard]] const KeptRowSpace* row_space() const { return row_space_ ? &*row_space_ : nullptr; }
+  [[nodiscard]] const KeptClosedForm* closed_form() const { return closed_form_ ? &*closed_form_ : nullptr; }
 
  private:
   Result findings_;
+  MatrixView place_;
   std::optional<KeptRowSpace> row_space_;
   std::optional<KeptClosedForm> closed_form_;
 };

@@ -83,6 +83,14 @@ double ordinary_weight(const MatrixRef& sample) {
 
 }  // namespace
 
+void Moments::resize_targets(Index count) {
+  for (Vector* member : {&offset, &norm, &size}) member->conservativeResizeLike(Vector::Zero(features + count));
+  frame.scale.resize(1 + features + count, 1.0);
+  frame.shift.resize(1 + features + count);
+  sums = {};
+  cross = {};
+}
+
 Moments measure(Passes& passes, bool intercept, Detail detail) {
   Backend& backend = passes.backend();
   const Rows& rows = passes.rows();

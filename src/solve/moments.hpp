@@ -28,6 +28,8 @@ struct Moments {
   [[nodiscard]] int exponent(Index j) const { return std::ilogb(scale(j)); }
   /// The root mean square of a column: a lower bound on its largest magnitude.
   [[nodiscard]] double typical(Index j) const { return size[j] / std::sqrt(weight); }
+  /// Drops the sums, and keeps so many targets. New ones are zero, with no scale or shift.
+  void resize_targets(Index count);
 };
 
 /// How much to measure: each column by itself; the Gram matrix too; or that with the targets counted as features.

@@ -9,6 +9,7 @@ namespace linreg {
 namespace {
 
 /// A step gains three digits even at the limit of the rank rule.
+constexpr double kLeastGain = 1e3;
 constexpr int kMostSteps = 12;
 
 /// Up to this many values of X for each target, a pass takes mere microseconds.
@@ -30,6 +31,12 @@ double wanted_error(const Regression& regression, const Moments& moments, Goal g
 }  // namespace
 
 bool is_small(const Rows& rows) { return rows.count() * rows.predictors() <= kMostValuesOfSmall / rows.y.cols; }
+
+int steps_to_meet_contract(double error) {
+  int steps = 0;
+  for (; steps < kMostSteps && !meets_contract(error, 1); ++steps) error /= kLeastGain;
+  return steps;
+}
 
 void refine(Passes& passes, const Moments& moments, std::vector<Refinement> jobs, const MinimumNormMap* penalty,
             Goal goal) {
@@ -57,11 +64,10 @@ void refine(Passes& passes, const Moments& moments, std::vector<Refinement> jobs
         const Vector step = steps.col(i - first);
         regression.advance(moments, step, slopes[i].mean_residual);
         regression.squares = slopes[i].squares_after(moments, step, plain.col(i - first));
-        // Steps that no longer shrink are the gradient's own rounding.
         const double error = solver.error_of_step(step, penalised.col(i - first));
-        const bool converges = error < 0.5 * last_errors[i];
-        regression.error = converges ? error : regression.largest_change(moments, step);
-        if (error > wanted_error(regression, moments, goal) && converges) {
+        const bool shrinks = converges(error, last_errors[i]);
+        regression.error = shrinks ? error : regression.largest_change(moments, step);
+        if (error > wanted_error(regression, moments, goal) && shrinks) {
           jobs[unfinished] = jobs[i];
           last_errors[unfinished++] = error;
         }

@@ -8,6 +8,9 @@ namespace linreg {
 /// Whether passes over these rows take mere microseconds, so that every digit is worth having.
 bool is_small(const Rows& rows);
 
+/// The most steps that a fit needs whose estimated error is this share of its largest term.
+int steps_to_meet_contract(double error);
+
 /// A regression to refine, and the solver for its columns.
 struct Refinement {
   Regression* regression;

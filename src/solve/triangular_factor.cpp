@@ -55,15 +55,8 @@ Matrix TriangularFactor::solve(Matrix right) const {
   return right;
 }
 
-// A Cholesky factor is exact for H + E, with E of the order of the roundoff, so a solution c errs by H^-1 E c.
-// A QR factor is exact for columns that moved by E, which gives the smaller H^-1 (U^T E + E^T U) c. Re-orthogonalising
-// adds to that the error of its last Cholesky factor, in the norm ||U c||.
 double TriangularFactor::error_of_relation(const Vector& solution, double residual_norm) const {
-  double length = solution.cwiseProduct(norm_).norm();
-  if (gram_condition_ != kFromGram) {
-    length = std::min(length, length / inverse_norm_ + residual_norm * (1 + gram_condition_ / inverse_norm_));
-  }
-  return sensitivity_ * length;
+  return error().of_solution(solution.cwiseProduct(norm_).norm(), residual_norm);
 }
 
 double TriangularFactor::error_of_step(const Vector& solution, const Vector& right) const {
@@ -71,7 +64,7 @@ double TriangularFactor::error_of_step(const Vector& solution, const Vector& rig
 }
 
 double TriangularFactor::error_of_fit(const Vector& solution, double target_norm) const {
-  return normal_equations_error(peak_excess_ * sensitivity_, target_norm, solution.cwiseProduct(norm_).norm());
+  return error().of_fit(target_norm, solution.cwiseProduct(norm_).norm());
 }
 
 TriangularFactor TriangularFactor::subset(const Moments& moments, const Indices& positions) const {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <limits>
-
+#include "backend/accuracy.hpp"
 #include "solve/condition.hpp"
 #include "solve/moments.hpp"
 
@@ -13,8 +12,7 @@ namespace linreg {
 /// matrix, with or without a penalty. H = U^T U is that matrix scaled to a unit diagonal.
 class TriangularFactor {
  public:
-  /// For `gram_condition`: U is the Cholesky factor of the plain Gram matrix.
-  static constexpr double kFromGram = std::numeric_limits<double>::infinity();
+  static constexpr double kFromGram = FactorError::kFromGram;
 
   /// `gram_condition` is the condition of the last Gram matrix that was factored to get U. It is 1 for a QR factor.
   /// Without an `estimate` that was queued for U, it makes one.
@@ -30,6 +28,7 @@ class TriangularFactor {
   /// Estimates of ||U^-1|| and of ||U|| ||U^-1||.
   [[nodiscard]] double inverse_norm() const { return inverse_norm_; }
   [[nodiscard]] double condition() const;
+  [[nodiscard]] FactorError error() const { return {sensitivity_, peak_excess_, inverse_norm_, gram_condition_}; }
 
   /// The column that has the least of its length to itself, beside those before it.
   [[nodiscard]] Index weakest_column() const;

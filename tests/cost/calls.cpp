@@ -62,6 +62,17 @@ std::function<void()> kept_solve_call(const Case& job) {
   return [data, factor = Factorization(data.x, data.options)] { expect_easy(factor.solve(data.y), data.x, 1); };
 }
 
+std::function<void()> queued_solve_call(const Case& job) {
+  const Resident data(job);
+  const Index d = job.columns;
+  const Index k = job.targets;
+  return [data, factor = Factorization(data.x, data.options), room = allocate((d + 1) * k + 1), d, k] {
+    auto* const w = static_cast<double*>(room.get());
+    factor.queued_solve(data.y, {col_major(w, d, k, Memory::device), col_major(w + d * k, k, 1, Memory::device)},
+                        reinterpret_cast<QueuedStatus*>(w + (d + 1) * k));
+  };
+}
+
 template <Covariance Kind>
 std::function<void()> summarize_call(const Case& job) {
   return [data = Resident(job)] {
@@ -161,6 +172,8 @@ std::vector<Case> all_cases() {
   add("fit_with_ridge", fit_call<true>, {32, 512, 4096});
   add("kept_solve", kept_solve_call, {8, 500, 4096});
   add("kept_solve", kept_solve_call, {500}, 100);
+  add("queued_solve", queued_solve_call, {8, 500, 4096});
+  add("queued_solve", queued_solve_call, {500}, 100);
   add("summarize", summarize_call<Covariance::classical>, {32, 128, 512});
   add("gradient", gradient_call, {8, 128, 2048});
   add("gradient", gradient_call, {128}, 100);

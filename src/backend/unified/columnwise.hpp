@@ -1,6 +1,7 @@
 // Unified kernels that sum along columns. A backend calls `(j, lanes)` for each column of `domain()`, on all the lanes
 // that share that column: a warp, or one host thread. `lanes.each(n, f)` calls f(i) once for each i below n, and
-// `lanes.sum(n, f)` gives every lane the sum of those. The same i always goes to the same lane.
+// `lanes.sum(n, f)` gives every lane the sum of those. `lanes.largest(n, f)` gives the largest, or 0, and passes over
+// NaN. The same i always goes to the same lane.
 #pragma once
 
 #include "backend/matrix_ref.hpp"
@@ -16,15 +17,22 @@ struct OneLane {
 
   /// Several running sums hide the latency of addition, and can be vectorised.
   template <class F>
-  static double sum(Index count, F f) {
+  static auto sum(Index count, F f) {
     constexpr Index kSums = 8;
-    double sums[kSums] = {};
+    decltype(f(0)) sums[kSums] = {};
     const Index whole = count / kSums * kSums;
     for (Index i = 0; i < whole; i += kSums) {
       for (Index lane = 0; lane < kSums; ++lane) sums[lane] += f(i + lane);
     }
     for (Index i = whole; i < count; ++i) sums[0] += f(i);
     return ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
+  }
+
+  template <class F>
+  static double largest(Index count, F f) {
+    double most = 0;
+    for (Index i = 0; i < count; ++i) most = ::fmax(most, f(i));
+    return most;
   }
 };
 

@@ -71,4 +71,25 @@ struct RightSides {
   }
 };
 
+/// The chosen rows of each target, times the scale that brings the largest of them near 1. The scale is NaN for a
+/// target that is not finite in any row.
+struct GatherTargets {
+  Rows in;
+  Selection rows;
+  MatrixRef out, scales;
+
+  [[nodiscard]] constexpr MatrixRef domain() const { return out; }
+  template <class Lanes>
+  LINREG_HOST_DEVICE void operator()(Index t, Lanes lanes) const {
+    const auto value = [&](Index i) { return element(in.y, rows.index(i), t); };
+    const auto zero_if_finite = [&](Index i) {
+      return in.masked && is_left_out(element(in.weights, i, 0)) ? 0 : 0 * element(in.y, i, t);
+    };
+    const double scale = unit_scale(lanes.largest(out.rows, [&](Index i) { return ::fabs(value(i)); })) +
+                         lanes.sum(in.y.rows, zero_if_finite);
+    lanes.each(out.rows, [&](Index i) { out(i, t) = value(i) * scale; });
+    lanes.each(1, [&](Index /*i*/) { scales[t] = scale; });
+  }
+};
+
 }  // namespace linreg::unified
