@@ -95,8 +95,10 @@ contains
     real(c_double) :: w(d, k), b(k), dw(d, k), db(k), errors(k), loss, out(0:nx + 1, 0:ny + 1, k)
     integer(c_int32_t) :: status
     status = 0
-    w = wanted%coefficients + 1
-    b = wanted%intercepts
+    call factor%create(linreg_borrow(phi(1:nx, 1:ny, :)), feature_dim=3)
+    call factor%queued_solve(tau(1:nx, 1:ny, :), w, b, status)
+    call expect_close([w, b], [wanted%coefficients, wanted%intercepts], 'a queued solve')
+    w = w + 1
     call linreg_gradient(x, y, w, b, got)
     call linreg_queued_gradient(phi(1:nx, 1:ny, :), tau(1:nx, 1:ny, :), w, b, dw, db, status, feature_dim=3, &
                                 mean_squared_errors=errors, loss=loss)
