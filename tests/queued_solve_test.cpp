@@ -10,6 +10,7 @@ namespace linreg::test {
 namespace {
 
 LINREG_SUITE(QueuedSolve, main_places());
+LINREG_SUITE(QueuedSolveOnGpu, std::vector{main_places().front()});
 LINREG_SUITE(CapturedSolve, std::vector{main_places().front()});
 
 /// A factor, and the buffers for its solutions.
@@ -81,7 +82,7 @@ TEST_P(QueuedSolve, HardCasesMeetTheContract) {
 
 TEST_P(QueuedSolve, IllConditionedColumnsAreRefinedForTheTargetsThatNeedIt) {
   std::mt19937_64 random(5);
-  for (const int bits : {6, 12, 24, 36}) {
+  for (const int bits : {6, 12, 24, 32}) {
     Matrix x = on_grid(random_matrix(400, 5, random), 6);
     x.col(4) = x.col(0) - x.col(1) + std::ldexp(1.0, -bits) * x.col(4);
     auto [problem, wanted] = problem_with_known_solution(x, 3);
@@ -89,6 +90,16 @@ TEST_P(QueuedSolve, IllConditionedColumnsAreRefinedForTheTargetsThatNeedIt) {
     Vector::Map(&wanted.coefficients[5], 5).setZero();
     wanted.intercepts[1] = 0;
     EXPECT_LT(contract_error(problem, Solver(prepare(problem)).solve(), wanted), kContract) << bits;
+  }
+}
+
+// Here the rounding of the compensated gradient is over the contract, while the steps seem to converge.
+TEST_P(QueuedSolveOnGpu, ConditionsBeyondRefinementAreCalledInaccurate) {
+  std::mt19937_64 random(5);
+  for (const int bits : {38, 39}) {
+    Matrix x = on_grid(random_matrix(200, 5, random), 4);
+    x.col(4) = x.col(0) - x.col(1) + std::ldexp(1.0, -bits) * x.col(4);
+    EXPECT_EQ(Solver(prepare(problem_with_known_solution(x).first)).failure(), QueuedStatus::inaccurate) << bits;
   }
 }
 

@@ -118,6 +118,10 @@ struct AdvanceFits {
     const bool starts = gradient.data == nullptr;
     if (!starts && fits.progress(t, Fits::kIsUnsettled) == 0) return;
     const Index rank = fits.rank();
+    const auto part_of_squares = [&](Index i) {
+      return fits.of(t)[i] * DoubleDouble{gradient(t * (rank + 2) + i, 0), gradient(t * (rank + 2) + i, 1)};
+    };
+    const double residual_squares = starts ? 0 : ::fabs(rounded(lanes.sum(rank + 2, part_of_squares)));
     const auto step = [&](Index i) { return steps(i, t) * kept.inverse_norms[i]; };
     lanes.each(rank, [&](Index i) { fits.w(t)[i] = (starts ? DoubleDouble{} : fits.w(t)[i]) + DoubleDouble{step(i)}; });
     const DoubleDouble moved = lanes.sum(rank, [&](Index i) { return kept.centre(i) * step(i); });
@@ -134,10 +138,14 @@ struct AdvanceFits {
     const double fitted = lanes.sum(rank, [&](Index i) { return steps(i, t) * right_sides(i, t); });
     const double estimate = factor.of_solution(length, ::sqrt(::fabs(fitted)));
     const double change = lanes.largest(rank, [&](Index i) { return ::fabs(step(i)) * kept.peaks[i]; });
+    // No step removes the compensated gradient's own rounding, the roundoff times that of a sum in f64. This bound on
+    // it is not low, as estimates can be, and so needs none of their margin.
+    const double noise = kSafeError / kContractError * kRoundoff * factor.sensitivity * ::sqrt(residual_squares);
     lanes.each(1, [&](Index /*i*/) {
       const double mean_residual = targets.intercept ? gradient(t * (rank + 2), 0) / targets.weight : 0;
       fits.b(t) -= moved + DoubleDouble{mean_residual};
-      fits.progress(t, Fits::kError) = converges(estimate, fits.progress(t, Fits::kLastEstimate)) ? estimate : change;
+      fits.progress(t, Fits::kError) =
+          noise + (converges(estimate, fits.progress(t, Fits::kLastEstimate)) ? estimate : change);
       fits.progress(t, Fits::kLastEstimate) = estimate;
     });
   }
