@@ -33,6 +33,8 @@ void solve_on_host(const Factorization& factor, const MatrixView& y, const unifi
 }  // namespace
 
 struct Factorization::State {
+  State(const MatrixView& borrowed, Options given) : x(borrowed), options(std::move(given)) {}
+
   MatrixView x;
   Options options;  // Its Device outlives the factor's memory.
   Index features = 0;

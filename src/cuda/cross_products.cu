@@ -53,9 +53,11 @@ __global__ void __launch_bounds__(kThreads, 2)
   const Column s_column(rows.weights, 0);
 
   double sums[kSums] = {};
-  double* const totals = shared_memory() + thread_index();
+  const auto total = [](Index i, int ahead = 0) -> double& {
+    return shared_memory()[i * kThreads + thread_index() + ahead];
+  };
 #pragma unroll
-  for (int i = 0; i < kSums; ++i) totals[i * kThreads] = 0;
+  for (int i = 0; i < kSums; ++i) total(i) = 0;
   int summed = 0;
   for (Index top = group * down * kDepth + row; top < n; top += block_count() / k / strips * down * kDepth) {
     const auto row_of = [&](int u) { return lesser(top + Index{u} * down, n - 1); };
@@ -86,21 +88,21 @@ __global__ void __launch_bounds__(kThreads, 2)
     if ((summed += kDepth) < kLongestSum) continue;
     summed = 0;
 #pragma unroll
-    for (int i = 0; i < kSums; ++i) sums[i] = carry(totals[i * kThreads], sums[i]);
+    for (int i = 0; i < kSums; ++i) sums[i] = carry(total(i), sums[i]);
   }
 
   // The threads of a column add their sums pairwise.
 #pragma unroll
-  for (int i = 0; i < kSums; ++i) totals[i * kThreads] += sums[i];
+  for (int i = 0; i < kSums; ++i) total(i) += sums[i];
   for (int half = down / 2; half > 0; half /= 2) {
     __syncthreads();
     const int other = by_row ? half * across : half;
-    for (int i = 0; i < kSums && row < half; ++i) totals[i * kThreads] += totals[i * kThreads + other];
+    for (int i = 0; i < kSums && row < half; ++i) total(i) += total(i, other);
   }
   if (row != 0) return;
   double* const to = partials + (group * k + target) * (d + 3);
-  for (int c = 0; c < kColumns && column_of(c) < d; ++c) to[1 + column_of(c)] = totals[c * kThreads];
-  for (int i = 0; i < 3 && col == 0; ++i) to[i == 0 ? 0 : d + i] = totals[(kColumns + i) * kThreads];
+  for (int c = 0; c < kColumns && column_of(c) < d; ++c) to[1 + column_of(c)] = total(c);
+  for (int i = 0; i < 3 && col == 0; ++i) to[i == 0 ? 0 : d + i] = total(kColumns + i);
 }
 
 /// Gives the (d + 3) x k sums, in scratch memory.
