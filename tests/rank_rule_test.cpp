@@ -172,6 +172,8 @@ TEST_P(RankRule, AHugeCellInALightRowKeepsTheContract) {
     (problem.weights = Vector::Ones(14))[1] = huge * huge;
     const Model wanted = exact_fit(problem);
     EXPECT_LT(contract_error(problem, solve(problem.repeated(1000)), wanted), kContract) << huge;
+    for (const Index times : {1, 20})
+      EXPECT_LT(contract_error(problem, grouped(problem.repeated(times), ElementType::f64), wanted), kContract) << huge;
   }
 }
 

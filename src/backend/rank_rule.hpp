@@ -41,6 +41,17 @@ inline constexpr int kMostUnroundedBits = 48;
 /// An estimate of the norm of an inverse may be this many times too low.
 inline constexpr double kInverseNormMargin = 4;
 
+LINREG_HOST_DEVICE inline std::uint64_t bits_of(double value) {
+  std::uint64_t word = 0;
+  ::memcpy(&word, &value, sizeof word);
+  return word;
+}
+
+/// As std::ilogb, at the cost of a shift.
+LINREG_HOST_DEVICE inline double exponent_of(double positive) {
+  return static_cast<double>(static_cast<int>(bits_of(positive) >> 52) - 1023);
+}
+
 /// What some of a column's values say of how they were rounded, whatever type holds them.
 struct ColumnDigits {
   double bits = 0;           ///< The most significant bits that any has.
@@ -94,16 +105,6 @@ struct ColumnDigits {
 
   /// The geometric mean of the weighted magnitudes, to within a factor of two. No outlier moves it far.
   [[nodiscard]] double usual_size() const { return count > 0 ? std::exp2(exponents / count + 0.5) : INFINITY; }
-
- private:
-  LINREG_HOST_DEVICE static std::uint64_t bits_of(double value) {
-    std::uint64_t word = 0;
-    ::memcpy(&word, &value, sizeof word);
-    return word;
-  }
-  LINREG_HOST_DEVICE static double exponent_of(double positive) {
-    return static_cast<double>(static_cast<int>(bits_of(positive) >> 52) - 1023);
-  }
 };
 
 /// Whether no change of this norm can lower the rank of a matrix: by Weyl's inequality, it must be under the least

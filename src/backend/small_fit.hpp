@@ -47,6 +47,19 @@ struct SmallFit {
   }
 };
 
+/// The rows of a group that have weight.
+struct CountedRows {
+  double count = 0;
+  double exponents = 0;  ///< The sum of those of their weights.
+
+  LINREG_HOST_DEVICE void add(double weight) {
+    count += weight > 0 ? 1 : 0;
+    exponents += weight > 0 ? exponent_of(weight) : 0;
+  }
+  /// The geometric mean, to within a factor of two. A few heavy rows do not move it far.
+  [[nodiscard]] LINREG_HOST_DEVICE double ordinary_weight() const { return ::exp2(exponents / count); }
+};
+
 /// The Crew of SmallSolver on the host.
 struct OneThread {
   template <class F>
@@ -85,8 +98,9 @@ class SmallSolver {
         second_(first_ + m_) {}
 
   /// Fills in the record, but for the count of rows. Returns false if the answer might miss the accuracy contract,
-  /// or the rank might not be full; the record is then unspecified. `counted` rows have weight.
-  LINREG_HOST_DEVICE bool solve(double counted, double* record) {
+  /// or the rank might not be full; the record is then unspecified.
+  LINREG_HOST_DEVICE bool solve(const CountedRows& rows, double* record) {
+    const double counted = rows.count;
     if (counted <= d_ + (fit_.intercept ? 1 : 0) && fit_.statistics) return false;
     if (!centre()) return false;
     // The rank is judged without the ridge. Any relation leaves a residual of at least 1 / sqrt(trace).
@@ -103,6 +117,7 @@ class SmallSolver {
     if (fit_.ridge > 0 && !invert(fit_.ridge)) return false;
 
     find_sensitivity();
+    sensitivity_ *= excess_of_peaks(weight_ / counted, rows.ordinary_weight());
     for (int t = 0; t < fit_.k; ++t) {
       if (!solve_target(t, counted, record)) return false;
     }

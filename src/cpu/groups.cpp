@@ -42,17 +42,16 @@ class Worker {
   [[gnu::flatten]] bool solve(const Rows& rows, Index top, double* record) {
     if (rows.count() <= fit_.d) return false;
     if (fit_.intercept) choose_shift(rows);
-    Index counted = rows.count();
+    CountedRows counted{rows.weighted() ? 0 : static_cast<double>(rows.count())};
     sums_.clear();
     for (Index first = 0; first < rows.count(); first += panel_.height()) {
       panel_.load_weighted(rows, first, frame_);
-      if (rows.weighted()) counted -= std::count(panel_.weights(), panel_.weights() + panel_.count(), 0.0);
+      for (Index i = 0; rows.weighted() && i < panel_.count(); ++i) counted.add(panel_.weights()[i]);
       multiply(panel_.columns(), 0, tiles_, sums_, prefetcher_.beyond(top + first));
     }
     place(tiles_, sums_.total(), m_, m_, gram_.data());
     record[fit_.rows()] = static_cast<double>(rows.count());
-    return SmallSolver<OneThread>(fit_, gram_.data(), frame_.shift.data(), scratch_.data())
-        .solve(static_cast<double>(counted), record);
+    return SmallSolver<OneThread>(fit_, gram_.data(), frame_.shift.data(), scratch_.data()).solve(counted, record);
   }
 
  private:

@@ -76,7 +76,7 @@ __global__ void __launch_bounds__(kThreads, resident_blocks_of(Blocks))
         if (t == 0 && 8 * j + g < m) shifts[8 * j + g] = shift[j];
       }
       double sum[Shape::kTiles][4] = {};
-      double counted = 0;
+      CountedRows counted;
       for (Index top = first; top < end;) {
         for (const Index stop = lesser(end, top + kLongestSum); top < stop; top += Index{4} * kDepth) {
           const auto row_of = [&](int u) { return lesser(top + (4 * u + t), end - 1); };
@@ -88,7 +88,7 @@ __global__ void __launch_bounds__(kThreads, resident_blocks_of(Blocks))
 #pragma unroll
           for (int u = 0; u < kDepth; ++u) {
             const double weight = top + (4 * u + t) < end ? spoil_if_negative(weights.widen(weight_bits[u])) : 0;
-            counted += weight > 0 ? 1 : 0;
+            counted.add(weight);
             // Past the end, a lane repeats the last row, which the mask may leave out too.
             const bool is_out = rows.leaves_out(weights.widen(weight_bits[u]));
             double z[Blocks + 1] = {};
@@ -107,7 +107,7 @@ __global__ void __launch_bounds__(kThreads, resident_blocks_of(Blocks))
           }
         });
       }
-      counted = sum_lanes(counted, 1, 4);
+      counted = {sum_lanes(counted.count, 1, 4), sum_lanes(counted.exponents, 1, 4)};
       __syncwarp();
       double* const record = records + group * fit.record_size();
       if (lane_index() == 0) record[fit.rows()] = static_cast<double>(end - first);
