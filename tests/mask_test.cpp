@@ -198,7 +198,7 @@ TEST_P(MaskedCalls, StatisticsAreThoseOfTheRowsKept) {
   std::vector<Index> clusters(400);
   for (Index i = 0; i < 400; ++i) clusters[i] = spoiled.keep[i] == 0 && i % 2 == 0 ? -i : i % 13;
   for (const Covariance kind : {Covariance::classical, Covariance::hc3, Covariance::cluster}) {
-    const auto summarizing = [kind](std::vector<Index> by) {
+    const auto summarizing = [kind](const std::vector<Index>& by) {
       return [kind, by](auto x, auto y, auto options) {
         return summarize(x, y, options, {kind, kind == Covariance::cluster ? labels(by) : Labels{}});
       };
@@ -230,7 +230,7 @@ TEST_P(MaskedCalls, ARidgeSearchScoresTheRowsKept) {
     std::vector<Index> folds(problem.x.rows());
     for (Index i = 0; i < problem.x.rows(); ++i) folds[i] = i % 3;
     for (const Validation kind : {Validation::generalized, Validation::k_fold, Validation::leave_one_out}) {
-      const auto searching = [kind](std::vector<Index> by) {
+      const auto searching = [kind](const std::vector<Index>& by) {
         return [kind, by](auto x, auto y, auto options) {
           return fit_ridge(x, y, options, {{0.1, 10}, kind, 5, kind == Validation::k_fold ? labels(by) : Labels{}});
         };
@@ -280,7 +280,7 @@ TEST_P(MaskedCalls, EasyHardAndLongGroupsLeaveTheRowsOut) {
     }
     groups[0] = -1;
     const Spoiled spoiled(problem);
-    const auto grouping = [](std::vector<Index> by) {
+    const auto grouping = [](const std::vector<Index>& by) {
       return [by](auto x, auto y, auto options) {
         return fit_groups(x, y, {.labels = labels(by), .statistics = true}, options);
       };

@@ -117,7 +117,7 @@ Model MinimumNormMap::expand(std::span<const Regression> fits, const Moments& ta
     const auto coefficient_of = [&](Index j, DoubleDouble value) {
       return in_callers_units(times_two_to(value * (1 / factor(j)), moments_.exponent(j) - exponent(j)));
     };
-    double* w = &model.coefficients[model.intercepts.size() * d];
+    double* w = model.coefficients.data() + model.intercepts.size() * d;
     const DoubleDoubles share = kept_share(fit.w);
     for (std::size_t i = 0; i < share.size(); ++i) w[kept_[i]] = coefficient_of(kept_[i], share[i]);
     DoubleDouble b = fit.b;
