@@ -42,7 +42,7 @@ struct Parts {
     std::ranges::copy(uncertainty.centre, frame.shift.begin() + 1);
     Matrix models(1 + d, targets.count);
     for (Index i = 0; i < targets.count; ++i) {
-      const auto w = Vector::Map(&summary.coefficients[(targets.first + i) * d], d);
+      const auto w = Vector::Map(summary.coefficients.data() + (targets.first + i) * d, d);
       DoubleDouble at_centre{summary.intercepts[targets.first + i]};
       for (Index j = 0; j < d; ++j) at_centre += two_product(w[j], uncertainty.centre[j]);
       models.col(i) << rounded(at_centre), w;
