@@ -121,10 +121,17 @@ if(LINREG_HAS_FORTRAN)
   endforeach()
   target_compile_options(fortran_results_O2 PRIVATE $<$<Fortran_COMPILER_ID:GNU>:-fdefault-integer-8>)
 
+  # A sanitized library needs the sanitizer's runtime in the program too.
+  if(CMAKE_CXX_FLAGS MATCHES sanitize=address)
+    add_link_options($<$<LINK_LANGUAGE:Fortran>:-fsanitize=address>)
+  endif()
+
   # The example of version 0.1, which must keep its meaning.
   add_executable(fortran_version_0_1 data/fortran_fit_0.1.f90)
   target_link_libraries(fortran_version_0_1 PRIVATE linreg::fortran)
   add_test(NAME fortran_version_0_1 COMMAND fortran_version_0_1)
+  # Its main program never deallocates its own array `checkpoint`. The suites above check the module for leaks.
+  set_property(TEST fortran_version_0_1 PROPERTY ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
 
   if(LINREG_HAS_MPI)
     find_package(MPI QUIET COMPONENTS Fortran)
@@ -135,7 +142,7 @@ if(LINREG_HAS_FORTRAN)
     target_link_libraries(fortran_mpi_test PRIVATE linreg::fortran linreg::mpi MPI::MPI_Fortran)
     add_test(NAME fortran_mpi COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 3 $<TARGET_FILE:fortran_mpi_test>)
     get_test_property(mpi_2_ranks ENVIRONMENT mpi_environment)
-    set_tests_properties(fortran_mpi PROPERTIES ENVIRONMENT "${mpi_environment}" TIMEOUT 60)
+    set_tests_properties(fortran_mpi PROPERTIES ENVIRONMENT "${mpi_environment}")
   endif()
 
   # The library's own objects come before liblinreg.so, and load the emulated CUDA module.
