@@ -63,10 +63,9 @@ double usual_length(Passes& passes, const Moments& moments, const std::vector<Co
 }
 
 /// The length of each column's rounding errors, if each value had the largest.
-Vector rounding_lengths(Passes& passes, const Moments& moments) {
-  if (passes.has_rows()) return column_roundings(passes).cwiseProduct(moments.size.head(moments.features));
-  const std::vector<ColumnDigits> digits = passes.digits(0);
+Vector rounding_lengths(Passes& passes, const Moments& moments, const std::vector<ColumnDigits>& digits) {
   return Vector::NullaryExpr(moments.features, [&](Index j) {
+    if (passes.has_rows()) return digits[j].rounding() * moments.size[j];
     return digits[j].rounding() *
            std::min(moments.size[j], kMostRoundedSize * usual_length(passes, moments, digits, j));
   });
@@ -91,8 +90,9 @@ constexpr const char* kRemedy =
 /// Finds the basis, once a factor cannot rule out that some columns are dependent.
 class Decision {
  public:
-  Decision(Passes& passes, const Moments& moments, const Indices& columns, RankRule rule)
-      : passes_(passes), moments_(moments), columns_(columns), rule_(std::move(rule)) {
+  Decision(Passes& passes, const Moments& moments, const std::vector<ColumnDigits>& digits, const Indices& columns,
+           RankRule rule)
+      : passes_(passes), moments_(moments), digits_(digits), columns_(columns), rule_(std::move(rule)) {
     rule_.is_real.resize(columns.size());
   }
 
@@ -150,9 +150,10 @@ class Decision {
 
  private:
   /// Then any other column is a combination of them, and the test serves only to find its terms.
-  [[nodiscard]] bool spans_all_rows(const Indices& kept) const {
+  bool spans_all_rows(const Indices& kept) {
+    if (!weighted_rows_) weighted_rows_ = passes_.weight_totals().rows;
     const Index parameters = std::ssize(kept) + (moments_.intercept ? 1 : 0);
-    return parameters >= passes_.weight_totals().rows;
+    return parameters >= *weighted_rows_;
   }
 
   /// Whether small pivots come from the columns themselves, and not from rows that dwarf the rest or from exact values.
@@ -163,11 +164,10 @@ class Decision {
 
   /// Without rows, a relation among columns that a few rows dominate can be neither confirmed nor refuted.
   void doubt_stream(Basis& basis, const std::vector<Relation>& relations) const {
-    const std::vector<ColumnDigits> digits = passes_.digits(0);
     // Kept columns that nearly depend on each other magnify the factor's noise in a relation's small terms.
     const double most = std::clamp(1 / (kFactorNoise * basis.kept.inverse_norm()), kMostRoundedSize, kMostResolvedSize);
     const auto is_dominated = [&](Index j) {
-      return moments_.norm[j] > most * usual_length(passes_, moments_, digits, j);
+      return moments_.norm[j] > most * usual_length(passes_, moments_, digits_, j);
     };
     for (std::size_t i = 0; i < relations.size() && !basis.unresolved; ++i) {
       const Indices others = pick(basis.kept.columns(), relations[i].support);
@@ -182,19 +182,20 @@ class Decision {
   }
 
   void note_rounding(Basis& basis) const {
-    const Vector roundings = column_roundings(passes_);
     for (const ColumnDependency& link : basis.links) {
-      basis.rounding = std::max(basis.rounding, roundings[link.column]);
+      basis.rounding = std::max(basis.rounding, digits_[link.column].rounding());
       for (const Index place : link.support)
-        basis.rounding = std::max(basis.rounding, roundings[basis.kept.columns()[place]]);
+        basis.rounding = std::max(basis.rounding, digits_[basis.kept.columns()[place]].rounding());
     }
   }
 
   Passes& passes_;
   const Moments& moments_;
+  const std::vector<ColumnDigits>& digits_;
   const Indices& columns_;
   RankRule rule_;
   std::optional<RowTest> test_;
+  std::optional<Index> weighted_rows_;  // Counting them reads all weights, so it is done once.
 };
 
 }  // namespace
@@ -213,7 +214,7 @@ Indices varying_columns(Passes& passes, const Moments& moments, double rank_tole
   if (std::ranges::none_of(columns, may_be_rounding)) return columns;
 
   // A constant is a relation of one term.
-  const Vector lengths = rounding_lengths(passes, moments);
+  const Vector lengths = rounding_lengths(passes, moments, passes.digits(kRowsForRounding));
   std::vector<Regression> suspects;
   for (const Index j : columns) {
     if (moments.norm[j] <= kMostBackwardError * lengths[j])
@@ -237,20 +238,22 @@ Basis find_basis(Passes& passes, Moments& moments, const Indices& columns, doubl
   RankRule rule{.rounding = kSingleRounding * moments.size(columns).cwiseQuotient(norms),
                 .rows_decide = passes.has_rows()};
   if (rank_tolerance > 0) rule.own = rule.rounding * (rank_tolerance / kSingleRounding);
+  std::vector<ColumnDigits> digits;
   const auto measure_rounding = [&] {
-    rule.rounding = rounding_lengths(passes, moments)(columns).cwiseQuotient(norms);
+    digits = passes.digits(kRowsForRounding);
+    rule.rounding = rounding_lengths(passes, moments, digits)(columns).cwiseQuotient(norms);
   };
 
   std::optional<Basis> basis;
   if (is_wide(passes.rows())) {
     measure_rounding();
-    basis = Decision(passes, moments, columns, rule).decide(centred_rows(passes, moments, columns), 1, true);
+    basis = Decision(passes, moments, digits, columns, rule).decide(centred_rows(passes, moments, columns), 1, true);
   } else {
     std::optional<Solved> solved = NormalEquations(moments, columns, {}, true).finish();
     TriangularFactor all = solved ? std::move(solved->triangle) : reorthogonalise(passes, moments, columns);
     if (!rule.rules_out_dependence(all.inverse_norm())) measure_rounding();
     if (!rule.rules_out_dependence(all.inverse_norm()))
-      basis = Decision(passes, moments, columns, rule).decide(to_host(all.u()), all.gram_condition(), false);
+      basis = Decision(passes, moments, digits, columns, rule).decide(to_host(all.u()), all.gram_condition(), false);
     if (!basis)
       basis = Basis{std::move(all), {}, {}, solved ? std::optional(std::move(solved->solutions)) : std::nullopt};
   }

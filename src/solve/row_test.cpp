@@ -188,6 +188,7 @@ std::vector<std::optional<Index>> RowTest::check_and_adjust(std::span<Regression
   Indices open = first_indices(std::ssize(relations));
   for (int round = 0; round < kMostRounds; ++round) {
     std::erase_if(open, [&](Index i) { return !breaking[i]; });
+    if (open.empty()) break;
     Index terms = 0;
     Indices rows;
     for (const Index i : open) {
