@@ -73,10 +73,7 @@ Result Factorization::solve(const MatrixView& y) const {
 
 void Factorization::queued_solve(const MatrixView& y, const ModelOutput& out, QueuedStatus* status) const {
   guarded([&] {
-    if (state_->options.team != nullptr) {
-      fail(ErrorCode::invalid_argument,
-           "a queued call takes no team, since ranks must wait for each other: call `solve` instead");
-    }
+    check_no_team(state_->options, "solve");
     const Rows rows = checked_problem(state_->x, y, state_->options);
     const ModelRef model = checked_model(out, rows.x.cols, y.cols, "the solution", true);
     QueuedCall call(state_->options.device,

@@ -34,10 +34,7 @@ void check(QueuedStatus status) {
 void queued_gradient(const MatrixView& x, const MatrixView& y, const ModelView& model, const GradientOutput& out,
                      QueuedStatus* status, const Options& options) {
   guarded([&] {
-    if (options.team != nullptr) {
-      fail(ErrorCode::invalid_argument,
-           "a queued call takes no team, since ranks must wait for each other: call `gradient` instead");
-    }
+    check_no_team(options, "gradient");
     const Rows rows = checked_problem(x, y, options);
     const ModelRef at = checked_model(model, x.cols, y.cols, "the model", false);
     const ModelRef slopes = checked_model({out.coefficients, out.intercepts}, x.cols, y.cols, "the gradient", true);

@@ -33,6 +33,11 @@ std::vector<MatrixView> present(std::initializer_list<QueuedCall::NamedView> vie
 
 }  // namespace
 
+void check_no_team(const Options& options, const char* waiting) {
+  if (options.team == nullptr) return;
+  fail(kCode, "a queued call takes no team, since ranks must wait for each other: call `", waiting, "` instead");
+}
+
 MatrixView checked_values(const std::optional<MatrixView>& view, Index count, const char* name, const char* owner,
                           bool written) {
   if (!view) return {};

@@ -7,6 +7,8 @@
 
 namespace linreg {
 
+/// Throws Error if the options have a team. The message offers the `waiting` call instead.
+void check_no_team(const Options& options, const char* waiting);
 /// Checks the views of a model, or of its gradient, which is then `written`. `name` completes "the coefficients of".
 ModelRef checked_model(const ModelView& model, Index features, Index targets, const char* name, bool written);
 /// A view of so many values, as one column. If there is none, it has no columns.
