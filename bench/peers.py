@@ -4,6 +4,7 @@ import argparse
 import importlib
 import itertools
 import os
+import pathlib
 import statistics
 import time
 from typing import Any
@@ -14,6 +15,9 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 
 import numpy as np  # noqa: E402
 from contests import CONTESTS, Calls, Shape  # noqa: E402
+
+for module in sorted(pathlib.Path(__file__).parent.glob("contests_*.py")):
+    importlib.import_module(module.stem)
 
 Timings = dict[str, tuple[float, float]]
 

@@ -11,15 +11,20 @@ target_link_libraries(support PRIVATE Boost::headers)
 target_compile_definitions(support PRIVATE LINREG_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(support PUBLIC linreg_internal linreg_numerics GTest::gtest nlohmann_json::nlohmann_json fmt::fmt)
 
+set(LINREG_SUITES "." CACHE STRING "Build only the C++ suites whose file names match this regular expression")
+function(add_suites target)
+  file(GLOB files CONFIGURE_DEPENDS ${ARGN})
+  list(FILTER files INCLUDE REGEX "(${LINREG_SUITES})[^/]*$")
+  target_sources(${target} PRIVATE ${files})
+endfunction()
+
 # The suites that every backend must pass. Two programs run them: one on the CPU and a real GPU, one on the emulator.
-add_library(suites OBJECT accumulator_test.cpp accuracy_test.cpp agreement_test.cpp bad_input_test.cpp card_test.cpp
-            checkpoint_test.cpp decay_test.cpp descent_test.cpp factorization_test.cpp queued_solve_test.cpp fused_test.cpp gram_test.cpp
-            groups_test.cpp intercept_only_test.cpp nist_kinds_test.cpp property_test.cpp queued_test.cpp
-            mask_test.cpp rank_rule_test.cpp ridge_test.cpp summary_test.cpp summation_test.cpp wide_test.cpp)
+add_library(suites OBJECT)
+add_suites(suites suites/*.cpp)
 target_link_libraries(suites PUBLIC support GTest::gtest_main)
 
-add_executable(linreg_tests support/device_memory.cpp host_program_test.cpp)
-target_sources(linreg_tests PRIVATE table_test.cpp)
+add_executable(linreg_tests support/device_memory.cpp)
+add_suites(linreg_tests host_program_test.cpp table_test.cpp)
 target_compile_definitions(linreg_tests PRIVATE LINREG_TEST_CUDA=$<BOOL:${LINREG_HAS_CUDA}> LINREG_TEST_EMULATED=false)
 target_link_libraries(linreg_tests PRIVATE suites linreg OpenMP::OpenMP_CXX
                       $<$<BOOL:${LINREG_HAS_CUDA}>:CUDA::cudart_static>)
@@ -52,9 +57,8 @@ target_link_libraries(linreg_gpu_cost PRIVATE emulated_objects linreg_numerics n
 set_target_properties(linreg_gpu_cost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_test(NAME gpu_cost COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/gpu_cost_test.py $<TARGET_FILE:linreg_gpu_cost>)
 
-add_executable(linreg_emulated_tests support/device_memory.cpp emulated_test.cpp emulated_queued_test.cpp ../src/cuda/memory.cpp
-               ../src/cuda/workspace.cpp)
-target_sources(linreg_emulated_tests PRIVATE emulated_guest_test.cpp)
+add_executable(linreg_emulated_tests support/device_memory.cpp ../src/cuda/memory.cpp ../src/cuda/workspace.cpp)
+add_suites(linreg_emulated_tests emulated_*test.cpp)
 target_include_directories(linreg_emulated_tests PRIVATE emulator)
 target_compile_definitions(linreg_emulated_tests PRIVATE LINREG_TEST_CUDA=1 LINREG_TEST_EMULATED=true)
 target_link_libraries(linreg_emulated_tests PRIVATE emulator suites linreg_objects)

@@ -1,0 +1,169 @@
+// Arrays to views, dictionaries to options, and results to dictionaries.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "api/options.hpp"
+#include "base/fields.hpp"
+#include "base/interrupt.hpp"
+
+namespace linreg::python {
+
+namespace nb = nanobind;
+
+using Array = nb::ndarray<nb::ro>;
+using Integers = nb::ndarray<nb::ro, Index, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Doubles = nb::ndarray<nb::ro, double, nb::c_contig, nb::device::cpu>;
+
+/// CuPy divides strides in bytes by an unsigned size, which turns a negative one into a huge one. Going back to bytes,
+/// modulo 2^64, restores it, and changes no other.
+inline Index stride_of(const Array& array, std::size_t axis) {
+  const auto bytes = static_cast<Index>(static_cast<std::uint64_t>(array.stride(axis)) * array.itemsize());
+  return bytes / static_cast<Index>(array.itemsize());
+}
+
+inline Memory memory_of(const Array& array) {
+  const int type = array.device_type();
+  if (type == nb::device::cuda::value || type == nb::device::cuda_managed::value) return Memory::device;
+  if (type == nb::device::cpu::value || type == nb::device::cuda_host::value) return Memory::host;
+  throw nb::value_error("an array must lie on the host or on a CUDA device");
+}
+
+inline Mask mask_of(const Array& array) {
+  if (array.dtype() != nb::dtype<bool>() || array.ndim() != 1)
+    throw nb::value_error("a mask must be bool, with one dimension");
+  return {array.data(), static_cast<Index>(array.size()), memory_of(array), sizeof(bool), stride_of(array, 0)};
+}
+
+inline OutputView view_of(const Array& array) {
+  const bool single = array.dtype() == nb::dtype<float>();
+  if ((!single && array.dtype() != nb::dtype<double>()) || array.ndim() < 1 || array.ndim() > 2) {
+    throw nb::value_error("an array must be float32 or float64, with one or two dimensions");
+  }
+  const bool flat = array.ndim() == 1;
+  return {const_cast<void*>(array.data()),    single ? ElementType::f32 : ElementType::f64,  memory_of(array),
+          static_cast<Index>(array.shape(0)), flat ? 1 : static_cast<Index>(array.shape(1)), stride_of(array, 0),
+          flat ? 1 : stride_of(array, 1)};
+}
+
+inline std::vector<double> values_of(const Doubles& array) { return {array.data(), array.data() + array.size()}; }
+
+/// An options struct, from a dictionary of its members by their C++ names. None leaves a member at its default. It
+/// keeps their arrays alive.
+template <class T>
+class OptionsFromPython {
+ public:
+  explicit OptionsFromPython(const nb::dict& members) {
+    for (const auto& member : members) {
+      const auto name = nb::cast<std::string_view>(member.first);
+      bool known = false;
+      for_each_option(value, [&](std::string_view own_name, auto& option) {
+        if (own_name == name) known = member.second.is_none() || assign(option, member.second);
+      });
+      if (!known) throw nb::type_error(("Python cannot set the option " + std::string(name)).c_str());
+    }
+  }
+
+  T value;
+
+ private:
+  template <class Option>
+  bool assign(Option& option, nb::handle from) {
+    if constexpr (std::is_same_v<Option, std::optional<MatrixView>>) {
+      option = view_of(arrays_.emplace_back(nb::cast<Array>(from)));
+    } else if constexpr (std::is_same_v<Option, std::optional<Mask>>) {
+      option = mask_of(arrays_.emplace_back(nb::cast<Array>(from)));
+    } else if constexpr (std::is_same_v<Option, Labels>) {
+      const Integers& integers = labels_.emplace_back(nb::cast<Integers>(from));
+      option = {integers.data(), static_cast<Index>(integers.size())};
+    } else if constexpr (std::is_same_v<Option, std::vector<double>>) {
+      option = values_of(nb::cast<Doubles>(from));
+    } else if constexpr (std::is_enum_v<Option>) {
+      option = static_cast<Option>(nb::cast<int>(from));
+    } else if constexpr (kIsLocalOption<Option> && !std::is_same_v<Option, Device>) {
+      return false;  // A team or a callback.
+    } else if (!nb::try_cast(from, option)) {
+      throw nb::type_error(nb::str("an option cannot be {!r}").format(from).c_str());
+    }
+    return true;
+  }
+
+  std::vector<Array> arrays_;
+  std::vector<Integers> labels_;
+};
+
+/// The arrays of a call and its options. It keeps the arrays alive.
+struct Problem {
+  Problem(const Array& features, const Array& targets, const nb::dict& members)
+      : x(view_of(features)), y(view_of(targets)), given(members), held{features, targets} {}
+
+  [[nodiscard]] const Options& options() const { return given.value; }
+
+  MatrixView x, y;
+  OptionsFromPython<Options> given;
+  std::array<Array, 2> held;
+};
+
+/// Runs Python's signal handlers, and throws what they raise.
+inline void check_signals() {
+  const nb::gil_scoped_acquire acquire;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+/// Runs a call without the GIL, and so that Ctrl-C can stop it.
+template <class F>
+auto released(F call) {
+  InterruptScope interruptible(check_signals);
+  const nb::gil_scoped_release release;
+  return call();
+}
+
+template <class T>
+nb::object to_python(T value) {
+  if constexpr (std::is_same_v<T, std::vector<double>> || std::is_same_v<T, std::vector<Index>>) {
+    return nb::ndarray<nb::numpy, typename T::value_type>(value.data(), {value.size()})
+        .cast();  // With no owner, a copy.
+  } else if constexpr (std::is_enum_v<T>) {
+    return nb::cast(static_cast<int>(value));
+  } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::optional<Index>>) {
+    return nb::cast(value);
+  } else if constexpr (std::is_same_v<T, std::vector<Dependency>>) {
+    nb::list all;
+    for (Dependency& dependency : value) all.append(nb::make_tuple(dependency.columns, dependency.exact));
+    return all;
+  } else {
+    nb::dict members;
+    describe(value, [&](const char* name, auto& member) { members[name] = to_python(std::move(member)); });
+    return members;
+  }
+}
+
+template <class T>
+void from_python(nb::handle from, T& value) {
+  if constexpr (std::is_same_v<T, std::vector<double>>) {
+    value = values_of(nb::cast<Doubles>(from));
+  } else if constexpr (std::is_enum_v<T>) {
+    value = static_cast<T>(nb::cast<int>(from));
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    value = nb::cast<T>(from);
+  } else if constexpr (!std::is_same_v<T, std::vector<Dependency>>) {
+    const auto members = nb::cast<nb::dict>(from);
+    describe(value, [&](const char* name, auto& member) {
+      // What an earlier version did not store keeps its default.
+      if (members.contains(name)) from_python(members[name], member);
+    });
+  }
+}
+
+inline Summary summary_of(const nb::dict& members) {
+  Summary summary;
+  from_python(members, summary);
+  return summary;
+}
+
+}  // namespace linreg::python
