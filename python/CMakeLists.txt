@@ -3,7 +3,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 # The extension holds the library's own objects, and so loads the CUDA module that lies beside it.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-nanobind_add_module(_core NB_STATIC NOMINSIZE ${sources})
+nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(_core PRIVATE linreg_objects)
 target_link_options(_core PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 install(TARGETS _core LIBRARY DESTINATION linreg COMPONENT python)
