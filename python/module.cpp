@@ -88,6 +88,19 @@ void define_factorization(nb::module_& module) {
       .def("condition", [](const Self& self) { return self.factor.condition(); });
 }
 
+void define_joint_tests(nb::module_& module) {
+  const auto run = [](const nb::dict& members, const auto&... arguments) {
+    const Summary summary = summary_of(members);
+    const JointTest test = released([&] { return joint_test(summary, arguments...); });
+    return nb::make_tuple(test.f_statistic, test.p_value, test.df_numerator, test.df_denominator, test.reasons);
+  };
+  module.def("test_matrix", [run](const nb::dict& summary, const Array& matrix, const Doubles& values, Index target) {
+    return run(summary, view_of(matrix), values_of(values), target);
+  });
+  module.def("test_text", [run](const nb::dict& summary, std::string_view text, const std::vector<std::string>& names,
+                                Index target) { return run(summary, text, names, target); });
+}
+
 void define(nb::module_& module) {
   nb::register_exception_translator(translate);
   module.attr("version") = version();
@@ -103,6 +116,7 @@ void define(nb::module_& module) {
       .def("members", [](const Summary& self) { return to_python(self); });
   define_accumulator(module);
   define_factorization(module);
+  define_joint_tests(module);
 
   module.def("fit", [](const Problem& p) { return to_python(released([&] { return fit(p.x, p.y, p.options()); })); });
   module.def("summarize", [](const Problem& p, const nb::dict& members) {
@@ -116,6 +130,10 @@ void define(nb::module_& module) {
   module.def("fit_groups", [](const Problem& p, const nb::dict& members) {
     const OptionsFromPython<GroupOptions> groups(members);
     return groups_to_python(released([&] { return fit_groups(p.x, p.y, groups.value, p.options()); }));
+  });
+  module.def("fit_rolling", [](const Problem& p, Index window, const nb::dict& members) {
+    const OptionsFromPython<RollingOptions> rolling(members);
+    return groups_to_python(released([&] { return fit_rolling(p.x, p.y, window, rolling.value, p.options()); }));
   });
   module.def("descend", [](const Problem& p, const nb::dict& members) {
     const OptionsFromPython<DescentOptions> descent(members);

@@ -58,6 +58,17 @@ class Budgets(unittest.TestCase):
             self.assertLess(moved, 100_000 + 200 * row["columns"] + 8 * squares * row["columns"] ** 2, row)
             self.assertLessEqual(row["waits"], 5 if row["call"] == "summarize" else 9, row)
 
+    def test_newey_west_moves_nothing_for_a_row(self):
+        for row, moved in self.each("newey_west"):
+            self.assertLess(row["waits"], 80, row)  # One for each chunk of scores.
+            self.assertLess(moved, row["waits"] * (1000 + 8 * row["columns"] * (row["columns"] + 500)), row)
+
+    def test_rolling_fits_move_only_their_records(self):
+        for row, moved in self.each("rolling"):
+            self.assertLess(moved, 10_000 + row["rows"] * (8 * (row["columns"] + 4) + 2), row)
+            self.assertLessEqual(row["waits"], 5, row)
+            self.assertLess(row["launches"], 20, row)
+
     def test_mini_batches_do_not_wait_for_their_steps(self):
         for row, moved in self.each("mini_batch_epoch"):
             self.assertLessEqual(row["waits"], 4, row)

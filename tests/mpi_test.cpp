@@ -154,6 +154,29 @@ TEST_F(Ranks, GradientAndDescentAreThoseOfTheWhole) {
   }
 }
 
+TEST_F(Ranks, LagsAndTwoWayClustersRunAcrossTheBorders) {
+  Problem problem = random_problem(700, 4, 2, true);
+  problem.weights.segment(205, 10).setZero();
+  const auto errors = [](const Summary& summary) { return summary.std_errors.coefficients; };
+  for (const Index lags : {3, 400}) {  // The second reaches past a whole rank.
+    compare(
+        problem,
+        [&](const Held& h) { return summarize(h.x, h.y, h.options, {.covariance = Covariance::hac, .lags = lags}); },
+        errors);
+  }
+  compare(
+      problem, [](const Held& h) { return summarize(h.x, h.y, h.options, {.durbin_watson = true}); },
+      &Summary::durbin_watson);
+  const auto in_two_ways = [&](const Held& h) {
+    std::vector<Index> second(h.labels.count);
+    std::iota(second.begin(), second.end(), h.labels.data - labels_.data());
+    for (Index& label : second) label /= 33;
+    return summarize(h.x, h.y, h.options,
+                     {.covariance = Covariance::cluster, .clusters = h.labels, .second_clusters = labels(second)});
+  };
+  compare(problem, in_two_ways, errors);
+}
+
 TEST_F(Ranks, StatisticsAndRidgeAreThoseOfTheWhole) {
   Problem tall = random_problem(700, 4, 2, true);
   for (const Covariance kind : {Covariance::classical, Covariance::hc3, Covariance::cluster}) {

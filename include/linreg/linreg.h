@@ -31,7 +31,7 @@ typedef enum {
 enum { LINREG_F32, LINREG_F64 };
 enum { LINREG_HOST, LINREG_DEVICE };
 enum { LINREG_INT32 = 256 };
-enum { LINREG_CLASSICAL, LINREG_HC0, LINREG_HC1, LINREG_HC2, LINREG_HC3, LINREG_CLUSTER };
+enum { LINREG_CLASSICAL, LINREG_HC0, LINREG_HC1, LINREG_HC2, LINREG_HC3, LINREG_CLUSTER, LINREG_HAC };
 enum { LINREG_CONFIDENCE, LINREG_PREDICTION };
 enum { LINREG_GENERALIZED, LINREG_K_FOLD, LINREG_LEAVE_ONE_OUT };
 /* The status of a queued call, which is an int32_t in the memory that holds X. */
@@ -128,6 +128,9 @@ typedef struct {
   int64_t covariance;
   double confidence;
   linreg_labels clusters;
+  linreg_labels second_clusters;
+  int64_t lags; /* Zero means the default here too. With no lags, LINREG_HAC would be LINREG_HC1. */
+  int64_t durbin_watson;
 } linreg_summary_options;
 
 typedef struct {
@@ -146,6 +149,17 @@ typedef struct {
   int64_t statistics;
   int64_t memory;
 } linreg_group_options;
+
+typedef struct {
+  size_t size;
+  int64_t expanding, step, statistics;
+  linreg_labels labels;
+} linreg_rolling_options;
+
+typedef struct {
+  double f_statistic, p_value, df_numerator, df_denominator;
+  int64_t reasons;
+} linreg_test_result;
 
 /* Names in UTF-8, each ended by a zero. Either list may be empty. */
 typedef struct {
@@ -202,6 +216,8 @@ LINREG_API linreg_status linreg_fit_ridge(linreg_view x, linreg_view y, const li
                                           const linreg_ridge_options* ridge, linreg_result** result);
 LINREG_API linreg_status linreg_fit_groups(linreg_view x, linreg_view y, const linreg_options* options,
                                            const linreg_group_options* groups, linreg_result** result);
+LINREG_API linreg_status linreg_fit_rolling(linreg_view x, linreg_view y, int64_t window, const linreg_options* options,
+                                            const linreg_rolling_options* rolling, linreg_result** result);
 
 /* These write through `out`. `summary` is a result of linreg_summarize or linreg_accumulator_summarize. */
 LINREG_API linreg_status linreg_predict(linreg_view x, linreg_model model, linreg_view out,
@@ -215,6 +231,9 @@ LINREG_API linreg_status linreg_diagnose(linreg_view x, linreg_view y, const lin
                                          const linreg_options* options);
 /* `out` has room for `count` values, which must be (d + 1)^2. */
 LINREG_API linreg_status linreg_covariance(const linreg_result* summary, int64_t target, double* out, int64_t count);
+/* `values` has one for each row of the matrix, or is null for zeros. */
+LINREG_API linreg_status linreg_joint_test(const linreg_result* summary, linreg_view matrix, const double* values,
+                                           int64_t target, linreg_test_result* result);
 
 /* These return what the host can see, and report bad values through `status`. */
 LINREG_API linreg_status linreg_queued_gradient(linreg_view x, linreg_view y, linreg_model_view model,

@@ -15,11 +15,13 @@
 #include <linreg/factorization.hpp>
 #include <linreg/fit.hpp>
 #include <linreg/groups.hpp>
+#include <linreg/joint_test.hpp>
 #include <linreg/mask.hpp>
 #include <linreg/matrix_view.hpp>
 #include <linreg/model.hpp>
 #include <linreg/queued.hpp>
 #include <linreg/ridge.hpp>
+#include <linreg/rolling.hpp>
 #include <linreg/summary.hpp>
 #include <linreg/table.hpp>
 #include <linreg/team.hpp>

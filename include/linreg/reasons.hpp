@@ -26,6 +26,7 @@ enum class Reason : Index {
   decayed = 1 << 11,
   faded_column = 1 << 12,
   unrecorded_decay = 1 << 13,  ///< The only one that leaves nothing NaN.
+  negative_variance = 1 << 14,
 };
 
 [[nodiscard]] constexpr bool has_reason(Index reasons, Reason reason) {

@@ -15,12 +15,19 @@ enum class Covariance {
   hc2,        ///< Squared residuals over 1 - leverage.
   hc3,        ///< Squared residuals over (1 - leverage)^2.
   cluster,    ///< Any correlation within clusters, times G / (G - 1) * (n - 1) / (n - p) for G clusters.
+  hac,        ///< Newey and West's, for rows in the order of time: Bartlett's weights, times n / (n - p).
 };
 
 struct SummaryOptions {
   Covariance covariance = Covariance::classical;
   Labels clusters{};         ///< For Covariance::cluster, and only for that.
   double confidence = 0.95;  ///< Of the intervals. Above 0 and below 1.
+  /// For two-way clusters, beside `clusters`. G is then the smaller number of clusters.
+  Labels second_clusters{};
+  /// For Covariance::hac, and only for that: from 0 to n - 1. The default is floor(4 (n / 100)^(2/9)). Lags count the
+  /// rows of positive weight, and with a team they run through the ranks in order.
+  std::optional<Index> lags{};
+  bool durbin_watson = false;  ///< Spend a pass on that statistic. Covariance::hac gives it anyway.
 };
 
 /// What `covariance`, `intervals` and `diagnose` need of a fit. For a row z = [1, x - centre], let q = z basis. Then
@@ -60,6 +67,10 @@ struct Summary : Result {
   Index rows_of_weight_zero = 0;  ///< With those that a mask left out.
   Index reasons = 0;              ///< Why some statistics are NaN: a sum of Reasons, for `explain`.
   double confidence = 0.95;       ///< Of `lower` and `upper`.
+
+  Index lags = 0;                      ///< Of Covariance::hac.
+  std::vector<double> cluster_counts;  ///< Of Covariance::cluster: how many clusters have weight, in each way.
+  std::vector<double> durbin_watson;   ///< For each target, of its weighted residuals; or empty.
 };
 
 /// `fit`, with its statistics. Classical ones take no further pass unless X is ill-conditioned, the fit nearly exact,

@@ -5,7 +5,9 @@ from ._descent import DescentRegressor
 from ._estimators import LinearRegression, Ridge
 from ._factorization import Factorization
 from ._functions import Gradient, GroupFits, fit_groups, gradient
+from ._joint_test import JointTest
 from ._ridge_cv import RidgeCV
+from ._rolling import RollingFits, fit_rolling
 from ._summary import Summary
 
 __all__ = [
@@ -13,11 +15,14 @@ __all__ = [
     "Factorization",
     "Gradient",
     "GroupFits",
+    "JointTest",
     "LinearRegression",
     "Ridge",
     "RidgeCV",
+    "RollingFits",
     "Summary",
     "__version__",
     "fit_groups",
+    "fit_rolling",
     "gradient",
 ]

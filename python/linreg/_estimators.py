@@ -11,10 +11,10 @@ from . import _core
 from ._arrays import to_options, to_weights
 from ._base import LinearModel
 from ._columns import column_names
-from ._labels import to_codes
+from ._covariance import to_summary_options, ways_of
 from ._libraries import export, is_single, write_beside
 from ._order import require_row_order, require_value_order
-from ._summary import COVARIANCES, Summary
+from ._summary import Summary
 from ._transactions import all_or_nothing, one_at_a_time
 
 Model = TypeVar("Model", bound="ClosedForm")
@@ -39,6 +39,9 @@ class Deferred:
 class ClosedForm(LinearModel):
     rank_tolerance: float
     statistics: bool | str
+    # LinearRegression alone has these as parameters, and not in the pickles of earlier versions.
+    lags: int | None = None
+    durbin_watson = False
     _statistics: dict[str, Any] | Deferred | None
     _has_intercept: bool  # Of the fit that was made; `set_params` may have changed `fit_intercept` since.
 
@@ -69,13 +72,11 @@ class ClosedForm(LinearModel):
     def _fit(
         self, x: Any, y: Any, weights: Any, mask: Any, covariance: str = "classical", clusters: Any = None
     ) -> None:
-        if covariance not in COVARIANCES:
-            raise ValueError(f"covariance must be one of {COVARIANCES}, not {covariance!r}")
+        wanted = to_summary_options(covariance, clusters, self.lags, self.durbin_watson)
         problem = self._problem(x, y, weights, mask, self._alpha())
-        if covariance == "classical" and clusters is None and not self._wants_statistics(x, y):
+        if not wanted and not self._wants_statistics(x, y):
             return self._keep(_core.fit(problem), y)
-        codes = None if clusters is None else to_codes(clusters, "clusters")[0]
-        summary = _core.summarize(problem, {"covariance": COVARIANCES.index(covariance), "clusters": codes})
+        summary = _core.summarize(problem, wanted)
         return self._keep(summary.result(), y, Deferred(summary.members))
 
     def _further_data(self, X: Any, y: Any, weights: Any, mask: Any) -> tuple[Any, Any]:
@@ -105,6 +106,8 @@ class ClosedForm(LinearModel):
             x, y = self._first_data(X, y, sample_weight, mask)
         if getattr(self, "covariance", "classical") != "classical":
             raise ValueError("partial_fit gives classical standard errors only")
+        if self.lags is not None or self.durbin_watson:
+            raise ValueError("partial_fit keeps no rows, so it takes neither lags nor durbin_watson")
         stream = getattr(self, "_stream", None) or _core.Accumulator(x.shape[1], y.shape[1] if y.ndim == 2 else 1)
         stream = stream.added(self._problem(x, y, sample_weight, mask))
         options = to_options(self._alpha(), self.fit_intercept, self._device(x), self.rank_tolerance)
@@ -162,6 +165,8 @@ class LinearRegression(ClosedForm):
     `n_jobs` bounds the CPU threads. `copy_X` and `tol` have no effect: X is never changed, and nothing is iterated.
     `covariance` is the kind of standard errors in `summary()`. With `statistics="auto"`, a fit keeps statistics
     where they are cheap: for more rows than columns, up to 640 columns and 4,096 coefficients.
+    For rows in the order of time, "hac" gives Newey-West errors with so many `lags`: by default 4 (n / 100)^(2/9),
+    rounded down. They come with the Durbin-Watson statistic, on which `durbin_watson` otherwise spends a pass.
     scikit-learn demands that an X with no columns be an error. With `allow_no_features`, it fits the intercept alone.
     """
 
@@ -180,6 +185,8 @@ class LinearRegression(ClosedForm):
         statistics: bool | str = "auto",
         rank_tolerance: float = 0.0,
         allow_no_features: bool = False,
+        lags: int | None = None,
+        durbin_watson: bool = False,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.copy_X = copy_X
@@ -191,6 +198,8 @@ class LinearRegression(ClosedForm):
         self.statistics = statistics
         self.rank_tolerance = rank_tolerance
         self.allow_no_features = allow_no_features
+        self.lags = lags
+        self.durbin_watson = durbin_watson
 
     def _allows_no_features(self) -> bool:
         return self.allow_no_features
@@ -199,8 +208,13 @@ class LinearRegression(ClosedForm):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None, *, mask: Any = None
     ) -> "LinearRegression":
-        """`clusters` labels the rows, for `covariance="cluster"`. A `mask` keeps the rows where it is True."""
-        x, y = self._first_data(X, y, sample_weight, mask, clusters, "clusters")
+        """`clusters` labels the rows, in one column or two, for `covariance="cluster"`.
+
+        A `mask` keeps the rows where it is True.
+        """
+        for way in ways_of(clusters):
+            require_row_order(("X", "y", "sample_weight", "mask", "clusters"), X, y, sample_weight, mask, way)
+        x, y = self._first_data(X, y, sample_weight, mask)
         self._fit(x, y, sample_weight, mask, self.covariance, clusters)
         return self
 

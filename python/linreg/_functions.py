@@ -11,7 +11,7 @@ from ._columns import column_names
 from ._labels import to_codes
 from ._order import require_column_order, require_row_order, require_value_order
 
-_STATUSES = np.array(["ok", "rank_deficient", "empty", "bad_data", "overflow"], object)
+STATUSES = np.array(["ok", "rank_deficient", "empty", "bad_data", "overflow"], object)
 
 
 class Gradient(NamedTuple):
@@ -76,6 +76,11 @@ class GroupFits(NamedTuple):
     )
 
 
+def to_reasons(column: Floats) -> NDArray[Any]:
+    kinds, places = np.unique(column[:, 0], return_inverse=True)
+    return np.fromiter((tuple(_core.explain(int(kind))) for kind in kinds), object)[places]
+
+
 def fit_groups(
     x: Any,
     y: Any,
@@ -95,12 +100,11 @@ def fit_groups(
     problem = to_problem(x, y, sample_weight, alpha, fit_intercept, to_device(device), mask=mask)
     found = _core.fit_groups(problem, {"labels": codes, "statistics": bool(statistics)})
     fits: dict[str, Any] = {name: found[name][:, 0].astype(np.int64) for name in ("ranks", "rows", "statuses")}
-    fits["statuses"] = _STATUSES[fits["statuses"]]
+    fits["statuses"] = STATUSES[fits["statuses"]]
     for name in ("coefficients", "std_errors") if statistics else ("coefficients",):
         fits[name] = found.get(name, np.empty(0)).reshape(len(found["labels"]), *y.shape[1:], x.shape[1])
     if statistics:
-        kinds, places = np.unique(found["reasons"][:, 0], return_inverse=True)
-        fits["reasons"] = np.fromiter((tuple(_core.explain(int(kind))) for kind in kinds), object)[places]
+        fits["reasons"] = to_reasons(found["reasons"])
     for name in found.keys() & {"intercepts", "intercept_std_errors", "r_squared"}:
         fits[name] = found[name].reshape(-1, *y.shape[1:])
     return GroupFits(labels=found["labels"] if names is None else names, **fits)

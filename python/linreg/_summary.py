@@ -8,8 +8,9 @@ import numpy as np
 
 from . import _core
 from ._arrays import Floats
+from ._joint_test import JointTest, joint_test
 
-COVARIANCES = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster")
+COVARIANCES = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac")
 
 # The bit of linreg::Reason that says there is no intercept. The table then has no row for one.
 _NO_INTERCEPT = 1
@@ -82,12 +83,38 @@ class Summary:
         """A sentence for each cause of NaN."""
         return _core.explain(self._members.get("reasons", 0))
 
+    @property
+    def lags(self) -> int | None:
+        """Of Newey-West errors."""
+        return int(self._members["lags"]) if self.covariance_kind == "hac" else None
+
+    @property
+    def cluster_counts(self) -> tuple[int, ...]:
+        """How many clusters have weight, in each way."""
+        return tuple(map(int, self._members.get("cluster_counts", ())))
+
+    @property
+    def durbin_watson(self) -> Any:
+        """Of the weighted residuals. None unless the fit had `durbin_watson=True` or `covariance="hac"`."""
+        values = self._members.get("durbin_watson", ())
+        return None if len(values) == 0 else values[0] if self.coefficients.ndim == 1 else values.copy()
+
+    def test(self, restrictions: Any, values: Any = None, *, target: int = 0) -> JointTest:
+        """Wald's F test of linear restrictions on one target's estimates, under the covariance of this summary.
+
+        Give text, such as "size = 0.5, age = 0", or a list of such texts. Or give a matrix with a row for each
+        restriction and a column for each coefficient, then optionally one for the intercept, and `values` for the rows.
+        """
+        return joint_test(self._members, self.feature_names, restrictions, values, target)
+
     def _notes(self, names: list[str]) -> Iterator[str]:
         left_out = (
             f" ({self.rows_of_weight_zero} more left out for a weight of zero)" if self.rows_of_weight_zero else ""
         )
         tests = f", tests on {self.df_test:.15g} degrees of freedom" if 0 < self.df_test < np.inf else ""
-        yield f"{self.rows} rows{left_out}, rank {self.rank}, {self.covariance_kind} standard errors{tests}"
+        kind = "two-way cluster" if len(self.cluster_counts) == 2 else self.covariance_kind
+        lags = "" if self.lags is None else f" with {self.lags} lag{'s' * (self.lags != 1)}"
+        yield f"{self.rows} rows{left_out}, rank {self.rank}, {kind} standard errors{lags}{tests}"
         for involved, exact in self._members["dependencies"]:
             yield f"{'Dependent' if exact else 'Nearly dependent'}: {', '.join(names[j] for j in involved)}"
         if not self.has_constant:
@@ -107,6 +134,8 @@ class Summary:
         columns = [members] + [members[name] for name in ("std_errors", "t_values", "p_values", "lower", "upper")]
         names = [_printable(name) for name in self.feature_names]
         measures = {"R²": "r_squared", "residual SD": "residual_std", "F": "f_statistic", "AIC": "aic", "BIC": "bic"}
+        if self.durbin_watson is not None:
+            measures["Durbin-Watson"] = "durbin_watson"
         for t in range(len(members["intercepts"])):
             cells = [["", "Estimate", "Std. error", test, f"P(>|{test}|)", "2.5 %", "97.5 %"]]
             if self._has_intercept:

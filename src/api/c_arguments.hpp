@@ -21,7 +21,7 @@ namespace linreg::c_api {
 
 static_assert(static_cast<int>(ErrorCode::team_failure) == LINREG_TEAM_FAILURE &&
               static_cast<int>(ElementType::f64) == LINREG_F64 && static_cast<int>(Memory::device) == LINREG_DEVICE &&
-              static_cast<int>(Covariance::cluster) == LINREG_CLUSTER &&
+              static_cast<int>(Covariance::hac) == LINREG_HAC &&
               static_cast<int>(Validation::leave_one_out) == LINREG_LEAVE_ONE_OUT &&
               static_cast<int>(Interval::prediction) == LINREG_PREDICTION &&
               static_cast<int>(QueuedStatus::bad_x) == LINREG_QUEUED_BAD_X);
@@ -153,6 +153,7 @@ inline void check_counted(const linreg_labels& labels, Index rows, const char* n
 inline SummaryOptions to_options(const linreg_summary_options* given, Index rows) {
   const linreg_summary_options options = complete(given);
   check_counted(options.clusters, rows, "clusters");
+  check_counted(options.second_clusters, rows, "second clusters");
   return from_c<SummaryOptions>(options);
 }
 

@@ -29,15 +29,17 @@ struct Call {
   std::span<const Responder> model_passes{};
   /// What an earlier call left where it computed, which holds this one to the same GPU.
   MatrixView kept{};
+  std::optional<Labels> second_labels{};
 
   [[nodiscard]] Rows checked_rows() const {
     const Rows rows = checked_problem(x, y, options, options.team != nullptr);
     if (labels) check_labels(*labels, rows.count());
+    if (second_labels) check_labels(*second_labels, rows.count());
     return rows;
   }
 
   void open(std::optional<LocalPasses>& local, const Device& device, const Rows& rows) const {
-    local.emplace(device, rows, work, kept, labels.value_or(Labels{}));
+    local.emplace(device, rows, work, kept, labels.value_or(Labels{}), second_labels.value_or(Labels{}));
   }
 };
 

@@ -1,7 +1,7 @@
 // The public calls that find a model.
 #include "api/call.hpp"
 #include "models/descent/descent.hpp"
-#include "models/inference/clusters.hpp"
+#include "models/inference/sandwich.hpp"
 #include "models/inference/summary.hpp"
 #include "models/ridge/folds.hpp"
 #include "models/ridge/ridge.hpp"
@@ -14,8 +14,9 @@ Result fit(const MatrixView& x, const MatrixView& y, const Options& options) {
 }
 
 Summary summarize(const MatrixView& x, const MatrixView& y, const Options& options, const SummaryOptions& summary) {
-  Call call{x, y, options, Work::multiplying, [&] { return shared_options(summary); }, {}, cluster_passes()};
+  Call call{x, y, options, Work::multiplying, [&] { return shared_options(summary); }, {}, summary_passes()};
   if (summary.covariance == Covariance::cluster) call.labels = summary.clusters;
+  if (call.labels && summary.second_clusters.count != 0) call.second_labels = summary.second_clusters;
   return run(call, [&](RowPasses& passes) {
     return summarize(passes, {.rows = &passes, .given_rows = passes.rows().count()}, options, summary);
   });

@@ -46,6 +46,9 @@ void describe_options(std::type_identity<SummaryOptions> /*of*/, F&& option) {
   option("covariance", &SummaryOptions::covariance, &C::covariance);
   option("clusters", &SummaryOptions::clusters, &C::clusters);
   option("confidence", &SummaryOptions::confidence, &C::confidence);
+  option("second_clusters", &SummaryOptions::second_clusters, &C::second_clusters);
+  option("lags", &SummaryOptions::lags, &C::lags);
+  option("durbin_watson", &SummaryOptions::durbin_watson, &C::durbin_watson);
 }
 
 template <class F>
@@ -67,6 +70,15 @@ void describe_options(std::type_identity<GroupOptions> /*of*/, F&& option) {
   option("offsets", &GroupOptions::offsets, &C::offsets);
   option("statistics", &GroupOptions::statistics, &C::statistics);
   option("memory", &GroupOptions::memory, &C::memory);
+}
+
+template <class F>
+void describe_options(std::type_identity<RollingOptions> /*of*/, F&& option) {
+  using C = linreg_rolling_options;
+  option("expanding", &RollingOptions::expanding, &C::expanding);
+  option("step", &RollingOptions::step, &C::step);
+  option("labels", &RollingOptions::labels, &C::labels);
+  option("statistics", &RollingOptions::statistics, &C::statistics);
 }
 
 template <class F>

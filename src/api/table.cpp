@@ -41,7 +41,6 @@ std::string line(const std::string& name, std::size_t name_width, const std::vec
   return text + "\n";
 }
 
-std::string p_value(double p) { return p < 1e-300 ? "<1e-300" : number(p, 3); }
 std::string degrees_of_freedom(double count) { return number(count, 15) + " degrees of freedom"; }
 
 std::vector<std::string> checked_names(const std::vector<std::string>& given, Index count, const char* noun,
@@ -95,7 +94,8 @@ class Table {
     const std::array statistics{&fit_.r_squared, &fit_.adjusted_r_squared, &fit_.residual_std, &fit_.f_statistic,
                                 &fit_.f_p_value, &fit_.log_likelihood,     &fit_.aic,          &fit_.bic};
     return k_ > 0 && has_terms(&fit_) && std::ranges::all_of(fit_.dependencies, has_known_columns) &&
-           fit_.covariance >= Covariance::classical && fit_.covariance <= Covariance::cluster &&
+           fit_.covariance >= Covariance::classical && fit_.covariance <= Covariance::hac &&
+           (fit_.durbin_watson.empty() || has_targets(&fit_.durbin_watson)) &&
            (!has_statistics_ ||
             (std::ranges::all_of(tests, has_terms) && std::ranges::all_of(statistics, has_targets)));
   }
@@ -113,8 +113,9 @@ class Table {
       const auto of = [&](const Model& model) { return j < 0 ? model.intercepts[t] : model.coefficients[t * d_ + j]; };
       entries = {number(of(fit_), 7)};
       if (has_tests_) {
-        entries.insert(entries.end(), {number(of(fit_.std_errors), 5), number(of(fit_.t_values), 4),
-                                       p_value(of(fit_.p_values)), number(of(fit_.lower)), number(of(fit_.upper))});
+        entries.insert(entries.end(),
+                       {number(of(fit_.std_errors), 5), number(of(fit_.t_values), 4), p_value_text(of(fit_.p_values)),
+                        number(of(fit_.lower)), number(of(fit_.upper))});
       }
       text += line(j < 0 ? intercept : features_[j], width, entries);
     }
@@ -126,8 +127,9 @@ class Table {
     return join("R² ", number(fit_.r_squared[t]), ", adjusted ", number(fit_.adjusted_r_squared[t]),
                 ". Residual standard deviation ", number(fit_.residual_std[t]), " on ",
                 degrees_of_freedom(fit_.df_residual), ".\nF ", number(fit_.f_statistic[t]), ", p ",
-                p_value(fit_.f_p_value[t]), ". Log-likelihood ", number(fit_.log_likelihood[t]), ", AIC ",
-                number(fit_.aic[t]), ", BIC ", number(fit_.bic[t]), ".\n");
+                p_value_text(fit_.f_p_value[t]), ". Log-likelihood ", number(fit_.log_likelihood[t]), ", AIC ",
+                number(fit_.aic[t]), ", BIC ", number(fit_.bic[t]), ".\n",
+                fit_.durbin_watson.empty() ? "" : join("Durbin-Watson ", number(fit_.durbin_watson[t]), ".\n"));
   }
 
   [[nodiscard]] std::string rows_used() const {
@@ -156,7 +158,9 @@ class Table {
     std::string text;
     if (fit_.covariance != Covariance::classical) {
       text += join("Standard errors are robust (", kCovarianceNames[static_cast<int>(fit_.covariance)],
-                   "), and tests have ", degrees_of_freedom(fit_.df_test), ".\n");
+                   fit_.covariance == Covariance::hac ? ", " + counted(fit_.lags, "lag") : "",
+                   fit_.cluster_counts.size() == 2 ? ", two-way" : "", "), and tests have ",
+                   degrees_of_freedom(fit_.df_test), ".\n");
     }
     if (!has_statistics_) return text;
     if (!has_intercept_) {

@@ -2,7 +2,9 @@
 #include <Eigen/Cholesky>
 
 #include "data/checks.hpp"
+#include "models/inference/restrictions.hpp"
 #include "models/inference/summary.hpp"
+#include "models/inference/wald.hpp"
 
 namespace linreg {
 namespace {
@@ -25,12 +27,23 @@ struct Parts {
 
   [[nodiscard]] Eigen::Map<const Matrix> basis() const { return {uncertainty.basis.data(), 1 + d, width}; }
 
-  /// A basis in which the target's fit has the covariance unit^2 I.
-  [[nodiscard]] Matrix basis_for(Index target) const {
+  /// A basis in which the target's fit has the covariance unit^2 diag(signs). Only two-way clusters make any of those
+  /// -1.
+  [[nodiscard]] Matrix basis_for(Index target, Vector& signs) const {
+    // A pivot this far under zero, as a share of the largest, is no rounding.
+    constexpr double kLeastNegativeShare = 1e-12;
+    signs.setOnes(width);
     if (uncertainty.middles.empty()) return basis();
     const auto middle = Matrix::Map(&uncertainty.middles[target * width * width], width, width);
     if (!middle.allFinite()) return Matrix::Constant(1 + d, width, kUnknown);
     const Eigen::LDLT<Matrix> parts(middle);
+    if (parts.vectorD().minCoeff() < -kLeastNegativeShare * parts.vectorD().maxCoeff()) {
+      Matrix vectors = middle;
+      Vector values(width);
+      make_host_backend(1)->syevd(ref_of(vectors), ref_of(values));
+      signs = values.cwiseSign();
+      return basis() * vectors * values.cwiseAbs().cwiseSqrt().asDiagonal();
+    }
     const Matrix root = parts.transpositionsP().transpose() * Matrix(parts.matrixL());
     return basis() * root * parts.vectorD().cwiseMax(0).cwiseSqrt().asDiagonal();
   }
@@ -80,7 +93,36 @@ void check_width(const OutputView& out, Index rows, Index wanted) {
     fail(ErrorCode::invalid_argument, "the output must have ", wanted, " columns, not ", out.cols);
 }
 
+/// Only a summary with degrees of freedom needs its parts for a test.
+void check_testable(const Summary& summary, Index target) {
+  const Index k = std::ssize(summary.intercepts);
+  if (k == 0 || summary.std_errors.coefficients.size() != summary.coefficients.size())
+    fail(ErrorCode::invalid_argument, "the summary is incomplete: it must come from `summarize`");
+  if (target < 0 || target >= k) fail(ErrorCode::invalid_argument, "there is no target ", target);
+  if (summary.df_residual > 0) (void)Parts(summary);
+}
+
 }  // namespace
+
+JointTest joint_test(const Summary& summary, const MatrixView& matrix, const std::vector<double>& values,
+                     Index target) {
+  return guarded([&] {
+    check_testable(summary, target);
+    return wald_test(summary, to_restrictions(matrix, values, features_of(summary)), target);
+  });
+}
+
+JointTest joint_test(const Summary& summary, std::string_view restrictions, const std::vector<std::string>& features,
+                     Index target) {
+  return guarded([&] {
+    check_testable(summary, target);
+    if (std::ssize(features) != features_of(summary)) {
+      fail(ErrorCode::invalid_argument, "the fit has ", features_of(summary), " columns, but the test was given ",
+           features.size(), " names for them");
+    }
+    return wald_test(summary, parse_restrictions(restrictions, features), target);
+  });
+}
 
 std::vector<double> covariance(const Summary& summary, Index target) {
   return guarded([&] {
@@ -92,7 +134,8 @@ std::vector<double> covariance(const Summary& summary, Index target) {
       fail(ErrorCode::invalid_argument, "the summary has no standard errors");
     }
     check_memory(2 * static_cast<double>(d) * static_cast<double>(d), Rows::of_shape(summary.rows, d, parts.k));
-    const Matrix basis = parts.basis_for(target) * parts.uncertainty.units[target];
+    Vector signs;
+    const Matrix basis = parts.basis_for(target, signs) * parts.uncertainty.units[target];
     Matrix rows(d + 1, parts.width);
     rows << basis.bottomRows(d),
         basis.row(0) - Vector::Map(parts.uncertainty.centre.data(), d).transpose() * basis.bottomRows(d);
@@ -101,7 +144,7 @@ std::vector<double> covariance(const Summary& summary, Index target) {
           j < d ? summary.std_errors.coefficients[target * d + j] : summary.std_errors.intercepts[target];
       if (std::isnan(error)) rows.row(j).setConstant(kUnknown);
     }
-    return to_vector(rows * rows.transpose());
+    return to_vector(Matrix(rows * signs.asDiagonal()) * rows.transpose());
   });
 }
 
@@ -121,11 +164,12 @@ void intervals(const MatrixView& x, const Summary& summary, Interval kind, doubl
     const Index together = parts.uncertainty.middles.empty() ? parts.k : 1;
     for (Index first = 0; first < parts.k; first += together) {
       const std::vector<double>& outside = parts.uncertainty.outside;
-      Matrix basis = parts.basis_for(first);
+      Vector signs;
+      Matrix basis = parts.basis_for(first, signs);
       basis.conservativeResize(Eigen::NoChange, parts.width + (outside.empty() ? 0 : 1));
       std::ranges::copy(outside, basis.data() + parts.width * basis.rows());
       Matrix gains = Matrix::Zero(basis.cols(), 2);
-      gains.col(0).head(parts.width).setOnes();
+      gains.col(0).head(parts.width) = signs;
       gains.col(1).tail(basis.cols() - parts.width).setOnes();
       Matrix widths(together, 2);
       for (Index t = 0; t < together; ++t) {

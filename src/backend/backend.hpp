@@ -16,6 +16,7 @@ struct CallFlags;
 struct Conclusion;
 struct SmallFit;
 struct UnifiedKernel;
+struct WindowRequest;
 
 enum class Transpose { no, yes };
 
@@ -121,12 +122,18 @@ class Backend {
   /// A column for each run of rows: the sum of q s r for each target, and then that of the weights. `cuts` are where
   /// each run starts, and then the end.
   virtual DenseMatrix run_scores(const Rows& rows, const Projection& projection, std::span<const Index> cuts) = 0;
+  /// A row for each row: q s r for each target in turn, and then each target's r times the root of s.
+  virtual DenseMatrix row_scores(const Rows& rows, const Projection& projection) = 0;
+  /// Row i of the answer is the sum of rows i to i + `span` - 1 of a column-major matrix, which has at least so many.
+  virtual DenseMatrix moving_sums(const MatrixRef& values, Index span) = 0;
   virtual LeftOutErrors leave_one_out(const Rows& rows, const Projection& projection) = 0;
 
   /// Writes the record of each easy group, and lists the others. Groups start at `cuts`, less the first of those. The
   /// cuts may also lie on the host.
   virtual std::vector<Index> fit_groups(const Rows& rows, const Labels& cuts, const SmallFit& fit,
                                         const OutputView& records) = 0;
+  /// A column for each window, with its record. The rows have been checked. See windows.hpp.
+  virtual DenseMatrix fit_windows(const Rows& rows, const WindowRequest& request) = 0;
 
   virtual Scan scan(const Rows& rows) = 0;
   virtual WeightTotals weight_totals(const MatrixView& weights) = 0;

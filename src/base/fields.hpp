@@ -84,6 +84,9 @@ void describe(Summary& summary, F&& field) {
   field("rows_of_weight_zero", summary.rows_of_weight_zero);
   field("reasons", summary.reasons);
   field("confidence", summary.confidence);
+  field("lags", summary.lags);
+  field("cluster_counts", summary.cluster_counts);
+  field("durbin_watson", summary.durbin_watson);
 }
 
 template <class F>

@@ -10,7 +10,7 @@
 
 namespace linreg {
 
-inline constexpr const char* kCovarianceNames[] = {"classical", "hc0", "hc1", "hc2", "hc3", "cluster"};
+inline constexpr const char* kCovarianceNames[] = {"classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac"};
 
 /// As printf's %g, with NA for NaN.
 inline std::string number(double value, int digits = 6) {
@@ -18,6 +18,8 @@ inline std::string number(double value, int digits = 6) {
   char text[32];
   return {text, std::to_chars(text, std::end(text), value, std::chars_format::general, digits).ptr};
 }
+
+inline std::string p_value_text(double p) { return p < 1e-300 ? "<1e-300" : number(p, 3); }
 
 inline std::string counted(std::int64_t count, const char* noun) {
   return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");

@@ -84,6 +84,18 @@ std::vector<std::string> levels_of_feature(const Column& column, const MatrixVie
   return std::move(used.all);
 }
 
+/// Returns the sorted levels of a column, and gives each kept row the place of its own among them.
+std::vector<std::string> label_rows(const Column& column, const MatrixView& values, const std::vector<bool>& kept,
+                                    std::vector<Index>& labels, std::vector<std::string>& notes) {
+  std::vector<std::string> names = used_levels(column, values, kept).all;
+  note_doubtful_levels(column, names, notes);
+  const std::vector<Index> places = places_among(column.levels, names);
+  for (Index i = 0; i < values.rows; ++i) {
+    if (kept[i]) labels.push_back(places[static_cast<std::size_t>(element(values, i, column.position))]);
+  }
+  return names;
+}
+
 }  // namespace
 
 std::vector<std::string> term_names(const std::vector<Variable>& variables) {
@@ -138,7 +150,7 @@ Dataset::Dataset(Source& source, const Roles& roles) : names_(source.names()) {
   std::vector<Index> features = names.find_all(roles.features);
   const std::vector<Index> categorical = names.find_all(roles.categorical);
   std::vector<Index> extras;  // The weights, then the labels.
-  for (const std::string& name : {roles.weights, roles.labels}) {
+  for (const std::string& name : {roles.weights, roles.second_labels, roles.labels}) {
     if (!name.empty()) extras.push_back(names.find(name));
   }
   std::set<Index> taken(extras.begin(), extras.end());
@@ -173,6 +185,8 @@ Dataset::Dataset(Source& source, const Roles& roles) : names_(source.names()) {
   for (const Index j : targets) requests.push_back({j, 0});
   if (!roles.weights.empty()) requests.push_back({extras.front(), 0});
   if (!roles.labels.empty()) requests.push_back({extras.back(), std::numeric_limits<Index>::max(), true});
+  if (!roles.second_labels.empty())
+    requests.push_back({names.find(roles.second_labels), requests.back().most_levels, true});
   table_ = source.read(requests);
   targets_ = std::ssize(targets);
   sort_columns(requests, features.size(), roles);
@@ -197,7 +211,7 @@ void Dataset::sort_columns(const std::vector<Request>& requests, std::size_t fea
     } else if (j < features || is_outcome) {
       (is_outcome ? outcomes_ : features_).push_back(std::move(column));
     } else {
-      labels_ = std::move(column);
+      (labels_ ? second_labels_ : labels_) = std::move(column);
     }
   }
 }
@@ -208,6 +222,7 @@ Design Dataset::design(bool look_for_gaps) const {
   columns.insert(columns.end(), outcomes_.begin(), outcomes_.end());
   std::vector<Column> needed = columns;
   if (labels_) needed.push_back(*labels_);
+  if (second_labels_) needed.push_back(*second_labels_);
   const auto x = features_.empty() ? values.slice_cols(0, 0) : view_of(features_, values);
   const auto y = view_of(std::span(outcomes_).first(targets_), values);
   look_for_gaps = table_.has_gaps.value_or(look_for_gaps || !x || !y || labels_) || !table_.totals.empty();
@@ -232,14 +247,9 @@ Design Dataset::design(bool look_for_gaps) const {
          design.columns_left_out[0].second);
   }
   for (Index t = 0; t < targets_; ++t) design.targets.push_back(outcomes_[t].name);
-  if (labels_) {
-    design.label_names = used_levels(*labels_, values, kept).all;
-    note_doubtful_levels(*labels_, design.label_names, design.notes);
-    const std::vector<Index> places = places_among(labels_->levels, design.label_names);
-    for (Index i = 0; i < values.rows; ++i) {
-      if (kept[i]) design.labels.push_back(places[static_cast<std::size_t>(element(values, i, labels_->position))]);
-    }
-  }
+  if (labels_) design.label_names = label_rows(*labels_, values, kept, design.labels, design.notes);
+  if (second_labels_) label_rows(*second_labels_, values, kept, design.second_labels, design.notes);
+  design.kept = kept;
 
   const bool weighted = std::ssize(outcomes_) > targets_;
   if (x && y && dropped == 0) {

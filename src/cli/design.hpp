@@ -9,8 +9,9 @@ namespace linreg::cli {
 struct Roles {
   std::vector<std::string> targets{}, features{}, categorical{};
   std::string weights{};
-  std::string labels{};      ///< A column that sorts the rows into groups, clusters or folds.
-  bool no_features = false;  ///< Whether the model is an intercept alone.
+  std::string labels{};         ///< A column that sorts the rows into groups, clusters or folds.
+  bool no_features = false;     ///< Whether the model is an intercept alone.
+  std::string second_labels{};  ///< Beside `labels`, for two-way clusters.
 };
 
 /// A column of the file as a model uses it.
@@ -45,6 +46,8 @@ struct Design {
   std::vector<std::string> notes{};
   TrainingFile file{};
   Index rows_of_weight_zero = 0;  ///< Among those of `x`.
+  std::vector<Index> second_labels{};
+  std::vector<bool> kept{};  ///< For each row of the file, whether it is one of `x`.
 
   [[nodiscard]] Index rows_used() const { return x.rows - rows_of_weight_zero; }
 };
@@ -64,7 +67,7 @@ class Dataset {
   Table table_;
   std::vector<std::string> names_;
   std::vector<Column> features_, outcomes_;  // Outcomes are the targets, and then the weights.
-  std::optional<Column> labels_;
+  std::optional<Column> labels_, second_labels_;
   Index targets_ = 0;
   std::vector<std::pair<std::string, std::string>> left_out_;
 };

@@ -5,6 +5,7 @@
 
 #include "cli/failure.hpp"
 #include "cli/model_file.hpp"
+#include "cli/names.hpp"
 #include "cli/plot.hpp"
 #include "cli/progress.hpp"
 #include "cli/report.hpp"
@@ -43,6 +44,9 @@ Outcome solve(FitArguments arguments, Design design) {
   options.weights = data.weights;
   if (!data.labels.empty())
     (arguments.choose_ridge ? arguments.ridge.fold_labels : arguments.summary.clusters) = labels(data.labels);
+  arguments.summary.second_clusters = labels(data.second_labels);
+  // Wide data leaves no residuals to speak of, and a penalised table has no tests.
+  arguments.summary.durbin_watson = options.ridge == 0 && data.rows_used() > data.x.cols;
   if (arguments.choose_ridge) {
     const RidgeResult& search = outcome.search.emplace(fit_ridge(data.x, data.y, options, arguments.ridge));
     static_cast<Result&>(outcome.summary) = search;
@@ -53,6 +57,8 @@ Outcome solve(FitArguments arguments, Design design) {
   } else {
     outcome.summary = summarize(data.x, data.y, options, arguments.summary);
   }
+  outcome.tests = test_restrictions(arguments.tests, data, outcome.summary);
+  if (outcome.has_statistics && options.ridge == 0) outcome.category_tests = test_categories(data, outcome.summary);
   return outcome;
 }
 
@@ -63,6 +69,30 @@ void run_groups(const FitArguments& arguments, const Design& design) {
   arguments.json ? print_groups_as_json(design, fits) : print_groups_as_text(design, fits, arguments.roles.labels);
 }
 
+void run_rolling(const FitArguments& arguments, const Design& design) {
+  Options options = arguments.options;
+  options.weights = design.weights;
+  RollingOptions rolling = arguments.rolling;
+  rolling.labels = labels(design.labels);
+  rolling.statistics = true;
+  const RollingFits fits = fit_rolling(design.x, design.y, *arguments.window, rolling, options);
+  arguments.json ? print_windows_as_json(design, fits, arguments) : print_windows_as_csv(design, fits);
+}
+
+Dataset read_dataset(const FitArguments& arguments) {
+  Form form = arguments.form;
+  form.keep_empty_rows = arguments.window.has_value();  // The output has a row for each.
+  const std::unique_ptr<Source> source = open_table(open_input(arguments.path), form);
+  Roles roles = arguments.roles;
+  if (arguments.summary.covariance == Covariance::cluster) {
+    const std::vector<Index> ways = Names(source->names()).find_all({roles.labels});
+    if (ways.size() > 2) fail(Status::usage, "--cluster takes one column or two, not {}", ways.size());
+    if (ways.size() == 2)
+      std::tie(roles.labels, roles.second_labels) = std::pair(source->names()[ways[0]], source->names()[ways[1]]);
+  }
+  return {*source, roles};
+}
+
 }  // namespace
 
 void run_fit(const FitArguments& arguments) {
@@ -71,7 +101,8 @@ void run_fit(const FitArguments& arguments) {
       fail(Status::usage, "{} is the input: choose another name for the output", printable(output));
   }
   if (is_same_file(arguments.save, arguments.plot)) fail(Status::usage, "--save and --plot name the same file");
-  const Dataset dataset(*open_table(open_input(arguments.path), arguments.form), arguments.roles);
+  const Dataset dataset = read_dataset(arguments);
+  if (arguments.window) return run_rolling(arguments, dataset.design(true));
   if (arguments.by_groups) return run_groups(arguments, dataset.design(true));
 
   const Outcome outcome = [&] {

@@ -3,6 +3,7 @@
 #include <linreg/linreg.hpp>
 
 #include "cli/design.hpp"
+#include "cli/joint_tests.hpp"
 
 namespace linreg::cli {
 
@@ -19,6 +20,9 @@ struct FitArguments {
   bool by_groups = false;  ///< What `roles.labels` is for, if it is not for the clusters or the folds.
   bool json = false;
   std::string save, plot;
+  std::vector<std::string> tests;  ///< Each is the text of one joint test.
+  std::optional<Index> window;     ///< For rolling fits.
+  RollingOptions rolling;
 };
 
 /// All that a fit of one model found.
@@ -31,6 +35,7 @@ struct Outcome {
   bool intercept = true;
   std::optional<DescentResult> descent{};
   std::optional<RidgeResult> search{};
+  std::vector<NamedTest> tests{}, category_tests{};
 };
 
 void run_fit(const FitArguments& arguments);

@@ -49,6 +49,54 @@ Json heading(const Design& design) {
   return out;
 }
 
+Json tests_as_json(const char* key, const std::vector<NamedTest>& tests, const Design& design) {
+  Json list = Json::array();
+  for (const auto& [name, results] : tests) {
+    Json out{{key, name}};
+    std::vector<double> statistics, p_values;
+    Index reasons = 0;
+    for (const JointTest& result : results) {
+      statistics.push_back(result.f_statistic);
+      p_values.push_back(result.p_value);
+      reasons |= result.reasons;
+    }
+    Members members(out, design);
+    members.each_target("f_statistic", statistics);
+    members.each_target("p_value", p_values);
+    out["df_numerator"] = results[0].df_numerator;
+    out["df_denominator"] = results[0].df_denominator;
+    out["reasons"] = explain(reasons);
+    list.push_back(std::move(out));
+  }
+  return list;
+}
+
+/// Adds the fit of one group or window to an object. Without one, its estimates are null.
+Json with_fit(Json out, const Design& design, const GroupFits& fits, std::optional<Index> which) {
+  const auto row = [&](const MatrixView& view) {
+    if (!which || view.cols == 0) return std::span<const double>();
+    return std::span(static_cast<const double*>(view.slice_rows(*which, 1).data), view.cols);
+  };
+  const auto integer = [&](const MatrixView& view) { return which ? static_cast<Index>(row(view)[0]) : 0; };
+  out["rows"] = integer(fits.rows);
+  out["rank"] = integer(fits.ranks);
+  out["status"] = kGroupStatusNames[which ? integer(fits.statuses) : static_cast<Index>(GroupStatus::empty)];
+  Members members(out, design);
+  members.each_term("coefficients", row(fits.coefficients));
+  members.each_target("intercept", row(fits.intercepts));
+  members.each_term("std_errors", row(fits.std_errors));
+  members.each_target("intercept_std_error", row(fits.intercept_std_errors));
+  members.each_target("r_squared", row(fits.r_squared));
+  out["reasons"] = explain(integer(fits.reasons));
+  return out;
+}
+
+/// Prints an object whose last member is a list, as far as the list's first entry.
+void open_list(const Json& head, const char* key) {
+  const std::string text = head.dump();
+  fmt::print("{},\"{}\":[", std::string_view(text).substr(0, text.size() - 1), key);
+}
+
 }  // namespace
 
 std::string to_json(const Outcome& outcome) {
@@ -85,10 +133,16 @@ std::string to_json(const Outcome& outcome) {
                                     {"f_p_value", &known.f_p_value},
                                     {"log_likelihood", &known.log_likelihood},
                                     {"aic", &known.aic},
-                                    {"bic", &known.bic}}) {
+                                    {"bic", &known.bic},
+                                    {"durbin_watson", &known.durbin_watson}}) {
     members.each_target(key, *values);
   }
   out["df_test"] = outcome.has_statistics ? fit.df_test : kUnknown;
+  if (fit.covariance == Covariance::hac) out["lags"] = fit.lags;
+  if (fit.covariance == Covariance::cluster)
+    out["cluster_counts"] = std::vector<Index>(fit.cluster_counts.begin(), fit.cluster_counts.end());
+  out["tests"] = tests_as_json("restrictions", outcome.tests, outcome.design);
+  out["category_tests"] = tests_as_json("category", outcome.category_tests, outcome.design);
   out["has_constant"] = outcome.has_statistics ? Json(fit.has_constant) : Json();
   out["reasons"] = explain(known.reasons);
   if (const auto& descent = outcome.descent) {
@@ -105,24 +159,26 @@ std::string to_json(const Outcome& outcome) {
 void print_groups_as_json(const Design& design, const GroupFits& fits) {
   Json head = heading(design);
   head["device"] = name_of(fits.device);
-  const std::string text = head.dump();
-  fmt::print("{},\"groups\":[", std::string_view(text).substr(0, text.size() - 1));
+  open_list(head, "groups");
   for (Index g = 0; g < fits.rows.rows; ++g) {
-    const auto row = [&](const MatrixView& view) {
-      return std::span(static_cast<const double*>(view.slice_rows(g, 1).data), view.cols);
-    };
-    Json out{{"group", design.label_names[fits.labels[g]]},
-             {"rows", static_cast<Index>(row(fits.rows)[0])},
-             {"rank", static_cast<Index>(row(fits.ranks)[0])},
-             {"status", kGroupStatusNames[static_cast<int>(row(fits.statuses)[0])]}};
-    Members members(out, design);
-    members.each_term("coefficients", row(fits.coefficients));
-    members.each_target("intercept", row(fits.intercepts));
-    members.each_term("std_errors", row(fits.std_errors));
-    members.each_target("intercept_std_error", row(fits.intercept_std_errors));
-    members.each_target("r_squared", row(fits.r_squared));
-    out["reasons"] = explain(static_cast<Index>(row(fits.reasons)[0]));
+    const Json out = with_fit({{"group", design.label_names[fits.labels[g]]}}, design, fits, g);
     fmt::print("{}\n{}", g == 0 ? "" : ",", out.dump());
+  }
+  fmt::print("]}}\n");
+}
+
+void print_windows_as_json(const Design& design, const RollingFits& fits, const FitArguments& arguments) {
+  Json head = heading(design);
+  head["device"] = name_of(fits.device);
+  head["window"] = arguments.window.value_or(0);
+  head["step"] = arguments.rolling.step;
+  head["expanding"] = arguments.rolling.expanding;
+  open_list(head, "windows");
+  for (Index row = 0, used = 0; row < std::ssize(design.kept); ++row) {
+    const std::optional<Index> which = design.kept[row] ? std::optional(used++) : std::nullopt;
+    Json out{{"row", row + 1}};
+    if (arguments.by_groups) out["group"] = which ? Json(design.label_names[design.labels[*which]]) : Json();
+    fmt::print("{}\n{}", row == 0 ? "" : ",", with_fit(std::move(out), design, fits, which).dump());
   }
   fmt::print("]}}\n");
 }

@@ -16,6 +16,8 @@ constexpr const char* kExamples = R"(Examples:
   linreg predict model.json new.csv --interval prediction
   linreg fit runs.npy --ridge cv --json
   linreg fit sales.csv --target units --features price --by store
+  linreg fit rents.csv --covariance hac --lags 4 --test "size = 0.5, age = 0"
+  linreg fit returns.csv --target fund --rolling 252
   linreg devices
 
 Exit status: 0 done, 1 bad data, 2 bad usage, 3 the machine failed (memory, disk or GPU).)";
@@ -95,14 +97,20 @@ void check_combinations(const CLI::App& fit, const FitArguments& arguments) {
   needs({"--penalties", "--standardize"}, arguments.choose_ridge, "--ridge cv, gcv or kfold");
   needs({"--folds", "--fold-by"}, arguments.choose_ridge && arguments.ridge.validation == Validation::k_fold,
         "--ridge kfold");
-  needs({"--covariance", "--cluster"}, !arguments.choose_ridge && arguments.options.ridge == 0 && !arguments.descend,
-        "the closed form without ridge");
+  needs({"--covariance", "--cluster", "--test"},
+        !arguments.choose_ridge && arguments.options.ridge == 0 && !arguments.descend, "the closed form without ridge");
   needs({"--cluster"}, clustered, "--covariance cluster, or no --covariance");
   needs({"--covariance"}, !clustered || fit.count("--cluster") > 0, "--cluster NAME, for that kind");
   needs({"--ridge"}, !(arguments.choose_ridge && (arguments.descend || arguments.by_groups)),
         "a number, with --solver gd or --by");
-  needs({"--save", "--plot", "--covariance", "--cluster", "--confidence"}, !arguments.by_groups, "one model, not --by");
-  needs({"--by"}, !arguments.descend, "the closed form");
+  needs({"--save", "--plot", "--covariance", "--cluster", "--confidence", "--test"}, !arguments.by_groups,
+        "one model, not --by");
+  needs({"--by", "--rolling"}, !arguments.descend, "the closed form");
+  needs({"--lags"}, arguments.summary.covariance == Covariance::hac, "--covariance hac");
+  needs({"--expanding", "--step"}, arguments.window.has_value(), "--rolling ROWS");
+  needs({"--ridge"}, !(arguments.choose_ridge && arguments.window), "a number, with --rolling");
+  needs({"--save", "--plot", "--covariance", "--cluster", "--confidence", "--test"}, !arguments.window,
+        "one model, not --rolling");
 }
 
 void add_fit(CLI::App& app, FitArguments& arguments) {
@@ -129,8 +137,22 @@ void add_fit(CLI::App& app, FitArguments& arguments) {
   for (const char* name : kCovarianceNames) kinds.emplace(name, static_cast<Covariance>(kinds.size()));
   add_choice(fit, "--covariance", arguments.summary.covariance, kinds,
              "The kind of standard errors (default: classical)");
-  fit.add_option("--cluster", roles.labels, "A column of clusters, for cluster-robust errors")->type_name("NAME");
+  fit.add_option("--cluster", roles.labels, "A column of clusters, or two as A,B, for cluster-robust errors")
+      ->type_name("NAMES");
+  fit.add_option("--lags", arguments.summary.lags, "For --covariance hac (default: 4 (n / 100)^(2/9), rounded down)");
+  fit.add_option("--test", arguments.tests,
+                 "Test restrictions jointly, such as \"size = 0.5, age = 0\"; may be repeated")
+      ->allow_extra_args(false)
+      ->type_name("TEXT");
   add_confidence(fit, arguments.summary.confidence);
+
+  fit.option_defaults()->group("Rolling fits");
+  fit.add_option("--rolling,--window", arguments.window,
+                 "Fit each window of so many rows, and print CSV; with --by, within groups")
+      ->type_name("ROWS");
+  fit.add_flag("--expanding", arguments.rolling.expanding,
+               "Every window starts at the first row, and has at least ROWS");
+  fit.add_option("--step", arguments.rolling.step, "Fit one window in so many (default: 1)");
 
   fit.option_defaults()->group("Ridge");
   fit.add_option_function<std::string>(

@@ -1,31 +1,14 @@
 #include "cli/names.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
+#include "base/spelling.hpp"
 #include "cli/cells.hpp"
 #include "cli/failure.hpp"
 #include "cli/unicode.hpp"
 
 namespace linreg::cli {
-namespace {
-
-/// Levenshtein's distance, on no more than the first 64 bytes.
-std::size_t distance(std::string_view a, std::string_view b) {
-  b = b.substr(0, 64);
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a.substr(0, 64)) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j <= b.size(); ++j) {
-      diagonal = std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter == b[j - 1] ? 0 : 1)}));
-    }
-  }
-  return row.back();
-}
-
-}  // namespace
 
 Names::Names(const std::vector<std::string>& names) : names_(names) {
   for (Index j = 0; j < std::ssize(names); ++j) {
@@ -38,7 +21,7 @@ Index Names::find(const std::string& name) const {
   const auto alike = by_folded_.find(folded);
   if (alike == by_folded_.end()) {
     std::vector<std::pair<std::size_t, Index>> ranked;
-    for (const auto& [other, columns] : by_folded_) ranked.emplace_back(distance(folded, other), columns[0]);
+    for (const auto& [other, columns] : by_folded_) ranked.emplace_back(edit_distance(folded, other), columns[0]);
     std::ranges::sort(ranked);
     std::vector<std::string> nearest;
     for (std::size_t i = 0; i < std::min<std::size_t>(3, ranked.size()); ++i)

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/views.hpp"
+#include "cli/csv.hpp"
 #include "cli/failure.hpp"
 #include "cli/model_file.hpp"
 #include "cli/names.hpp"
@@ -23,14 +24,6 @@ SavedModel read_model(const std::string& path) {
   if (std::max(size_of_file(file), text.size()) > kLargestModel)
     fail(Status::bad_data, "{} is over 1 GiB, too large for a model", printable(path));
   return from_model_file(text);
-}
-
-/// The name follows a word, so that a spreadsheet never takes it for a formula.
-std::string heading(const char* kind, const std::string& target) {
-  std::string text = kind + printable(target);
-  if (text.find_first_of(",\";") == std::string::npos) return text;
-  for (std::size_t at = 0; (at = text.find('"', at)) != std::string::npos; at += 2) text.insert(at, 1, '"');
-  return '"' + text + '"';
 }
 
 /// 3 for x3, the name that a third column gets where there is no header, and 0 for other names.
@@ -128,8 +121,8 @@ void run_predict(const PredictArguments& arguments) {
   fmt::memory_buffer text;
   const auto out = std::back_inserter(text);
   for (const std::string& target : model.targets) {
-    fmt::format_to(out, "{}{}", text.size() == 0 ? "" : ",", heading("predicted_", target));
-    if (arguments.interval) fmt::format_to(out, ",{},{}", heading("lower_", target), heading("upper_", target));
+    fmt::format_to(out, "{}{}", text.size() == 0 ? "" : ",", csv_heading("predicted_", target));
+    if (arguments.interval) fmt::format_to(out, ",{},{}", csv_heading("lower_", target), csv_heading("upper_", target));
   }
   text.push_back('\n');
 

@@ -1,4 +1,5 @@
 #include "base/views.hpp"
+#include "cli/csv.hpp"
 #include "cli/failure.hpp"
 #include "cli/report.hpp"
 
@@ -41,7 +42,9 @@ std::string to_text(const Outcome& outcome) {
   if (!outcome.has_statistics) shown.r_squared.clear();
   if (!outcome.intercept) shown.reasons |= static_cast<Index>(Reason::no_intercept);
   return table(shown, {term_names(outcome.design.variables), outcome.design.targets, what_was_used(outcome.design),
-                       how_it_was_fitted(outcome)});
+                       how_it_was_fitted(outcome)}) +
+         tests_as_text("Category", outcome.category_tests, outcome.design.targets) +
+         tests_as_text("Restrictions", outcome.tests, outcome.design.targets);
 }
 
 void print_groups_as_text(const Design& design, const GroupFits& fits, const std::string& column) {
@@ -69,6 +72,41 @@ void print_groups_as_text(const Design& design, const GroupFits& fits, const std
     if (!has_reason(static_cast<Index>(element(fits.reasons, g, 0)), Reason::constant_target)) continue;
     fmt::print("Where R² is NA and the group was fitted, its target does not vary.\n");
     break;
+  }
+}
+
+void print_windows_as_csv(const Design& design, const RollingFits& fits) {
+  std::vector<std::string> headings;
+  std::vector<MatrixView> columns;
+  const std::vector<std::string> names = term_names(design.variables);
+  for (Index t = 0; t < design.y.cols; ++t) {
+    const std::string suffix = design.y.cols > 1 ? "_for_" + design.targets[t] : "";
+    const auto add = [&](const char* kind, const std::string& name, const MatrixView& view, Index column) {
+      headings.push_back(csv_heading(kind, name + suffix));
+      columns.push_back(view.slice_cols(column, 1));
+    };
+    const auto add_terms = [&](const char* kind, const MatrixView& view) {
+      for (Index j = 0; j < design.x.cols; ++j) add(kind, names[j], view, t * design.x.cols + j);
+    };
+    add("intercept", "", fits.intercepts, t);
+    add_terms("coefficient_", fits.coefficients);
+    add("intercept_std_error", "", fits.intercept_std_errors, t);
+    add_terms("std_error_", fits.std_errors);
+    add("r_squared", "", fits.r_squared, t);
+  }
+  fmt::print(stderr, "{}", what_was_used(design));
+  fmt::print("{},status\n", fmt::join(headings, ","));
+  fmt::memory_buffer line;
+  Index row = 0;
+  for (const bool is_kept : design.kept) {
+    line.clear();
+    for (const MatrixView& column : columns) {
+      const double value = is_kept ? element(column, row, 0) : kUnknown;
+      std::isnan(value) ? fmt::format_to(fmt::appender(line), "NA,")
+                        : fmt::format_to(fmt::appender(line), "{},", value);
+    }
+    const double status = is_kept ? element(fits.statuses, row++, 0) : static_cast<double>(GroupStatus::empty);
+    fmt::print("{}{}\n", std::string_view(line.data(), line.size()), kGroupStatusNames[static_cast<int>(status)]);
   }
 }
 

@@ -11,6 +11,7 @@
 #include "cpu/factorizations.hpp"
 #include "cpu/jacobi.hpp"
 #include "cpu/passes.hpp"
+#include "cpu/series.hpp"
 
 namespace linreg::cpu {
 namespace {
@@ -179,6 +180,18 @@ class Cpu final : public Backend {
     return sums;
   }
 
+  DenseMatrix row_scores(const Rows& rows, const Projection& projection) override {
+    DenseMatrix scores = allocate(rows.count(), projection.targets * (projection.width() + 1));
+    cpu::row_scores(rows, projection, scores, threads_);
+    return scores;
+  }
+
+  DenseMatrix moving_sums(const MatrixRef& values, Index span) override {
+    DenseMatrix sums = allocate(values.rows - span + 1, values.cols);
+    cpu::moving_sums(values, sums);
+    return sums;
+  }
+
   LeftOutErrors leave_one_out(const Rows& rows, const Projection& projection) override {
     return cpu::leave_one_out(rows, projection, threads_);
   }
@@ -186,6 +199,12 @@ class Cpu final : public Backend {
   std::vector<Index> fit_groups(const Rows& rows, const Labels& cuts, const SmallFit& fit,
                                 const OutputView& records) override {
     return cpu::fit_groups(rows, span_of_labels(cuts), fit, records, threads_);
+  }
+
+  DenseMatrix fit_windows(const Rows& rows, const WindowRequest& request) override {
+    DenseMatrix records = allocate(request.fit.record_size(), request.windows());
+    cpu::fit_windows(rows, request, records, threads_);
+    return records;
   }
 
   Scan scan(const Rows& rows) override { return cpu::scan(rows, threads_); }

@@ -5,6 +5,7 @@
 #include "base/parallel.hpp"
 #include "cpu/long_sums.hpp"
 #include "cpu/passes.hpp"
+#include "cpu/series.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/project.cpp"
@@ -105,6 +106,21 @@ class Projector {
         add(panel_.column(scratch_), width_, t * width_);
       }
       add(weights(), 1, size - 1);
+    });
+  }
+
+  void scores(const MatrixRef& out) {
+    for_each_panel({.needs_g = false}, [&](Index first) {
+      const double* const s = weights();
+      for (Index t = 0; t < k_; ++t) {
+        double* const r = panel_.column(r_ + t);
+        for (Index i = 0, end = panel_.padded(); i < end && rows_.weighted(); i += kLanes)
+          hn::Store(hn::Load(kTag, r + i) * hn::Sqrt(hn::Load(kTag, s + i)), kTag, panel_.column(scratch_) + i);
+        std::copy_n(rows_.weighted() ? panel_.column(scratch_) : r, panel_.count(), &out(first, k_ * width_ + t));
+        scale_by_scores(t, 0);
+        for (Index j = 0; j < width_; ++j)
+          std::copy_n(panel_.column(scratch_ + j), panel_.count(), &out(first, t * width_ + j));
+      }
     });
   }
 
@@ -216,6 +232,13 @@ void run_scores(const Rows& rows, const Projection& projection, std::span<const 
   });
 }
 
+void row_scores(const Rows& rows, const Projection& projection, const MatrixRef& scores, int threads) {
+  map_shares(rows, threads_for(rows, projection, threads), [&](const Rows& share, Index first) {
+    Projector(share, projection).scores(scores.block(first, 0, share.count(), scores.cols));
+    return 0;
+  });
+}
+
 LeftOutErrors leave_one_out(const Rows& rows, const Projection& projection, int threads) {
   const auto score = [&](const Rows& share, Index first) { return Projector(share, projection).left_out(first); };
   LeftOutErrors all;
@@ -232,6 +255,7 @@ namespace linreg::cpu {
 HWY_EXPORT(write_rows);
 HWY_EXPORT(robust_meat);
 HWY_EXPORT(run_scores);
+HWY_EXPORT(row_scores);
 HWY_EXPORT(leave_one_out);
 
 bool write_rows(const Rows& rows, const Projection& projection, const RowOutput& output, const OutputView& out,
@@ -246,6 +270,10 @@ std::vector<double> robust_meat(const Rows& rows, const Projection& projection, 
 void run_scores(const Rows& rows, const Projection& projection, std::span<const Index> cuts, const MatrixRef& sums,
                 int threads) {
   HWY_DYNAMIC_DISPATCH(run_scores)(rows, projection, cuts, sums, threads);
+}
+
+void row_scores(const Rows& rows, const Projection& projection, const MatrixRef& scores, int threads) {
+  HWY_DYNAMIC_DISPATCH(row_scores)(rows, projection, scores, threads);
 }
 
 LeftOutErrors leave_one_out(const Rows& rows, const Projection& projection, int threads) {

@@ -7,6 +7,7 @@
 #include "cuda/cross_products.hpp"
 #include "cuda/gram.hpp"
 #include "cuda/projection.hpp"
+#include "cuda/series.hpp"
 #include "cuda/transfer.hpp"
 
 namespace linreg::cuda {
@@ -232,6 +233,20 @@ class Cuda final : public Gpu {
     return sums;
   }
 
+  DenseMatrix row_scores(const Rows& rows, const Projection& projection) override {
+    const Entered entered(index_);
+    DenseMatrix scores = allocate(rows.count(), projection.targets * (projection.width() + 1));
+    cuda::row_scores(libraries(), rows, projection, scores);
+    return scores;
+  }
+
+  DenseMatrix moving_sums(const MatrixRef& values, Index span) override {
+    const Entered entered(index_);
+    DenseMatrix sums = allocate(values.rows - span + 1, values.cols);
+    cuda::moving_sums(workspace(), values, sums);
+    return sums;
+  }
+
   LeftOutErrors leave_one_out(const Rows& rows, const Projection& projection) override {
     const Entered entered(index_);
     return cuda::leave_one_out(libraries(), rows, projection);
@@ -243,6 +258,13 @@ class Cuda final : public Gpu {
     // With no rows there are only empty groups, and the kernel reads nothing.
     return cuda::fit_groups(workspace(), rows.count() > 0 ? rows : Rows::of_shape(0, fit.d, fit.k), cuts, fit,
                             static_cast<double*>(records.writable()));
+  }
+
+  DenseMatrix fit_windows(const Rows& rows, const WindowRequest& request) override {
+    const Entered entered(index_);
+    DenseMatrix records = allocate(request.fit.record_size(), request.windows());
+    cuda::fit_windows(workspace(), rows, request, records);
+    return records;
   }
 
   Scan scan(const Rows& rows) override {

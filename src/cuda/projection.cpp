@@ -1,5 +1,7 @@
 #include "cuda/projection.hpp"
 
+#include "cuda/series.hpp"
+
 namespace linreg::cuda {
 namespace {
 
@@ -76,6 +78,12 @@ void run_scores(Libraries& libraries, const Rows& rows, const Projection& projec
       add(scratch_of(at), t * at.width);
     }
     add(column(at.s, at.height, Memory::device), sums.rows - 1);
+  });
+}
+
+void row_scores(Libraries& libraries, const Rows& rows, const Projection& projection, const MatrixRef& scores) {
+  for_each_projected(libraries, rows, projection, 0, true, [&](const Chunk& chunk, const Staged& at) {
+    write_scores(libraries.workspace(), at, scores.block(chunk.first, 0, chunk.count, scores.cols));
   });
 }
 

@@ -13,6 +13,7 @@ void robust_meat(Libraries& libraries, const Rows& rows, const Projection& proje
 /// Adds to `sums`.
 void run_scores(Libraries& libraries, const Rows& rows, const Projection& projection, std::span<const Index> cuts,
                 const MatrixRef& sums);
+void row_scores(Libraries& libraries, const Rows& rows, const Projection& projection, const MatrixRef& scores);
 LeftOutErrors leave_one_out(Libraries& libraries, const Rows& rows, const Projection& projection);
 
 }  // namespace linreg::cuda

@@ -8,14 +8,14 @@
 namespace linreg {
 
 /// Values in the order of their labels.
-template <class T>
+template <class T, class Label = Index>
 struct ByLabel {
-  std::vector<std::pair<Index, T>> items;
+  std::vector<std::pair<Label, T>> items;
 
   auto tie() { return std::tie(items); }
 
   void merge(const ByLabel& other) {
-    std::vector<std::pair<Index, T>> both;
+    std::vector<std::pair<Label, T>> both;
     auto mine = items.begin();
     for (const auto& [label, value] : other.items) {
       while (mine != items.end() && mine->first <= label) both.push_back(std::move(*mine++));

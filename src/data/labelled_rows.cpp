@@ -26,7 +26,8 @@ std::vector<Index> copy_to_host(const Labels& labels, const Lease& lease) {
   return copy;
 }
 
-LabelledRows::LabelledRows(LocalPasses& local) : LabelledRows(local, find_runs(local.labels(), local.lease())) {}
+LabelledRows::LabelledRows(LocalPasses& local, const Labels& labels)
+    : LabelledRows(local, find_runs(labels, local.lease())) {}
 
 Labels LabelledRows::cuts(Index first_run, Index end_run) const {
   const bool on_device = local_.lease().memory() == Memory::device && !runs_.device_starts.empty();

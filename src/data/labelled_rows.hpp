@@ -11,7 +11,8 @@ std::vector<Index> copy_to_host(const Labels& labels, const Lease& lease);
 class LabelledRows {
  public:
   /// By the labels that `local` has, which are sorted where they lie.
-  explicit LabelledRows(LocalPasses& local);
+  explicit LabelledRows(LocalPasses& local) : LabelledRows(local, local.labels()) {}
+  LabelledRows(LocalPasses& local, const Labels& labels);
   LabelledRows(LocalPasses& local, Runs runs) : local_(local), runs_(std::move(runs)) {}
 
   [[nodiscard]] Runs& runs() { return runs_; }

@@ -37,13 +37,16 @@ bool tries_gpu(const Device& device, const Rows& rows, Work work) {
   return Lease::tries_gpu(device, rows.x, flops_of(rows, work));
 }
 
-LocalPasses::LocalPasses(const Device& device, const Rows& rows, Work work, const MatrixView& out, const Labels& labels)
+LocalPasses::LocalPasses(const Device& device, const Rows& rows, Work work, const MatrixView& out, const Labels& labels,
+                         const Labels& second_labels)
     : rows_(rows),
       lease_(std::make_shared<Lease>(
-          device, std::array{rows.x, rows.y, rows.weights, out, view_of(labels), place_of(rows.mask)},
+          device,
+          std::array{rows.x, rows.y, rows.weights, out, view_of(labels), view_of(second_labels), place_of(rows.mask)},
           flops_of(rows, work))),
       block_rows_(rows.count()),
-      labels_(widen(labels, *lease_)) {
+      labels_(widen(labels, *lease_)),
+      second_labels_(widen(second_labels, *lease_)) {
   if (rows.mask.count > 0) {
     RowsCopy folded = fold_mask(rows, *lease_);
     folded_weights_ = std::move(folded.storage);

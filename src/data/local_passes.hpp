@@ -42,7 +42,8 @@ auto with_cpu_fallback(const Device& device, const Rows& rows, Work work, Attemp
 class LocalPasses {
  public:
   /// `out` is the view that `predict` or `write_rows` will write. It folds the rows' mask, and widens the labels.
-  LocalPasses(const Device& device, const Rows& rows, Work work, const MatrixView& out = {}, const Labels& labels = {});
+  LocalPasses(const Device& device, const Rows& rows, Work work, const MatrixView& out = {}, const Labels& labels = {},
+              const Labels& second_labels = {});
   /// Other rows, which are in the backend's memory, on the same hardware.
   LocalPasses(const LocalPasses& whole, const Rows& part)
       : rows_(part), lease_(whole.lease_), block_rows_(part.count()) {}
@@ -53,6 +54,7 @@ class LocalPasses {
 
   [[nodiscard]] const Rows& rows() const { return rows_; }
   [[nodiscard]] const Labels& labels() const { return labels_.values; }
+  [[nodiscard]] const Labels& second_labels() const { return second_labels_.values; }
   [[nodiscard]] Lease& lease() const { return *lease_; }
   [[nodiscard]] Backend& backend() const { return lease_->backend(); }
   [[nodiscard]] double gram_error() const { return backend().gram_error(rows_.columns()); }
@@ -100,7 +102,7 @@ class LocalPasses {
   std::array<char*, 4> buffers_{};  // For a block of X, y, the weights and the output, where they are away.
   Index side_bytes_ = 0;            // If not 0, a second set of those buffers lies this far on.
   std::vector<double> host_arena_;
-  IndexArray labels_;
+  IndexArray labels_, second_labels_;
   std::shared_ptr<void> folded_weights_;
 };
 

@@ -8,7 +8,7 @@ module linreg
                             assignment(=)
   use linreg_mpi_teams
   use linreg_option_types, only: linreg_options, linreg_descent_options, linreg_summary_options, &
-                                 linreg_ridge_options, linreg_group_options
+                                 linreg_ridge_options, linreg_group_options, linreg_rolling_options
   use linreg_members, only: linreg_terms, linreg_dependency, linreg_group_fits
   use linreg_results, only: linreg_result, linreg_covariance, linreg_explain
   use linreg_routines

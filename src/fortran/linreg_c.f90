@@ -10,7 +10,7 @@ module linreg_c
     enumerator :: linreg_team_failure
     enumerator :: linreg_f32 = 0, linreg_f64
     enumerator :: linreg_host = 0, linreg_device
-    enumerator :: linreg_classical = 0, linreg_hc0, linreg_hc1, linreg_hc2, linreg_hc3, linreg_cluster
+    enumerator :: linreg_classical = 0, linreg_hc0, linreg_hc1, linreg_hc2, linreg_hc3, linreg_cluster, linreg_hac
     enumerator :: linreg_confidence = 0, linreg_prediction
     enumerator :: linreg_generalized = 0, linreg_k_fold, linreg_leave_one_out
     enumerator :: linreg_converged = 0, linreg_epoch_limit, linreg_callback
@@ -75,7 +75,8 @@ module linreg_c
     integer(c_size_t) :: size
     integer(c_int64_t) :: covariance
     real(c_double) :: confidence
-    type(linreg_labels) :: clusters
+    type(linreg_labels) :: clusters, second_clusters
+    integer(c_int64_t) :: lags, durbin_watson
   end type
 
   type, bind(c) :: c_ridge_options
@@ -89,6 +90,17 @@ module linreg_c
     integer(c_size_t) :: size
     type(linreg_labels) :: labels, offsets
     integer(c_int64_t) :: statistics, memory
+  end type
+
+  type, bind(c) :: c_rolling_options
+    integer(c_size_t) :: size
+    integer(c_int64_t) :: expanding, step, statistics
+    type(linreg_labels) :: labels
+  end type
+
+  type, bind(c) :: linreg_test_result
+    real(c_double) :: f_statistic = -1, p_value = -1, df_numerator = -1, df_denominator = -1
+    integer(c_int64_t) :: reasons = -1
   end type
 
   type, bind(c) :: c_table_options
@@ -181,6 +193,22 @@ module linreg_c
       type(c_options), intent(in) :: options
       type(c_group_options), intent(in) :: groups
       type(c_ptr), intent(inout) :: result
+    end function
+    integer(c_int) function c_fit_rolling(x, y, window, options, rolling, result) bind(c, name='linreg_fit_rolling')
+      import
+      type(linreg_view), value :: x, y
+      integer(c_int64_t), value :: window
+      type(c_options), intent(in) :: options
+      type(c_rolling_options), intent(in) :: rolling
+      type(c_ptr), intent(inout) :: result
+    end function
+    integer(c_int) function c_joint_test(summary, matrix, values, target, test) bind(c, name='linreg_joint_test')
+      import
+      type(c_ptr), value :: summary
+      type(linreg_view), value :: matrix
+      real(c_double), intent(in), optional :: values(*)
+      integer(c_int64_t), value :: target
+      type(linreg_test_result), intent(inout) :: test
     end function
     integer(c_int) function c_predict(x, model, out, device) bind(c, name='linreg_predict')
       import

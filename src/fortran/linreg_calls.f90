@@ -8,7 +8,7 @@ module linreg_calls
   implicit none
   private
   public :: run_fit, run_gradient, run_descend, run_summarize, run_fit_ridge, run_fit_groups
-  public :: run_predict, run_intervals, run_diagnose
+  public :: run_predict, run_intervals, run_diagnose, run_fit_rolling
 
 contains
 
@@ -46,18 +46,21 @@ contains
     call keep(given, fresh, result, stat)
   end subroutine
 
-  subroutine run_summarize(given, result, summary, clusters, stat)
+  subroutine run_summarize(given, result, summary, clusters, second_clusters, stat)
     type(arguments), intent(inout), target :: given
     type(linreg_result), intent(inout) :: result
     type(linreg_summary_options), intent(in), optional :: summary
-    type(*), intent(in), target, optional :: clusters(..)
+    type(*), intent(in), target, optional :: clusters(..), second_clusters(..)
     class(*), intent(inout), optional :: stat
     type(c_summary_options) :: more
+    integer(c_int64_t), allocatable, target :: first_copy(:)  ! It outlives the field, which the second clusters reuse.
     type(c_ptr) :: fresh
     call to_c(more, summary)
     if (present(clusters) .and. .not. present(summary)) more%covariance = linreg_cluster
     call place_rows(given)
     call take_labels(given, more%clusters, 'clusters', clusters)
+    call move_alloc(given%fields(the_labels)%copy, first_copy)
+    call take_labels(given, more%second_clusters, 'second_clusters', second_clusters)
     if (is_ready(given)) given%status = c_summarize(given%views(the_x), given%views(the_y), given%options, more, fresh)
     call keep(given, fresh, result, stat)
   end subroutine
@@ -93,6 +96,23 @@ contains
     if (given%status == linreg_ok) given%status = &
       c_fit_groups(given%views(the_x), given%views(the_y), given%options, more, fresh)
     call keep(given, fresh, result, stat, by_offsets=more%offsets%count > 0)
+  end subroutine
+
+  subroutine run_fit_rolling(given, window, result, rolling, labels, stat)
+    type(arguments), intent(inout), target :: given
+    class(*), intent(in) :: window
+    type(linreg_result), intent(inout) :: result
+    type(linreg_rolling_options), intent(in), optional :: rolling
+    type(*), intent(in), target, optional :: labels(..)
+    class(*), intent(inout), optional :: stat
+    type(c_rolling_options) :: more
+    type(c_ptr) :: fresh
+    call to_c(more, rolling)
+    call place_rows(given, in_sequence=.true.)
+    call take_labels(given, more%labels, 'labels', labels)
+    if (given%status == linreg_ok) given%status = &
+      c_fit_rolling(given%views(the_x), given%views(the_y), to_integer(window, 'window'), given%options, more, fresh)
+    call keep(given, fresh, result, stat, has_windows=.true.)
   end subroutine
 
   subroutine run_predict(given, model, stat)

@@ -46,7 +46,9 @@ module linreg_members
     integer :: reasons = -1
     real(c_double), allocatable :: residual_squares(:), noise_variance(:), residual_std(:), log_likelihood(:)
     real(c_double), allocatable :: aic(:), bic(:), r_squared(:), adjusted_r_squared(:), f_statistic(:), f_p_value(:)
-    real(c_double), allocatable :: variance_inflation(:)
+    real(c_double), allocatable :: variance_inflation(:), durbin_watson(:)
+    integer(c_int64_t) :: lags = -1
+    integer(c_int64_t), allocatable :: cluster_counts(:)
     type(linreg_terms), allocatable :: std_errors, t_values, p_values, lower, upper
     ! A search over p penalties, in f folds.
     real(c_double), allocatable :: penalties(:), chosen(:)
@@ -55,6 +57,7 @@ module linreg_members
     real(c_double), allocatable :: path_coefficients(:, :, :), path_intercepts(:, :)  !< (d, k, p), (k, p)
     logical :: at_edge = .false.
     type(linreg_group_fits), allocatable :: groups
+    type(linreg_group_fits), allocatable :: windows  !< Of rolling fits. The last index is the row, and there are no labels.
   end type
 
 contains
@@ -99,6 +102,9 @@ contains
     case ('f_statistic'); self%f_statistic = values
     case ('f_p_value'); self%f_p_value = values
     case ('variance_inflation'); self%variance_inflation = values
+    case ('durbin_watson'); if (size(values) > 0) self%durbin_watson = values
+    case ('lags'); self%lags = int(values(1), c_int64_t)
+    case ('cluster_counts'); self%cluster_counts = int(values, c_int64_t)
     case ('std_errors.coefficients', 'std_errors.intercepts'); call set_terms(self%std_errors)
     case ('t_values.coefficients', 't_values.intercepts'); call set_terms(self%t_values)
     case ('p_values.coefficients', 'p_values.intercepts'); call set_terms(self%p_values)
@@ -125,22 +131,22 @@ contains
     end subroutine
   end subroutine
 
-  !> Likewise for the fits of groups, whose labels are set.
-  subroutine set_group_member(self, name, values, d, k)
+  !> Likewise for the fits of so many groups or windows.
+  subroutine set_group_member(self, name, values, d, k, count)
     type(linreg_group_fits), intent(inout) :: self
     character(*), intent(in) :: name
     real(c_double), intent(in), contiguous :: values(:)
-    integer, intent(in) :: d, k
+    integer, intent(in) :: d, k, count
     if (size(values, kind=c_int64_t) == 0 .and. name /= 'coefficients') return
     select case (name)
-    case ('coefficients'); call set_cube(self%coefficients, values, d, k, size(self%labels))
-    case ('intercepts'); call set_matrix(self%intercepts, values, k, size(self%labels))
+    case ('coefficients'); call set_cube(self%coefficients, values, d, k, count)
+    case ('intercepts'); call set_matrix(self%intercepts, values, k, count)
     case ('ranks'); self%ranks = int(values)
     case ('statuses'); self%statuses = int(values)
     case ('rows'); self%rows = int(values, c_int64_t)
-    case ('std_errors'); call set_cube(self%std_errors, values, d, k, size(self%labels))
-    case ('intercept_std_errors'); call set_matrix(self%intercept_std_errors, values, k, size(self%labels))
-    case ('r_squared'); call set_matrix(self%r_squared, values, k, size(self%labels))
+    case ('std_errors'); call set_cube(self%std_errors, values, d, k, count)
+    case ('intercept_std_errors'); call set_matrix(self%intercept_std_errors, values, k, count)
+    case ('r_squared'); call set_matrix(self%r_squared, values, k, count)
     case ('reasons'); self%reasons = int(values)
     end select
   end subroutine

@@ -28,7 +28,9 @@ module linreg_option_types
   type, public :: linreg_summary_options
     integer(c_int64_t) :: covariance = linreg_classical
     real(c_double) :: confidence = 0
-    type(linreg_labels) :: clusters = linreg_labels()
+    type(linreg_labels) :: clusters = linreg_labels(), second_clusters = linreg_labels()
+    integer(c_int64_t) :: lags = 0
+    logical :: durbin_watson = .false.
   end type
 
   type, public :: linreg_ridge_options
@@ -46,6 +48,13 @@ module linreg_option_types
     integer(c_int64_t) :: memory = linreg_host
   end type
 
+  type, public :: linreg_rolling_options
+    logical :: expanding = .false.
+    integer(c_int64_t) :: step = 1
+    type(linreg_labels) :: labels = linreg_labels()
+    logical :: statistics = .false.
+  end type
+
   !> It takes the c_ptr that `linreg_mpi_team` gives.
   interface linreg_options
     module procedure with_c_team
@@ -57,7 +66,7 @@ module linreg_option_types
   end interface
 
   interface to_c
-    module procedure descent_to_c, summary_to_c, ridge_to_c, groups_to_c
+    module procedure descent_to_c, summary_to_c, ridge_to_c, groups_to_c, rolling_to_c
   end interface
 
 contains
@@ -128,7 +137,8 @@ contains
     type(linreg_summary_options), intent(in), optional :: given
     type(linreg_summary_options) :: o
     if (present(given)) o = given
-    c = c_summary_options(c_sizeof(c), o%covariance, o%confidence, o%clusters)
+    c = c_summary_options(c_sizeof(c), o%covariance, o%confidence, o%clusters, o%second_clusters, o%lags, &
+                          flag(o%durbin_watson))
   end subroutine
 
   subroutine ridge_to_c(c, given)
@@ -150,5 +160,13 @@ contains
     type(linreg_group_options) :: o
     if (present(given)) o = given
     c = c_group_options(c_sizeof(c), o%labels, o%offsets, flag(o%statistics), o%memory)
+  end subroutine
+
+  subroutine rolling_to_c(c, given)
+    type(c_rolling_options), intent(out) :: c
+    type(linreg_rolling_options), intent(in), optional :: given
+    type(linreg_rolling_options) :: o
+    if (present(given)) o = given
+    c = c_rolling_options(c_sizeof(c), flag(o%expanding), o%step, flag(o%statistics), o%labels)
   end subroutine
 end module

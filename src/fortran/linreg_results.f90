@@ -34,6 +34,7 @@ module linreg_results
   contains
     procedure :: view => result_view, values => result_values, value => result_value, table => result_table
     procedure :: labels => result_labels, covariance => result_covariance, print => result_print, free => result_free
+    procedure :: test => result_test
   end type
 
   !> The bits of a quiet NaN. Using ieee_arithmetic would make gfortran save the floating-point state in every caller.
@@ -42,12 +43,12 @@ module linreg_results
 contains
 
   !> Ends a call that made the handle `fresh`: if it succeeded, `result` takes the contents, and the handle goes.
-  subroutine keep(given, fresh, result, stat, by_offsets)
+  subroutine keep(given, fresh, result, stat, by_offsets, has_windows)
     type(arguments), intent(in) :: given
     type(c_ptr), intent(in) :: fresh
     type(linreg_result), intent(inout), target :: result
     class(*), intent(inout), optional :: stat
-    logical, intent(in), optional :: by_offsets
+    logical, intent(in), optional :: by_offsets, has_windows
     type(linreg_labels) :: labels
     integer(c_int64_t), pointer :: held(:)
     call explain_failure(given)
@@ -62,6 +63,7 @@ contains
       allocate (result%groups)
       result%groups%labels = held + result%label_shift
     end if
+    if (present(has_windows)) allocate (result%windows)
     if (place_of(result, 'uncertainty.basis') > 0) call check(save_bytes(c_summary_save, fresh, result%summary))
     if (all(result%named%view%memory == linreg_host)) then
       call c_result_free(fresh)
@@ -112,14 +114,16 @@ contains
     integer(c_int64_t) :: groups
     integer :: d, k, p, i
     groups = 1
-    if (allocated(result%groups)) groups = max(groups, size(result%groups%labels, kind=c_int64_t))
+    groups = max(groups, size(numbers_of('statuses'), kind=c_int64_t))
     k = int(size(numbers_of('intercepts'), kind=c_int64_t) / groups)
     d = int(size(numbers_of('coefficients'), kind=c_int64_t) / (groups * k))
     p = size(numbers_of('penalties'))
     do i = 1, size(result%named)
       values => numbers_at(i)
       if (allocated(result%groups)) then
-        call set_group_member(result%groups, result%named(i)%name, values, d, k)
+        call set_group_member(result%groups, result%named(i)%name, values, d, k, int(groups))
+      else if (allocated(result%windows)) then
+        call set_group_member(result%windows, result%named(i)%name, values, d, k, int(groups))
       else
         call set_member(result%members, result%named(i)%name, values, d, k, p)
       end if
@@ -312,6 +316,38 @@ contains
     call c_result_free(handle)
     call check(status, stat)
   end subroutine
+
+  !> Tests that matmul(matrix, c) equals `values`, or zero. c has the coefficients of `target`, which counts from 1, and
+  !> then its intercept if the matrix has a column for that. After a failure, all members are -1.
+  type(linreg_test_result) function result_test(self, matrix, values, target, stat) result(test)
+    class(linreg_result), intent(in) :: self
+    real(c_double), intent(in), target, contiguous :: matrix(:, :)
+    real(c_double), intent(in), optional :: values(:)
+    class(*), intent(in), optional :: target
+    class(*), intent(inout), optional :: stat
+    type(linreg_view) :: view
+    type(c_ptr) :: handle
+    integer(c_int64_t) :: which
+    integer(c_int) :: status
+    test = linreg_test_result()
+    which = 1
+    if (present(target)) which = to_integer(target, 'target')
+    view = linreg_view(rows=size(matrix, 1), cols=size(matrix, 2), row_stride=1, col_stride=size(matrix, 1))
+    if (size(matrix) > 0) view%data = c_loc(matrix)
+    status = open_summary(self, handle)
+    if (status == linreg_ok) then
+      if (which < 1 .or. which > size(self%values('intercepts'))) &
+        status = refuse('there is no target '//trim(decimal([which]))//', counting from 1')
+    end if
+    if (status == linreg_ok .and. present(values)) then
+      if (size(values) /= view%rows) status = refuse('`values` must have one for each row of the matrix')
+      if (status == linreg_ok) status = c_joint_test(handle, view, values, which - 1, test)
+    else if (status == linreg_ok) then
+      status = c_joint_test(handle, view, target=which - 1, test=test)
+    end if
+    call c_result_free(handle)
+    call check(status, stat)
+  end function
 
   !> Why statistics are NaN, from a result's `reasons`: a line for each.
   function linreg_explain(reasons) result(text)

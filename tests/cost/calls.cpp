@@ -143,6 +143,12 @@ std::function<void()> groups_call(const Case& job) {
   };
 }
 
+std::function<void()> rolling_call(const Case& job) {
+  return [data = Resident(job)] {
+    expect(fit_rolling(data.x, data.y, 252, {}, data.options).device == DeviceKind::cuda, "run on the GPU");
+  };
+}
+
 }  // namespace
 
 // With every double 3, the columns have unit variance and lie near their shifts, the factor is well conditioned, and
@@ -184,6 +190,8 @@ std::vector<Case> all_cases() {
   add("ridge_folds", ridge_call<Validation::k_fold>, {512, 2048});
   add("groups", groups_call<true>, {4});
   add("groups", groups_call<false>, {4, 16});
+  add("newey_west", summarize_call<Covariance::hac>, {8, 128});
+  cases.push_back({"rolling", Index{1} << 18, 6, 1, rolling_call});  // Its result is real memory on the host.
   // Each of these comes again with an eighth of the rows, which must take as many launches.
   const auto add_twice = [&](const char* name, auto prepare) {
     for (const Index d : {32, 128}) {

@@ -8,6 +8,7 @@
 #include "backend/small_fit.hpp"
 #include "base/parallel.hpp"
 #include "data/row_passes.hpp"
+#include "models/groups/records.hpp"
 #include "models/inference/summary.hpp"
 #include "solve/least_squares.hpp"
 
@@ -72,23 +73,8 @@ class Groups {
   }
 
   GroupFits result() && {
-    const int statistics = fit_.statistics ? 1 : 0;
-    const auto part = [&](int first, int count) {
-      return count > 0 ? MatrixView(table_.slice_cols(first, count)) : MatrixView();
-    };
     if (table_.memory == Memory::device) local_.lease().gpu().wait();
-    return {std::move(runs_.labels),
-            part(0, fit_.d * fit_.k),
-            part(fit_.intercepts(), fit_.k),
-            part(fit_.rank(), 1),
-            part(fit_.rows(), 1),
-            part(fit_.status(), 1),
-            part(fit_.std_errors(), statistics * fit_.d * fit_.k),
-            part(fit_.intercept_std_errors(), statistics * fit_.k),
-            part(fit_.r_squared(), statistics * fit_.k),
-            local_.lease().kind(),
-            storage_,
-            part(fit_.reasons(), statistics)};
+    return fits_in(fit_, table_, storage_, local_.lease().kind(), std::move(runs_.labels));
   }
 
  private:
@@ -102,15 +88,8 @@ class Groups {
   }
 
   void fit_hard_group(const Rows& rows, const Device& device, double* record) const {
-    std::fill_n(record, fit_.record_size(), kUnknown);
-    record[fit_.rank()] = 0;
-    if (fit_.statistics) record[fit_.reasons()] = 0;
-    record[fit_.rows()] = static_cast<double>(rows.count());
-    const auto set_status = [&](GroupStatus status) { record[fit_.status()] = static_cast<double>(status); };
-    set_status(GroupStatus::empty);
-    if (rows.count() == 0) return;
-    try {
-      const Summary found = with_cpu_fallback(device, rows, Work::multiplying, [&](const Device& chosen) {
+    fill_record(fit_, rows.count(), record, [&] {
+      return with_cpu_fallback(device, rows, Work::multiplying, [&](const Device& chosen) {
         LocalPasses local(chosen, rows, Work::multiplying);
         RowPasses passes(local);
         if (fit_.statistics) return summarize(passes, {.rows = &passes, .given_rows = rows.count()}, options_, {});
@@ -118,22 +97,7 @@ class Groups {
         static_cast<Result&>(plain) = solve_least_squares(passes, options_);
         return plain;
       });
-      std::ranges::copy(found.coefficients, record);
-      std::ranges::copy(found.intercepts, record + fit_.intercepts());
-      record[fit_.rank()] = static_cast<double>(found.rank);
-      set_status(found.rank < fit_.d ? GroupStatus::rank_deficient : GroupStatus::ok);
-      if (!fit_.statistics) return;
-      std::ranges::copy(found.std_errors.coefficients, record + fit_.std_errors());
-      std::ranges::copy(found.std_errors.intercepts, record + fit_.intercept_std_errors());
-      std::ranges::copy(found.r_squared, record + fit_.r_squared());
-      // A group has no F test.
-      record[fit_.reasons()] = static_cast<double>(found.reasons & ~static_cast<Index>(Reason::no_features));
-    } catch (const NoWeight&) {
-      return;
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::invalid_data && error.code() != ErrorCode::overflow) throw;
-      set_status(error.code() == ErrorCode::overflow ? GroupStatus::overflow : GroupStatus::bad_data);
-    }
+    });
   }
 
   void put(const std::vector<double>& records, const Indices& groups) {

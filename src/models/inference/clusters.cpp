@@ -9,8 +9,19 @@ namespace {
 /// A longer run is summed in parts, so that threads share it.
 constexpr Index kLongestRun = 1024;
 
+/// Which labels make the clusters.
+enum class Way { first, second, both };
+
+/// The clusters of one way. `squares` is as in ClusterMeat, and empty until a cluster is added.
+struct OneWay {
+  std::vector<double> squares;
+  Index clusters = 0;
+
+  auto tie() { return std::tie(squares, clusters); }
+};
+
 /// Takes in whole clusters, each a column as Backend::run_scores gives it.
-void add_clusters(ClusterMeat& meat, const MatrixRef& scores, const Projection& projection, Backend& host) {
+void add_clusters(OneWay& meat, const MatrixRef& scores, const Projection& projection, Backend& host) {
   const Index width = projection.width();
   meat.squares.resize(projection.targets * width * width);
   if (scores.empty()) return;
@@ -24,18 +35,67 @@ void add_clusters(ClusterMeat& meat, const MatrixRef& scores, const Projection& 
 
 /// One rank's answer.
 struct LocalClusters {
-  ClusterMeat whole;
-  ByLabel<std::vector<double>> shared;  // The scores of clusters that may have rows on other ranks.
+  OneWay whole;
+  ByLabel<std::vector<double>, std::pair<Index, Index>> shared;  // The scores of clusters that may span ranks.
+  Index ways = 0;                                                // That the rows have labels for.
 
-  auto tie() { return std::tie(whole, shared); }
-  void merge(const LocalClusters& other) { shared.merge(other.shared); }
+  auto tie() { return std::tie(whole, shared, ways); }
+  void merge(const LocalClusters& other) {
+    if (ways > 0 && other.ways > 0 && ways != other.ways)
+      fail(ErrorCode::invalid_argument, "only some ranks have second clusters");
+    ways = std::max(ways, other.ways);
+    shared.merge(other.shared);
+  }
 };
 
-LocalClusters sum_clusters(LocalPasses& local, const Projection& projection, bool has_team) {
+/// Puts the rows in the order of one way's clusters, and names those alike on all ranks.
+class Clustering {
+ public:
+  Clustering(LocalPasses& local, Way way) {
+    if (way != Way::both) {
+      rows.emplace(local, way == Way::first ? local.labels() : local.second_labels());
+      return;
+    }
+    Indices pairs(local.rows().count());
+    first_ = append_digit(local, local.labels(), pairs);
+    second_ = append_digit(local, local.second_labels(), pairs);
+    rows.emplace(local, labels(pairs));
+  }
+
+  [[nodiscard]] std::pair<Index, Index> name_of(Index label) const {
+    if (second_.empty()) return {label, 0};
+    return {first_[label / std::ssize(second_)], second_[label % std::ssize(second_)]};
+  }
+
+  std::optional<LabelledRows> rows;
+
+ private:
+  /// Appends to each row's number a digit, which is the place of its label among the distinct ones. Returns those.
+  static Indices append_digit(LocalPasses& local, const Labels& given, Indices& numbers) {
+    Runs runs = std::move(LabelledRows(local, given).runs());
+    const Indices order = copy_to_host(runs.order.values, local.lease());
+    const Index base = std::ssize(runs.labels);
+    for (Index run = 0; run < base; ++run) {
+      for (Index place = runs.starts[run]; place < runs.starts[run + 1]; ++place) {
+        Index& number = numbers[order.empty() ? place : order[place]];
+        if (number >= std::numeric_limits<Index>::max() / base)
+          fail(ErrorCode::invalid_argument, "the two ways have more than 2^63 pairs of clusters");
+        number = number * base + run;
+      }
+    }
+    return std::move(runs.labels);
+  }
+
+  Indices first_, second_;
+};
+
+LocalClusters sum_clusters(LocalPasses& local, const Projection& projection, Way way, bool has_team) {
   LocalClusters found;
   const Index n = local.rows().count();
   if (n == 0) return found;
-  LabelledRows labelled(local);
+  found.ways = local.second_labels().count > 0 ? 2 : 1;
+  Clustering clustering(local, way);
+  LabelledRows& labelled = *clustering.rows;
   const Runs& runs = labelled.runs();
   const Index size = projection.targets * projection.width() + 1;
   const Index height = std::clamp(labelled.piece_values() / size, Index{1}, labelled.fetch_height());
@@ -54,7 +114,7 @@ LocalClusters sum_clusters(LocalPasses& local, const Projection& projection, boo
     for (Index part = 0; part < parts.cols; ++part) {
       current += scores.col(part);
       if (top + cuts[part + 1] < runs.starts[run + 1]) continue;
-      if (has_team) found.shared.items.emplace_back(runs.labels[run], to_vector(current));
+      if (has_team) found.shared.items.emplace_back(clustering.name_of(runs.labels[run]), to_vector(current));
       if (!has_team) scores.col(done++) = current;
       current.setZero();
       ++run;
@@ -64,21 +124,29 @@ LocalClusters sum_clusters(LocalPasses& local, const Projection& projection, boo
   return found;
 }
 
-}  // namespace
-
-ClusterMeat cluster_meat(RowPasses& passes, const Projection& projection) {
+LocalClusters sum_over_ranks(RowPasses& passes, const Projection& projection, Way way) {
   passes.count_reads(1);
-  LocalClusters found = passes.ask<sum_clusters>(projection, passes.has_team());
+  LocalClusters found = passes.ask<sum_clusters>(projection, way, passes.has_team());
   Matrix scores(projection.targets * projection.width() + 1, found.shared.items.size());
   for (Index i = 0; i < scores.cols(); ++i)
     scores.col(i) = Vector::Map(found.shared.items[i].second.data(), scores.rows());
   add_clusters(found.whole, ref_of(scores), projection, passes.host());
-  return std::move(found.whole);
+  return found;
 }
 
-std::span<const Responder> cluster_passes() {
-  static constexpr std::array<Responder, 1> kPasses{respond<sum_clusters>};
-  return kPasses;
+}  // namespace
+
+ClusterMeat cluster_meat(RowPasses& passes, const Projection& projection) {
+  LocalClusters first = sum_over_ranks(passes, projection, Way::first);
+  ClusterMeat meat{std::move(first.whole.squares), {static_cast<double>(first.whole.clusters)}};
+  if (first.ways == 1) return meat;
+  const OneWay second = sum_over_ranks(passes, projection, Way::second).whole;
+  const OneWay both = sum_over_ranks(passes, projection, Way::both).whole;
+  for (std::size_t i = 0; i < meat.squares.size(); ++i) meat.squares[i] += second.squares[i] - both.squares[i];
+  meat.counts.push_back(static_cast<double>(second.clusters));
+  return meat;
 }
+
+Responder cluster_pass() { return respond<sum_clusters>; }
 
 }  // namespace linreg

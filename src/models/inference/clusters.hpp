@@ -1,4 +1,5 @@
-// The middle of the cluster-robust sandwich (Liang and Zeger, 1986).
+// The middle of the cluster-robust sandwich (Liang and Zeger, 1986), in one way or two (Cameron, Gelbach and Miller,
+// 2011).
 #pragma once
 
 #include "data/row_passes.hpp"
@@ -7,17 +8,15 @@ namespace linreg {
 
 struct ClusterMeat {
   /// For each target in turn, the sum over clusters of u^T u, where u is the sum of q s r over a cluster's rows. The
-  /// lower triangle of each square counts. It is empty until a cluster is added.
+  /// lower triangle of each square counts. For two ways, it is the sum of theirs less that of their intersections.
   std::vector<double> squares;
-  Index clusters = 0;  ///< That have weight.
-
-  auto tie() { return std::tie(squares, clusters); }
+  std::vector<double> counts;  ///< Of the clusters that have weight, in each way.
 };
 
-/// One pass, over the rows in the order of their labels.
+/// One pass, over the rows in the order of their labels; or three, if they have second labels.
 ClusterMeat cluster_meat(RowPasses& passes, const Projection& projection);
 
 /// What `cluster_meat` asks of the other ranks.
-std::span<const Responder> cluster_passes();
+Responder cluster_pass();
 
 }  // namespace linreg

@@ -19,13 +19,16 @@ constexpr std::pair<Reason, const char*> kSentences[] = {
      "A row has a leverage of 1, which leaves HC2 and HC3 without standard errors or tests: use HC1."},
     {Reason::one_cluster, "There is only one cluster, so there are no standard errors or tests."},
     {Reason::few_clusters, "There are no more clusters than terms to test, so there is no F test."},
-    {Reason::singular_covariance, "The covariance of the coefficients is singular, so there is no F test."},
+    {Reason::singular_covariance,
+     "The covariance of the coefficients is singular or indefinite, so there is no F test."},
     {Reason::decayed, "Rows that have decayed have no likelihood, AIC or BIC."},
     {Reason::faded_column,
      "A column varies only in rows that have decayed to nothing, so it has no standard error, and there is no F test."},
     {Reason::unrecorded_decay,
      "Some rows come from a checkpoint of version 1, which does not tell weights from decay. They count as weighted, "
      "so the standard errors are too small if it had decayed."},
+    {Reason::negative_variance,
+     "Two-way clusters give a term a negative variance, as they can when they are few, so it has no standard error."},
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "models/inference/decay.hpp"
 #include "models/inference/distributions.hpp"
 #include "models/inference/sandwich.hpp"
+#include "models/inference/serial.hpp"
 #include "solve/cholesky_qr.hpp"
 #include "solve/closed_form.hpp"
 #include "solve/rank.hpp"
@@ -72,6 +73,7 @@ class Statistics {
 
   Summary finish() {
     if (wanted_.covariance != Covariance::classical) find_middles();
+    if (wanted_.durbin_watson || wanted_.covariance == Covariance::hac) find_durbin_watson();
     if (evidence_.decay != nullptr) allow_for_decay(*evidence_.decay);
     if (!std::isnan(out_.df_test)) explained_ = factor().times(slopes_of(form_.fits));
     for (Index t = 0; t < moments_.targets(); ++t) describe_fit(t);
@@ -174,22 +176,39 @@ class Statistics {
     out_.uncertainty.outside = to_vector(outside.cwiseProduct(scales()) / (2.5 * std::sqrt(count)));
   }
 
-  void find_middles() {
+  /// For a further pass over the rows, which `purpose` needs.
+  [[nodiscard]] Projection projection_for(const char* purpose) const {
     if (evidence_.rows == nullptr)
-      fail(ErrorCode::invalid_argument, "robust errors need the rows, and an accumulator has only their sums");
+      fail(ErrorCode::invalid_argument, purpose, " the rows, and an accumulator has only their sums");
     std::vector<double> models;
     for (const Regression& fit : form_.fits) fit.append_dense(moments_, models);
     Backend& backend = evidence_.rows->backend();
-    const Projection projection{moments_.frame, moments_.targets(), basis_,
-                                upload(backend, Matrix::Ones(basis_.cols, 1)),
-                                lend(backend, Matrix::Map(models.data(), 1 + d_, moments_.targets()))};
-    Sandwich sandwich(*evidence_.rows, projection, wanted_.covariance, static_cast<double>(out_.rows), divisor_);
+    return {moments_.frame, moments_.targets(), basis_, upload(backend, Matrix::Ones(basis_.cols, 1)),
+            upload(backend, Matrix::Map(models.data(), 1 + d_, moments_.targets()))};
+  }
+
+  void find_durbin_watson() {
+    if (differences_.empty()) {
+      const Projection projection = projection_for("the Durbin-Watson statistic needs");
+      differences_ = serial_sums(*evidence_.rows, projection, std::nullopt).differences;
+    }
+    for (Index t = 0; t < moments_.targets(); ++t) {
+      const bool is_exact = out_.df_residual <= 0 || note(Reason::exact_fit, squares_[t] == 0);
+      out_.durbin_watson.push_back(is_exact ? kUnknown : differences_[t] / squares_[t]);
+    }
+  }
+
+  void find_middles() {
+    const Projection projection = projection_for("robust errors need");
+    Sandwich sandwich(*evidence_.rows, projection, wanted_, static_cast<double>(out_.rows), divisor_);
+    out_.lags = sandwich.lags;
+    out_.cluster_counts = sandwich.cluster_counts;
+    differences_ = std::move(sandwich.differences);
     out_.uncertainty.middles = std::move(sandwich.middles);
     out_.df_test = sandwich.df;
     if (std::isnan(divisor_) || note(Reason::one_cluster, std::isnan(sandwich.df))) return;
     note(Reason::full_leverage, middle(0).hasNaN());
-    note(Reason::few_clusters,
-         wanted_.covariance == Covariance::cluster && sandwich.df < static_cast<double>(out_.rank));
+    note(Reason::few_clusters, out_.cluster_counts.size() == 1 && sandwich.df < static_cast<double>(out_.rank));
   }
 
   void allow_for_decay(const DecayRecord& record) {
@@ -286,11 +305,10 @@ class Statistics {
     for (Index t = 0; t < moments_.targets(); ++t) {
       Vector variances = Vector::Constant(1 + d_, squares_[t] / divisor_);
       if (has_middles())
-        variances = product_on_host(lend(form_.passes.backend(), rows), middle(t))
-                        .cwiseProduct(rows)
-                        .rowwise()
-                        .sum()
-                        .cwiseAbs();
+        variances = product_on_host(lend(form_.passes.backend(), rows), middle(t)).cwiseProduct(rows).rowwise().sum();
+      // Only the middle of two-way clusters is a difference. In any other, a negative variance is a rounded zero.
+      if (out_.cluster_counts.size() < 2) variances = variances.cwiseAbs();
+      for (Index j = 0; j <= d_; ++j) note(Reason::negative_variance, estimable_[j] && variances[j] < 0);
       describe_estimates(t, variances.cwiseSqrt().cwiseProduct(lengths), steps);
     }
   }
@@ -327,6 +345,7 @@ class Statistics {
   double newest_ = 1;  // As in DecayRecord.
   bool may_span_constant_ = false;
   Vector squares_;
+  std::vector<double> differences_;  // As in SerialSums.
   /// The CholeskyQR factor, where the fit's own Cholesky factor is too coarse for standard errors.
   std::optional<TriangularFactor> qr_factor_;
   DenseMatrix basis_, basis_on_host_;
@@ -375,10 +394,12 @@ double critical_value(const Summary& summary, double confidence) {
 
 Summary summarize(Passes& passes, const Evidence& evidence, const Options& options, const SummaryOptions& wanted) {
   check_confidence(wanted.confidence);
-  if (wanted.covariance < Covariance::classical || wanted.covariance > Covariance::cluster) {
+  if (wanted.covariance < Covariance::classical || wanted.covariance > Covariance::hac) {
     fail(ErrorCode::invalid_argument, "the kind of covariance is unknown");
   }
-  if (wanted.clusters.count > 0 && wanted.covariance != Covariance::cluster) {
+  if (wanted.lags && wanted.covariance != Covariance::hac)
+    fail(ErrorCode::invalid_argument, "lags are given, but the covariance is not of the hac kind");
+  if ((wanted.clusters.count > 0 || wanted.second_clusters.count > 0) && wanted.covariance != Covariance::cluster) {
     fail(ErrorCode::invalid_argument, "clusters are given, but the covariance is not of the cluster kind");
   }
   Statistics statistics(passes, evidence, options, wanted);
@@ -387,7 +408,9 @@ Summary summarize(Passes& passes, const Evidence& evidence, const Options& optio
   // As in statsmodels, the columns span a constant if one more does not raise their rank.
   Options with_intercept = options;
   with_intercept.intercept = true;
-  Statistics centred(passes, evidence, with_intercept, wanted);
+  SummaryOptions for_f = wanted;
+  for_f.durbin_watson = false;
+  Statistics centred(passes, evidence, with_intercept, for_f);
   if (centred.rank() < summary.rank) measure_about_the_mean(summary, centred.finish(), centred.total_squares());
   summary.passes = passes.count();
   return summary;
