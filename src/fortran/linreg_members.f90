@@ -57,7 +57,7 @@ module linreg_members
     real(c_double), allocatable :: path_coefficients(:, :, :), path_intercepts(:, :)  !< (d, k, p), (k, p)
     logical :: at_edge = .false.
     type(linreg_group_fits), allocatable :: groups
-    type(linreg_group_fits), allocatable :: windows  !< Of rolling fits. The last index is the row, and there are no labels.
+    type(linreg_group_fits), allocatable :: windows  !< Of rolling fits, by row and with no labels.
   end type
 
 contains
