@@ -138,6 +138,18 @@ Job hundred_penalties(Data& data) {
   return {[ridge, &data] { (void)fit_ridge(data.x, data.y, options_for(data), ridge); }};
 }
 
+Job one_lasso(Data& data) {
+  return {[&data] { (void)fit_lasso(data.x, data.y, options_for(data), {.penalties = {0.01}}); }};
+}
+
+Job hundred_lassos(Data& data) {
+  return {[&data] { (void)fit_lasso(data.x, data.y, options_for(data), {.folds = 5}); }};
+}
+
+Job non_negative(Data& data) {
+  return {[&data] { (void)fit_constrained(data.x, data.y, options_for(data), {.positive = true}); }};
+}
+
 /// Groups of 16 d rows; or of 3 to 31 times d, with one that has a tenth of all.
 template <bool Ragged>
 Job groups(Data& data) {
@@ -184,6 +196,9 @@ const std::vector<Operation>& operations() {
       {"hc3", summary<Covariance::hc3>, "fit", plain_fit},
       {"100_ridges_5_folds", hundred_penalties<Validation::k_fold>, "fit", plain_fit},
       {"100_ridges_loo", hundred_penalties<Validation::leave_one_out>, "fit", plain_fit},
+      {"lasso", one_lasso, "fit", plain_fit},
+      {"100_lassos_5_folds", hundred_lassos, "fit", plain_fit},
+      {"non_negative", non_negative, "fit", plain_fit},
       {"groups", groups<false>, "fit", plain_fit},
       {"ragged_groups", groups<true>, "fit", plain_fit},
       on_stencils<Stencil::round, true>("stencils"),

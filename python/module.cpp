@@ -1,5 +1,6 @@
 // linreg._core: the calls of the library, each without the GIL.
 #include "conversions.hpp"
+#include "penalties.hpp"
 
 namespace linreg::python {
 namespace {
@@ -117,6 +118,7 @@ void define(nb::module_& module) {
   define_accumulator(module);
   define_factorization(module);
   define_joint_tests(module);
+  define_penalties(module);
 
   module.def("fit", [](const Problem& p) { return to_python(released([&] { return fit(p.x, p.y, p.options()); })); });
   module.def("summarize", [](const Problem& p, const nb::dict& members) {

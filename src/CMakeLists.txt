@@ -60,13 +60,14 @@ endif()
 include(fortran/expand_ranks.cmake)
 expand_ranks(fortran/linreg_accumulators.f90.in accumulators)
 expand_ranks(fortran/linreg_factorizations.f90.in factorizations)
+expand_ranks(fortran/linreg_penalties.f90.in penalties)
 expand_ranks(fortran/linreg_routines.f90.in routines)
 set(sources linreg_descriptors.c linreg_journal.c linreg_lease_table.c linreg_mpi_link.c linreg_c.f90
             linreg_errors.f90 linreg_arrays.f90 linreg_fields.f90 linreg_leases.f90 linreg_handles.f90
             linreg_mpi_teams.f90 linreg_option_types.f90 linreg_arguments.f90 linreg_members.f90 linreg_tables.f90
-            linreg_results.f90 linreg_calls.f90 linreg_queued.f90 linreg_states.f90)
+            linreg_results.f90 linreg_calls.f90 linreg_queued.f90 linreg_states.f90 linreg_penalty_types.f90)
 list(TRANSFORM sources PREPEND fortran/)
-list(APPEND sources ${accumulators} ${factorizations} ${routines} fortran/linreg.f90)
+list(APPEND sources ${accumulators} ${factorizations} ${penalties} ${routines} fortran/linreg.f90)
 list(TRANSFORM sources REPLACE ".*/" "" OUTPUT_VARIABLE names)
 set(LINREG_FORTRAN_FILES ${names} PARENT_SCOPE)
 install(FILES ${sources} DESTINATION ${CMAKE_INSTALL_DATADIR}/linreg)

@@ -48,6 +48,12 @@ class Budgets(unittest.TestCase):
         for row, moved in self.each("ridge_folds", "leave_one_out"):
             self.assertLess(moved, 8 * max(row["columns"], 512) ** 2, row)
 
+    def test_a_lasso_or_bounds_bring_one_square_matrix_to_the_host_for_each_fold(self):
+        for row, moved in self.each("lasso", "lasso_folds", "bounded"):
+            folds = 5 if row["call"] == "lasso_folds" else 1
+            self.assertLess(moved, folds * (100_000 + 300 * row["columns"] + 8 * row["columns"] ** 2), row)
+            self.assertLessEqual(row["waits"], 2 if folds == 1 else 4 * folds, row)
+
     def test_groups_move_a_label_and_a_start_for_each_group_and_nothing_for_a_row(self):
         for row, moved in self.each("groups"):
             self.assertLess(moved, 1000 + 100 * row["columns"] + 16 * row["rows"] / 64, row)

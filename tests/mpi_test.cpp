@@ -177,6 +177,29 @@ TEST_F(Ranks, LagsAndTwoWayClustersRunAcrossTheBorders) {
   compare(problem, in_two_ways, errors);
 }
 
+TEST_F(Ranks, TheLassoAndConstraintsAreThoseOfTheWhole) {
+  for (const Problem& problem : {random_problem(700, 4, 2, true), random_problem(20, 600)}) {
+    SCOPED_TRACE(problem.x.rows());
+    const auto search = [](const Held& h) { return fit_lasso(h.x, h.y, h.options, {.path_length = 4, .folds = 3}); };
+    compare(problem, search, &LassoResult::scores);
+    const auto path = [](const Held& h) {
+      return fit_lasso(h.x, h.y, h.options, {.path_length = 4, .path_ratio = 0.1});
+    };
+    compare(problem, path, &LassoResult::coefficients);
+    const auto streamed = [&](const Held& h) {
+      Accumulator rows(problem.x.cols(), problem.y.cols());
+      rows.add(h.x, h.y, h.options.weights);
+      return rows.fit_lasso({.team = h.options.team}, {{0.01}});
+    };
+    if (problem.x.cols() < problem.x.rows()) compare(problem, streamed, &LassoResult::coefficients);
+    const auto bounded = [](Held h) {
+      h.options.ridge = 1;
+      return fit_constrained(h.x, h.y, h.options, {.positive = true});
+    };
+    compare(problem, bounded, &ConstrainedResult::coefficients);
+  }
+}
+
 TEST_F(Ranks, StatisticsAndRidgeAreThoseOfTheWhole) {
   Problem tall = random_problem(700, 4, 2, true);
   for (const Covariance kind : {Covariance::classical, Covariance::hc3, Covariance::cluster}) {

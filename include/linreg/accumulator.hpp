@@ -1,5 +1,7 @@
 #pragma once
 
+#include <linreg/constrained.hpp>
+#include <linreg/lasso.hpp>
 #include <linreg/ridge.hpp>
 #include <linreg/summary.hpp>
 
@@ -43,6 +45,12 @@ class LINREG_API Accumulator {
   /// It takes no team.
   [[nodiscard]] static RidgeResult fit_ridge(std::span<const Accumulator> folds, const Options& options = {},
                                              const RidgeOptions& ridge = {});
+  /// Likewise `fit_constrained`, and `fit_lasso` with no folds. Each takes a team as `solve` does.
+  [[nodiscard]] ConstrainedResult fit_constrained(const Options& options, const Constraints& constraints) const;
+  [[nodiscard]] LassoResult fit_lasso(const Options& options = {}, const LassoOptions& lasso = {}) const;
+  /// `fit_lasso` on the rows of all these, with each as one fold. It takes no team.
+  [[nodiscard]] static LassoResult fit_lasso(std::span<const Accumulator> folds, const Options& options,
+                                             const LassoOptions& lasso);
 
   [[nodiscard]] Index features() const;
   [[nodiscard]] Index targets() const;

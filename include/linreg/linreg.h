@@ -143,6 +143,45 @@ typedef struct {
   linreg_labels fold_labels;
 } linreg_ridge_options;
 
+/* Each list has its number of values beside it. */
+typedef struct {
+  size_t size;
+  const double* penalties;
+  int64_t penalty_count;
+  const double* l1_ratios;
+  int64_t l1_ratio_count;
+  int64_t path_length;
+  double path_ratio;
+  const double* penalty_factors;
+  int64_t penalty_factor_count;
+  const double* lower;
+  int64_t lower_count;
+  const double* upper;
+  int64_t upper_count;
+  int64_t positive, standardize, folds, keep_path;
+  linreg_labels fold_labels;
+} linreg_lasso_options;
+
+/* Likewise. The count of a matrix is its rows times d. */
+typedef struct {
+  size_t size;
+  const double* lower;
+  int64_t lower_count;
+  const double* upper;
+  int64_t upper_count;
+  int64_t positive;
+  const double* equalities;
+  int64_t equalities_count;
+  const double* equality_values;
+  int64_t equality_value_count;
+  const double* penalty_factors;
+  int64_t penalty_factor_count;
+  const double* penalty_matrix;
+  int64_t penalty_matrix_count;
+  const double* prior;
+  int64_t prior_count;
+} linreg_constraints;
+
 typedef struct {
   size_t size;
   linreg_labels labels, offsets;
@@ -214,6 +253,10 @@ LINREG_API linreg_status linreg_summarize(linreg_view x, linreg_view y, const li
                                           const linreg_summary_options* summary, linreg_result** result);
 LINREG_API linreg_status linreg_fit_ridge(linreg_view x, linreg_view y, const linreg_options* options,
                                           const linreg_ridge_options* ridge, linreg_result** result);
+LINREG_API linreg_status linreg_fit_lasso(linreg_view x, linreg_view y, const linreg_options* options,
+                                          const linreg_lasso_options* lasso, linreg_result** result);
+LINREG_API linreg_status linreg_fit_constrained(linreg_view x, linreg_view y, const linreg_options* options,
+                                                const linreg_constraints* constraints, linreg_result** result);
 LINREG_API linreg_status linreg_fit_groups(linreg_view x, linreg_view y, const linreg_options* options,
                                            const linreg_group_options* groups, linreg_result** result);
 LINREG_API linreg_status linreg_fit_rolling(linreg_view x, linreg_view y, int64_t window, const linreg_options* options,
@@ -295,6 +338,14 @@ LINREG_API linreg_status linreg_accumulator_summarize(const linreg_accumulator* 
 LINREG_API linreg_status linreg_accumulator_fit_ridge(const linreg_accumulator* const* folds, int64_t count,
                                                       const linreg_options* options, const linreg_ridge_options* ridge,
                                                       linreg_result** result);
+/* One accumulator is fitted with no folds, and takes a team. Several are the folds. */
+LINREG_API linreg_status linreg_accumulator_fit_lasso(const linreg_accumulator* const* folds, int64_t count,
+                                                      const linreg_options* options, const linreg_lasso_options* lasso,
+                                                      linreg_result** result);
+LINREG_API linreg_status linreg_accumulator_fit_constrained(const linreg_accumulator* accumulator,
+                                                            const linreg_options* options,
+                                                            const linreg_constraints* constraints,
+                                                            linreg_result** result);
 /* `size` gives the room in `bytes`, and gets the checkpoint's size. With null `bytes`, that is all. */
 LINREG_API linreg_status linreg_accumulator_save(const linreg_accumulator* accumulator, void* bytes, size_t* size);
 LINREG_API linreg_status linreg_accumulator_load(const void* bytes, size_t size, linreg_accumulator** accumulator);

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <linreg/accumulator.hpp>
+#include <linreg/constrained.hpp>
 #include <linreg/descent.hpp>
 #include <linreg/device.hpp>
 #include <linreg/error.hpp>
@@ -16,6 +17,7 @@
 #include <linreg/fit.hpp>
 #include <linreg/groups.hpp>
 #include <linreg/joint_test.hpp>
+#include <linreg/lasso.hpp>
 #include <linreg/mask.hpp>
 #include <linreg/matrix_view.hpp>
 #include <linreg/model.hpp>

@@ -6,23 +6,30 @@ from ._estimators import LinearRegression, Ridge
 from ._factorization import Factorization
 from ._functions import Gradient, GroupFits, fit_groups, gradient
 from ._joint_test import JointTest
+from ._lasso import ElasticNet, ElasticNetCV, Lasso, LassoCV, enet_path, lasso_path
 from ._ridge_cv import RidgeCV
 from ._rolling import RollingFits, fit_rolling
 from ._summary import Summary
 
 __all__ = [
     "DescentRegressor",
+    "ElasticNet",
+    "ElasticNetCV",
     "Factorization",
     "Gradient",
     "GroupFits",
     "JointTest",
+    "Lasso",
+    "LassoCV",
     "LinearRegression",
     "Ridge",
     "RidgeCV",
     "RollingFits",
     "Summary",
     "__version__",
+    "enet_path",
     "fit_groups",
     "fit_rolling",
     "gradient",
+    "lasso_path",
 ]

@@ -60,8 +60,6 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return to_floats(y, "y")
 
     def _require_supervised(self, y: Any) -> None:
-        if getattr(self, "positive", False):
-            raise ValueError("linreg does not support positive=True")
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
 
@@ -84,7 +82,8 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.coef_ = result["coefficients"].reshape(-1 if flat else (len(intercepts), self.n_features_in_)).copy()
         # Beside flattened coefficients, scikit-learn keeps an array of one intercept if it fitted one.
         self.intercept_ = intercepts[0] if y.ndim == 1 or (flat and not self.fit_intercept) else intercepts.copy()
-        self.rank_ = result["rank"]
+        if "rank" in result:
+            self.rank_ = result["rank"]
         self.n_passes_ = result["passes"]
         self.device_ = ("cpu", "cuda")[result["device"]]
 

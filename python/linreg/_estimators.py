@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _core
-from ._arrays import to_options, to_weights
+from ._arrays import to_options, to_parameters, to_weights
 from ._base import LinearModel
 from ._columns import column_names
+from ._constraints import NO_ERRORS_UNDER_CONSTRAINTS, Columns, Constrainable
 from ._covariance import to_summary_options, ways_of
 from ._libraries import export, is_single, write_beside
 from ._order import require_row_order, require_value_order
@@ -36,13 +37,13 @@ class Deferred:
         return dict, (self.members(),)
 
 
-class ClosedForm(LinearModel):
+class ClosedForm(Constrainable, LinearModel):
     rank_tolerance: float
     statistics: bool | str
     # LinearRegression alone has these as parameters, and not in the pickles of earlier versions.
     lags: int | None = None
     durbin_watson = False
-    _statistics: dict[str, Any] | Deferred | None
+    _statistics: dict[str, Any] | Deferred | str | None  # Text says why there can be none.
     _has_intercept: bool  # Of the fit that was made; `set_params` may have changed `fit_intercept` since.
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -68,6 +69,28 @@ class ClosedForm(LinearModel):
         self.n_iter_ = max(result["passes"], 1)
         self._statistics = statistics
         self._has_intercept = bool(self.fit_intercept)
+
+    def _keep_without_statistics(self, result: dict[str, Any], y: Any, reason: str) -> None:
+        for name in ("rank_", "condition_", "dependencies_", "estimated_error_"):
+            self.__dict__.pop(name, None)
+        LinearModel._keep(self, result, y)
+        self.n_iter_ = max(result["steps"], 1)
+        self._statistics, self._has_intercept = reason, bool(self.fit_intercept)
+
+    def _fit_constrained(self, x: Any, y: Any, weights: Any, mask: Any, stream: Any = None) -> None:
+        """Fits these rows, or those of a stream that has them already."""
+        wants_errors = getattr(self, "covariance", "classical") != "classical" or self.lags is not None
+        if self.statistics is True or wants_errors or self.durbin_watson:
+            raise ValueError(NO_ERRORS_UNDER_CONSTRAINTS)
+        alphas = getattr(self, "alpha", 0.0)
+        require_value_order("alpha", alphas, "y", self._target_columns)
+        ridge, given = self._constraints(Columns(x.shape[1], y, self._feature_columns), to_parameters(alphas, "alpha"))
+        if stream is None:
+            result = _core.fit_constrained(self._problem(x, y, weights, mask, ridge), given)
+        else:
+            options = to_options(ridge, self.fit_intercept, self._device(x), self.rank_tolerance)
+            result = _core.fit_constrained(stream, options, given)
+        self._keep_without_statistics(result, y, NO_ERRORS_UNDER_CONSTRAINTS)
 
     def _fit(
         self, x: Any, y: Any, weights: Any, mask: Any, covariance: str = "classical", clusters: Any = None
@@ -110,14 +133,19 @@ class ClosedForm(LinearModel):
             raise ValueError("partial_fit keeps no rows, so it takes neither lags nor durbin_watson")
         stream = getattr(self, "_stream", None) or _core.Accumulator(x.shape[1], y.shape[1] if y.ndim == 2 else 1)
         stream = stream.added(self._problem(x, y, sample_weight, mask))
+        self._stream = stream
+        if self._is_constrained():
+            self._fit_constrained(x, y, sample_weight, mask, stream)
+            return self
         options = to_options(self._alpha(), self.fit_intercept, self._device(x), self.rank_tolerance)
         self._keep(stream.solve(options), y, Deferred(partial(stream.summarize, options)))
-        self._stream = stream
         return self
 
     def _known(self) -> dict[str, Any]:
         self._check_fitted()
         statistics = self._statistics
+        if isinstance(statistics, str):
+            raise ValueError(statistics)
         if statistics is None:
             raise ValueError("this fit kept no statistics: fit again with statistics=True and one alpha")
         return statistics.members() if isinstance(statistics, Deferred) else statistics
@@ -168,6 +196,7 @@ class LinearRegression(ClosedForm):
     For rows in the order of time, "hac" gives Newey-West errors with so many `lags`: by default 4 (n / 100)^(2/9),
     rounded down. They come with the Durbin-Watson statistic, on which `durbin_watson` otherwise spends a pass.
     scikit-learn demands that an X with no columns be an error. With `allow_no_features`, it fits the intercept alone.
+    `bounds` is (lower, upper), and `equalities` is (C, e) for C @ coef_ = e.
     """
 
     allow_no_features = False  # For estimators that were pickled by version 0.1.
@@ -187,6 +216,8 @@ class LinearRegression(ClosedForm):
         allow_no_features: bool = False,
         lags: int | None = None,
         durbin_watson: bool = False,
+        bounds: Any = None,
+        equalities: Any = None,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.copy_X = copy_X
@@ -200,6 +231,8 @@ class LinearRegression(ClosedForm):
         self.allow_no_features = allow_no_features
         self.lags = lags
         self.durbin_watson = durbin_watson
+        self.bounds = bounds
+        self.equalities = equalities
 
     def _allows_no_features(self) -> bool:
         return self.allow_no_features
@@ -215,6 +248,11 @@ class LinearRegression(ClosedForm):
         for way in ways_of(clusters):
             require_row_order(("X", "y", "sample_weight", "mask", "clusters"), X, y, sample_weight, mask, way)
         x, y = self._first_data(X, y, sample_weight, mask)
+        if self._is_constrained():
+            if clusters is not None:
+                raise ValueError(NO_ERRORS_UNDER_CONSTRAINTS)
+            self._fit_constrained(x, y, sample_weight, mask)
+            return self
         self._fit(x, y, sample_weight, mask, self.covariance, clusters)
         return self
 
@@ -223,6 +261,8 @@ class Ridge(ClosedForm):
     """Least squares plus `alpha` times the squared coefficients. `alpha` may have a value for each target.
 
     The answer is always the exact one, so `solver`, `tol`, `max_iter`, `random_state` and `copy_X` have no effect.
+    `bounds` and `equalities` are as in `LinearRegression`. With w = coef_ - prior, the general penalty is `alpha` times
+    the sum of `penalty_factors * w**2` and of `(penalty_matrix @ w)**2`. The factors default to 1, or 0 with a matrix.
     """
 
     _flattens_one_target = True
@@ -241,8 +281,18 @@ class Ridge(ClosedForm):
         device: str = "auto",
         statistics: bool | str = "auto",
         rank_tolerance: float = 0.0,
+        bounds: Any = None,
+        equalities: Any = None,
+        penalty_factors: Any = None,
+        penalty_matrix: Any = None,
+        prior: Any = None,
     ) -> None:
         self.alpha = alpha
+        self.bounds = bounds
+        self.equalities = equalities
+        self.penalty_factors = penalty_factors
+        self.penalty_matrix = penalty_matrix
+        self.prior = prior
         self.fit_intercept = fit_intercept
         self.copy_X = copy_X
         self.max_iter = max_iter
@@ -262,6 +312,9 @@ class Ridge(ClosedForm):
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None) -> "Ridge":
         x, y = self._first_data(X, y, sample_weight, mask)
+        if self._is_constrained():
+            self._fit_constrained(x, y, sample_weight, mask)
+            return self
         if np.size(self.alpha) == 1:
             self._fit(x, y, sample_weight, mask)
             return self

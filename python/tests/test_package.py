@@ -100,8 +100,6 @@ def test_odd_arrays_are_converted_or_refused():
         linreg.Ridge().fit(sparse.csr_array(x), y)
     with pytest.raises(ValueError, match="masked"):
         linreg.Ridge().fit(np.ma.masked_less(x, 0), y)
-    with pytest.raises(ValueError, match="positive=True"):
-        linreg.LinearRegression(positive=True).fit(x, y)
     with pytest.raises(RuntimeError, match="there is no"):
         linreg.LinearRegression(device="cuda:999").fit(x, y)
 

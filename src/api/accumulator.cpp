@@ -4,6 +4,7 @@
 #include "api/checkpoint.hpp"
 #include "data/factor_passes.hpp"
 #include "models/inference/summary.hpp"
+#include "models/penalties/penalties.hpp"
 #include "models/ridge/ridge.hpp"
 #include "solve/closed_form.hpp"
 
@@ -164,6 +165,40 @@ RidgeResult Accumulator::fit_ridge(std::span<const Accumulator> folds, const Opt
       factors.push_back(to_row_factor(fold.state_->whole(*host).all(*host), *host));
     }
     return linreg::fit_ridge(factors, folds[0].features(), nullptr, options, ridge);
+  });
+}
+
+ConstrainedResult Accumulator::fit_constrained(const Options& options, const Constraints& constraints) const {
+  return guarded([&] {
+    return solve_rows(*state_, options, shared_options(constraints), [&](Passes& passes, const Stream& stream) {
+      const RowFactor factor = to_row_factor(stream.all(passes.host()), passes.host());
+      return linreg::fit_constrained(passes, factor, options, constraints);
+    });
+  });
+}
+
+LassoResult Accumulator::fit_lasso(const Options& options, const LassoOptions& lasso) const {
+  return guarded([&] {
+    return solve_rows(*state_, options, shared_options(lasso), [&](Passes& passes, const Stream& stream) {
+      return linreg::fit_lasso({to_row_factor(stream.all(passes.host()), passes.host())}, features(), options, lasso);
+    });
+  });
+}
+
+LassoResult Accumulator::fit_lasso(std::span<const Accumulator> folds, const Options& options,
+                                   const LassoOptions& lasso) {
+  return guarded([&] {
+    check_unweighted(options);
+    if (options.team != nullptr)
+      fail(ErrorCode::invalid_argument, "fit_lasso on several accumulators takes no team: call `merge_across` on each");
+    if (folds.size() < 2) fail(ErrorCode::invalid_argument, "k-fold validation needs two accumulators or more");
+    const auto host = make_host_backend(Lease::threads_of(options.device));
+    std::vector<RowFactor> factors;
+    for (const Accumulator& fold : folds) {
+      folds[0].state_->check_shape(fold.features(), fold.targets());
+      factors.push_back(to_row_factor(fold.state_->whole(*host).all(*host), *host));
+    }
+    return linreg::fit_lasso(std::move(factors), folds[0].features(), options, lasso);
   });
 }
 

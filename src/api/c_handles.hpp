@@ -47,7 +47,7 @@ struct linreg_result {
   }
 
   std::variant<linreg::Result, linreg::Gradient, linreg::DescentResult, linreg::Summary, linreg::RidgeResult,
-               linreg::GroupFits>
+               linreg::GroupFits, linreg::LassoResult, linreg::ConstrainedResult>
       value;
   std::map<std::string, std::vector<double>> converted;
   std::map<std::string, linreg::MatrixView> views;

@@ -64,6 +64,36 @@ void describe_options(std::type_identity<RidgeOptions> /*of*/, F&& option) {
 }
 
 template <class F>
+void describe_options(std::type_identity<LassoOptions> /*of*/, F&& option) {
+  using C = linreg_lasso_options;
+  option("penalties", &LassoOptions::penalties, &C::penalties, &C::penalty_count);
+  option("l1_ratios", &LassoOptions::l1_ratios, &C::l1_ratios, &C::l1_ratio_count);
+  option("path_length", &LassoOptions::path_length, &C::path_length);
+  option("path_ratio", &LassoOptions::path_ratio, &C::path_ratio);
+  option("penalty_factors", &LassoOptions::penalty_factors, &C::penalty_factors, &C::penalty_factor_count);
+  option("lower", &LassoOptions::lower, &C::lower, &C::lower_count);
+  option("upper", &LassoOptions::upper, &C::upper, &C::upper_count);
+  option("positive", &LassoOptions::positive, &C::positive);
+  option("standardize", &LassoOptions::standardize, &C::standardize);
+  option("folds", &LassoOptions::folds, &C::folds);
+  option("fold_labels", &LassoOptions::fold_labels, &C::fold_labels);
+  option("keep_path", &LassoOptions::keep_path, &C::keep_path);
+}
+
+template <class F>
+void describe_options(std::type_identity<Constraints> /*of*/, F&& option) {
+  using C = linreg_constraints;
+  option("lower", &Constraints::lower, &C::lower, &C::lower_count);
+  option("upper", &Constraints::upper, &C::upper, &C::upper_count);
+  option("positive", &Constraints::positive, &C::positive);
+  option("equalities", &Constraints::equalities, &C::equalities, &C::equalities_count);
+  option("equality_values", &Constraints::equality_values, &C::equality_values, &C::equality_value_count);
+  option("penalty_factors", &Constraints::penalty_factors, &C::penalty_factors, &C::penalty_factor_count);
+  option("penalty_matrix", &Constraints::penalty_matrix, &C::penalty_matrix, &C::penalty_matrix_count);
+  option("prior", &Constraints::prior, &C::prior, &C::prior_count);
+}
+
+template <class F>
 void describe_options(std::type_identity<GroupOptions> /*of*/, F&& option) {
   using C = linreg_group_options;
   option("labels", &GroupOptions::labels, &C::labels);

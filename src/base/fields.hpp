@@ -102,6 +102,34 @@ void describe(RidgeResult& result, F&& field) {
 }
 
 template <class F>
+void describe(LassoResult& result, F&& field) {
+  describe(static_cast<Model&>(result), field);
+  field("penalty", result.penalty);
+  field("l1_ratio", result.l1_ratio);
+  field("duality_gaps", result.duality_gaps);
+  field("penalties", result.penalties);
+  field("path", result.path);
+  field("path_gaps", result.path_gaps);
+  field("fold_scores", result.fold_scores);
+  field("scores", result.scores);
+  field("score_errors", result.score_errors);
+  field("penalty_1se", result.penalty_1se);
+  field("model_1se", result.model_1se);
+  field("at_edge", result.at_edge);
+  field("steps", result.steps);
+  field("passes", result.passes);
+  field("device", result.device);
+}
+
+template <class F>
+void describe(ConstrainedResult& result, F&& field) {
+  describe(static_cast<Model&>(result), field);
+  field("steps", result.steps);
+  field("passes", result.passes);
+  field("device", result.device);
+}
+
+template <class F>
 void describe(GroupFits& fits, F&& field) {
   field("coefficients", fits.coefficients);
   field("intercepts", fits.intercepts);

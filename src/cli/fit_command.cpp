@@ -47,7 +47,9 @@ Outcome solve(FitArguments arguments, Design design) {
   arguments.summary.second_clusters = labels(data.second_labels);
   // Wide data leaves no residuals to speak of, and a penalised table has no tests.
   arguments.summary.durbin_watson = options.ridge == 0 && data.rows_used() > data.x.cols;
-  if (arguments.choose_ridge) {
+  if (arguments.penalties.apply()) {
+    fit_with_penalties(arguments, options, outcome);
+  } else if (arguments.choose_ridge) {
     const RidgeResult& search = outcome.search.emplace(fit_ridge(data.x, data.y, options, arguments.ridge));
     static_cast<Result&>(outcome.summary) = search;
     outcome.ridge = search.chosen[0];

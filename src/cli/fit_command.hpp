@@ -4,6 +4,7 @@
 
 #include "cli/design.hpp"
 #include "cli/joint_tests.hpp"
+#include "cli/penalties.hpp"
 
 namespace linreg::cli {
 
@@ -17,6 +18,7 @@ struct FitArguments {
   DescentOptions descent;
   bool choose_ridge = false;
   RidgeOptions ridge;
+  PenaltyArguments penalties;
   bool by_groups = false;  ///< What `roles.labels` is for, if it is not for the clusters or the folds.
   bool json = false;
   std::string save, plot;
@@ -36,6 +38,8 @@ struct Outcome {
   std::optional<DescentResult> descent{};
   std::optional<RidgeResult> search{};
   std::vector<NamedTest> tests{}, category_tests{};
+  bool is_constrained = false;  ///< Whether any of PenaltyArguments applied.
+  std::optional<Selection> lasso{};
 };
 
 void run_fit(const FitArguments& arguments);

@@ -97,6 +97,21 @@ void open_list(const Json& head, const char* key) {
   fmt::print("{},\"{}\":[", std::string_view(text).substr(0, text.size() - 1), key);
 }
 
+Json to_json(const Selection& lasso, const Design& design) {
+  const LassoResult& result = lasso.result;
+  Json out{{"penalty", result.penalty}, {"l1_ratio", result.l1_ratio}};
+  Members(out, design).each_target("duality_gap", result.duality_gaps);
+  if (result.scores.empty()) return out;
+  out.update({{"best_penalty", lasso.best_penalty},
+              {"penalty_1se", result.penalty_1se},
+              {"at_edge", result.at_edge},
+              {"l1_ratios", lasso.l1_ratios},
+              {"penalties", result.penalties},
+              {"scores", result.scores},
+              {"score_errors", result.score_errors}});
+  return out;
+}
+
 }  // namespace
 
 std::string to_json(const Outcome& outcome) {
@@ -153,6 +168,8 @@ std::string to_json(const Outcome& outcome) {
   if (const auto& search = outcome.search) {
     out["ridge_search"] = {{"penalties", search->penalties}, {"scores", search->scores}, {"at_edge", search->at_edge}};
   }
+  if (outcome.is_constrained) out["reasons"].push_back(why_no_errors(outcome));
+  if (outcome.lasso) out["lasso"] = to_json(*outcome.lasso, outcome.design);
   return out.dump() + "\n";
 }
 

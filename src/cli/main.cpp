@@ -15,6 +15,7 @@ constexpr const char* kExamples = R"(Examples:
   linreg fit houses.csv --target price --covariance hc3 --save model.json --plot report.svg
   linreg predict model.json new.csv --interval prediction
   linreg fit runs.npy --ridge cv --json
+  linreg fit genes.csv --lasso cv --standardize --plot path.svg
   linreg fit sales.csv --target units --features price --by store
   linreg fit rents.csv --covariance hac --lags 4 --test "size = 0.5, age = 0"
   linreg fit returns.csv --target fund --rolling 252
@@ -94,9 +95,26 @@ void check_combinations(const CLI::App& fit, const FitArguments& arguments) {
   };
   const bool clustered = arguments.summary.covariance == Covariance::cluster;
   needs({"--learning-rate", "--epochs", "--batch-size", "--seed"}, arguments.descend, "--solver gd");
-  needs({"--penalties", "--standardize"}, arguments.choose_ridge, "--ridge cv, gcv or kfold");
-  needs({"--folds", "--fold-by"}, arguments.choose_ridge && arguments.ridge.validation == Validation::k_fold,
-        "--ridge kfold");
+  const PenaltyArguments& penalties = arguments.penalties;
+  const bool lasso = fit.count("--lasso") > 0;
+  needs({"--penalties"}, arguments.choose_ridge || penalties.chooses(),
+        "--ridge cv, gcv or kfold; or --lasso cv or 1se");
+  needs({"--standardize"}, arguments.choose_ridge || lasso, "--ridge cv, gcv or kfold; or --lasso");
+  needs({"--folds", "--fold-by"},
+        (arguments.choose_ridge && arguments.ridge.validation == Validation::k_fold) || penalties.chooses(),
+        "--ridge kfold, or --lasso cv or 1se");
+  needs({"--l1-ratio"}, lasso, "--lasso");
+  needs({"--path-length", "--path-ratio"}, penalties.chooses() && fit.count("--penalties") == 0,
+        "--lasso cv or 1se, without --penalties");
+  needs({"--ridge", "--equal", "--sum-to", "--prior", "--penalty-matrix"}, !lasso, "a fit without --lasso");
+  needs({"--ridge"}, !(arguments.choose_ridge && penalties.apply()),
+        "a number, with bounds, equalities or a general penalty");
+  needs({"--prior", "--penalty-matrix"}, arguments.options.ridge > 0, "--ridge with a positive number");
+  needs({"--penalty-factors"}, arguments.options.ridge > 0 || lasso, "--lasso, or --ridge with a positive number");
+  needs({"--covariance", "--cluster", "--confidence", "--test"}, !penalties.apply(),
+        "least squares: its standard errors do not hold after selection, at a bound or under a penalty");
+  needs({"--by", "--rolling"}, !penalties.apply(), "a fit without a lasso or constraints");
+  needs({"--solver"}, !(arguments.descend && penalties.apply()), "a fit without a lasso or constraints, for gd");
   needs({"--covariance", "--cluster", "--test"},
         !arguments.choose_ridge && arguments.options.ridge == 0 && !arguments.descend, "the closed form without ridge");
   needs({"--cluster"}, clustered, "--covariance cluster, or no --covariance");
@@ -111,6 +129,36 @@ void check_combinations(const CLI::App& fit, const FitArguments& arguments) {
   needs({"--ridge"}, !(arguments.choose_ridge && arguments.window), "a number, with --rolling");
   needs({"--save", "--plot", "--covariance", "--cluster", "--confidence", "--test"}, !arguments.window,
         "one model, not --rolling");
+}
+
+void add_penalties(CLI::App& fit, PenaltyArguments& given) {
+  const auto add_values = [&](const char* name, std::vector<std::string>& target, const char* help) {
+    fit.add_option(name, target, help)->allow_extra_args(false)->type_name("VALUES");
+  };
+  fit.option_defaults()->group("Lasso (it also takes --penalties, --standardize, --folds and --fold-by)");
+  fit.add_option_function<std::string>(
+         "--lasso", [&given](const std::string& text) { given.set_lasso(text); },
+         "The penalty; or by k-fold validation the best, or the largest within one standard error")
+      ->type_name("A|cv|1se");
+  fit.add_option("--l1-ratio", given.lasso.l1_ratios, "Below 1 for the elastic net; or several to choose from")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  fit.add_option("--path-length", given.lasso.path_length, "How many penalties to try (default: 100)");
+  fit.add_option("--path-ratio", given.lasso.path_ratio, "The least over the largest (default: 0.001)");
+
+  fit.option_defaults()->group("Constraints (VALUES is one number, one for each term, or NAME=NUMBER,...)");
+  fit.add_flag("--positive", given.positive, "No coefficient is negative");
+  add_values("--lower", given.lower, "Bounds below the coefficients");
+  add_values("--upper", given.upper, "Bounds above them");
+  fit.add_option("--sum-to", given.sum, "The sum of the coefficients");
+  fit.add_option("--equal", given.equalities, "The sum of some, as A,B=1; or with a factor for each term, as 1,-1,0=0")
+      ->allow_extra_args(false)
+      ->type_name("EQUATION");
+  add_values("--penalty-factors", given.factors, "They multiply a lasso's or ridge's penalty; 0 leaves a term free");
+  add_values("--prior", given.prior, "What a ridge shrinks towards");
+  fit.add_option("--penalty-matrix", given.matrix,
+                 "Lines with a number for each term; a ridge penalises their products")
+      ->type_name("FILE");
 }
 
 void add_fit(CLI::App& app, FitArguments& arguments) {
@@ -167,6 +215,8 @@ void add_fit(CLI::App& app, FitArguments& arguments) {
   CLI::Option* const folds = fit.add_option("--folds", arguments.ridge.folds, "How many runs of rows (default: 5)");
   fit.add_option("--fold-by", roles.labels, "A column that gives each row's fold")->type_name("NAME")->excludes(folds);
 
+  add_penalties(fit, arguments.penalties);
+
   fit.option_defaults()->group("Gradient descent");
   add_choice(fit, "--solver", arguments.descend, std::map<std::string, bool>{{"closed", false}, {"gd", true}},
              "The closed form (default), or descent");
@@ -180,7 +230,7 @@ void add_fit(CLI::App& app, FitArguments& arguments) {
     arguments.by_groups = fit.count("--by") > 0;
     if (fit.count("--cluster") > 0 && fit.count("--covariance") == 0)
       arguments.summary.covariance = Covariance::cluster;
-    for (const char* name : {"--by", "--cluster", "--fold-by", "--weights", "--save", "--plot"}) {
+    for (const char* name : {"--by", "--cluster", "--fold-by", "--weights", "--save", "--plot", "--penalty-matrix"}) {
       if (fit.count(name) > 0 && fit[name]->results()[0].empty()) fail(Status::usage, "{} needs a name", name);
     }
     check_combinations(fit, arguments);

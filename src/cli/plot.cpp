@@ -13,6 +13,10 @@ namespace {
 
 constexpr Index kMostPoints = 2000;
 constexpr Index kMostTargets = 6;
+constexpr Index kMostCurves = 60;
+/// The first curves of a chart have a colour each, and their names beside them.
+constexpr const char* kColours[] = {"#1d5fa8", "#b45309", "#15803d", "#b91c1c", "#7e22ce",
+                                    "#0e7490", "#be185d", "#4d7c0f", "#57534e", "#a16207"};
 // A chart's size, and the box of its data, in pixels.
 constexpr double kWidth = 420, kHeight = 340, kLeft = 72, kRight = 404, kTop = 36, kBottom = 288;
 
@@ -26,6 +30,8 @@ struct Chart {
   std::optional<double> slope{};  ///< Of a line through the origin, for reference.
   bool joined = false;
   std::optional<double> marked_x{};
+  std::vector<std::string> curves{};  ///< If any, the points are so many curves of equal length, and these their names.
+  std::optional<double> second_marked_x{};
 };
 
 std::string xml(std::string_view raw) {
@@ -90,20 +96,32 @@ std::string draw(Chart chart, double left, double top) {
   for (const auto& [at, text] : x.ticks()) svg += line("grid", at, kTop, at, kBottom) + label(at, kBottom + 16, text);
   for (const auto& [at, text] : y.ticks())
     svg += line("grid", kLeft, at, kRight, at) + label(kLeft - 5, at + 4, text, "text-anchor='end'");
-  svg += fmt::format("<path class='{}' d='", chart.joined ? "curve" : "dots");
-  for (const Point& point : chart.points) {
-    svg += fmt::format("{}{:.1f} {:.1f}{}", chart.joined && &point != chart.points.data() ? "L" : "M", x.pixel(point.x),
-                       y.pixel(point.y), chart.joined ? "" : "h.01");
+  const std::size_t each = chart.points.size() / std::max<std::size_t>(1, chart.curves.size());
+  for (std::size_t curve = 0; each > 0 && (curve + 1) * each <= chart.points.size(); ++curve) {
+    const std::span<const Point> points(&chart.points[curve * each], each);
+    const std::string name = curve < chart.curves.size() ? chart.curves[curve] : "";
+    const std::string colour = name.empty() ? "" : kColours[curve % std::size(kColours)];
+    svg += fmt::format("<path class='{}' {}d='", chart.joined ? "curve" : "dots",
+                       name.empty() ? "" : "style='stroke:" + colour + "' ");
+    for (const Point& point : points) {
+      svg += fmt::format("{}{:.1f} {:.1f}{}", chart.joined && &point != points.data() ? "L" : "M", x.pixel(point.x),
+                         y.pixel(point.y), chart.joined ? "" : "h.01");
+    }
+    svg += "'/>\n";
+    if (!name.empty() && curve < std::size(kColours)) {
+      svg += label(x.pixel(points[0].x) + 2, y.pixel(points[0].y) - 3, name,
+                   ("text-anchor='start' fill='" + colour + "'").c_str());
+    }
   }
-  svg += "'/>\n";
   if (const auto slope = chart.slope) {
     const double from = *slope > 0 ? std::max(x.low, y.low / *slope) : x.low;
     const double to = *slope > 0 ? std::min(x.high, y.high / *slope) : x.high;
     if (from < to && (*slope > 0 || y.low * y.high <= 0))
       svg += line("guide", x.pixel(from), y.pixel(from * *slope), x.pixel(to), y.pixel(to * *slope));
   }
-  if (chart.marked_x && std::isfinite(*chart.marked_x))
-    svg += line("guide", x.pixel(*chart.marked_x), kTop, x.pixel(*chart.marked_x), kBottom);
+  for (const std::optional<double>& marked : {chart.marked_x, chart.second_marked_x}) {
+    if (marked && std::isfinite(*marked)) svg += line("guide", x.pixel(*marked), kTop, x.pixel(*marked), kBottom);
+  }
   return svg + "</g>\n";
 }
 
@@ -133,6 +151,56 @@ void add_diagnostics(const Outcome& outcome, Index t, const std::vector<Index>& 
         {quantile(boost::math::normal(), (static_cast<double>(quantiles.points.size()) + 0.5) / n), error});
   }
   charts.insert(charts.end(), {fit, residuals, quantiles});
+}
+
+/// For the chosen l1 ratio: each target's coefficients, and the scores. The best penalty is marked, and so is the
+/// largest within one standard error of it.
+void add_lasso(const Selection& lasso, const Design& design, std::vector<Chart>& charts) {
+  const LassoResult& result = lasso.result;
+  const Index d = design.x.cols;
+  const Index k = design.y.cols;
+  std::vector<Index> points;
+  for (Index l = lasso.first; l < lasso.first + lasso.length; ++l) {
+    if (result.penalties[l] > 0) points.push_back(l);
+  }
+  if (points.empty()) return;
+  std::ranges::sort(points, {}, [&](Index l) { return result.penalties[l]; });
+  const auto add_chart = [&](const std::string& title, const char* y_name) -> Chart& {
+    return charts.emplace_back(Chart{title,
+                                     "log10 of the penalty",
+                                     y_name,
+                                     {},
+                                     {},
+                                     true,
+                                     std::log10(lasso.best_penalty),
+                                     {},
+                                     std::log10(result.penalty_1se)});
+  };
+  const auto add_curve = [&](Chart& chart, const std::string& name, auto value_at) {
+    chart.curves.push_back(name);
+    for (const Index l : points) chart.points.push_back({std::log10(result.penalties[l]), value_at(l)});
+  };
+
+  const std::vector<std::string> names = term_names(design.variables);
+  for (Index t = 0; t < std::min(k, kMostTargets); ++t) {
+    const auto w = [&](Index l, Index j) { return result.path.coefficients[(l * k + t) * d + j]; };
+    // The terms that are in the model at the most penalties come first.
+    std::vector<std::pair<Index, Index>> ranked;
+    for (Index j = 0; j < d; ++j)
+      ranked.emplace_back(std::ranges::count(points, 0.0, [&](Index l) { return w(l, j); }), j);
+    std::ranges::sort(ranked);
+    Chart& chart = add_chart("Lasso path of " + design.targets[t], "coefficient");
+    for (const auto& term : std::span(ranked).first(std::min(d, kMostCurves)))
+      add_curve(chart, names[term.second], [&](Index l) { return w(l, term.second); });
+  }
+  Chart& chart = add_chart("Validation error", "mean squared error");
+  for (const auto& band : {std::pair("mean", 0.0), {"+1 standard error", 1.0}, {"-1 standard error", -1.0}}) {
+    add_curve(chart, band.first, [&](Index l) {
+      double sum = 0;
+      for (Index i = l * k; i < (l + 1) * k; ++i) sum += result.scores[i] + band.second * result.score_errors[i];
+      return sum / static_cast<double>(k);
+    });
+  }
 }
 
 }  // namespace
@@ -165,6 +233,7 @@ std::string to_svg(const Outcome& outcome) {
     }
     std::ranges::sort(chart.points, {}, &Point::x);
   }
+  if (outcome.lasso && !outcome.lasso->result.scores.empty()) add_lasso(*outcome.lasso, outcome.design, charts);
 
   const Index across = charts.size() == 4 ? 2 : 3;
   const double height = kHeight * static_cast<double>(divide_up(std::ssize(charts), across)) + 20;

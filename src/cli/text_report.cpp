@@ -19,6 +19,7 @@ std::string what_was_used(const Design& design) {
 }
 
 std::string how_it_was_fitted(const Outcome& outcome) {
+  if (outcome.is_constrained) return describe_penalties(outcome);
   std::string text;
   if (outcome.search) {
     text += fmt::format("Ridge {} was the best of {} by cross-validation{}.\n", number(outcome.ridge),

@@ -7,6 +7,7 @@
 #include "backend/algebra.hpp"
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
+#include "cpu/dots.hpp"
 #include "cpu/eigenvectors.hpp"
 #include "cpu/factorizations.hpp"
 #include "cpu/jacobi.hpp"
@@ -63,6 +64,7 @@ class Cpu final : public Backend {
 
   void gemm(double alpha, const MatrixRef& a, const MatrixRef& b, double beta, const MatrixRef& c) override {
     if (beta == 0) run(unified::Fill{c, 0, 0});
+    if (suits_dots(a, b, c)) return add_dots(alpha, a, b, c, threads_);
     if (c.size() * a.cols > kMostUnpacked)
       return cpu::gemm(alpha, on_host(a), on_host(b), on_host(c), Part::all, threads_);
     for (Index j = 0; j < c.cols; ++j) {

@@ -12,6 +12,8 @@ module linreg
   use linreg_members, only: linreg_terms, linreg_dependency, linreg_group_fits
   use linreg_results, only: linreg_result, linreg_covariance, linreg_explain
   use linreg_routines
+  use linreg_penalty_types, only: linreg_lasso_options, linreg_constraints
+  use linreg_penalties
   use linreg_accumulators
   use linreg_factorizations
   use linreg_queued, only: linreg_queued_gradient, linreg_queued_predict, linreg_queued_check

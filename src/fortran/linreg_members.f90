@@ -56,6 +56,11 @@ module linreg_members
     real(c_double), allocatable :: fold_variances(:, :)  !< (k, f)
     real(c_double), allocatable :: path_coefficients(:, :, :), path_intercepts(:, :)  !< (d, k, p), (k, p)
     logical :: at_edge = .false.
+    ! The lasso, which shares the members of a search; and constraints, which have only `steps`.
+    real(c_double) :: penalty = -1, l1_ratio = -1, penalty_1se = -1
+    real(c_double), allocatable :: duality_gaps(:), path_gaps(:, :), score_errors(:, :)  !< (k), (k, p), (k, p)
+    type(linreg_terms), allocatable :: model_1se
+    integer(c_int64_t) :: steps = -1
     type(linreg_group_fits), allocatable :: groups
     type(linreg_group_fits), allocatable :: windows  !< Of rolling fits, by row and with no labels.
   end type
@@ -112,12 +117,20 @@ contains
     case ('upper.coefficients', 'upper.intercepts'); call set_terms(self%upper)
     case ('penalties'); self%penalties = values
     case ('chosen'); self%chosen = values
-    case ('scores'); call set_matrix(self%scores, values, k, p)
+    case ('scores'); if (size(values) > 0) call set_matrix(self%scores, values, k, p)
     case ('at_edge'); self%at_edge = values(1) > 0
     case ('fold_scores'); if (size(values) > 0) call set_cube(self%fold_scores, values, k, p, size(values) / (k * p))
     case ('fold_variances'); if (size(values) > 0) call set_matrix(self%fold_variances, values, k, size(values) / k)
     case ('path.coefficients'); if (size(values) > 0) call set_cube(self%path_coefficients, values, d, k, p)
     case ('path.intercepts'); if (size(values) > 0) call set_matrix(self%path_intercepts, values, k, p)
+    case ('penalty'); self%penalty = values(1)
+    case ('l1_ratio'); self%l1_ratio = values(1)
+    case ('penalty_1se'); self%penalty_1se = values(1)
+    case ('steps'); self%steps = int(values(1), c_int64_t)
+    case ('duality_gaps'); self%duality_gaps = values
+    case ('path_gaps'); if (size(values) > 0) call set_matrix(self%path_gaps, values, k, p)
+    case ('score_errors'); if (size(values) > 0) call set_matrix(self%score_errors, values, k, p)
+    case ('model_1se.coefficients', 'model_1se.intercepts'); if (size(values) > 0) call set_terms(self%model_1se)
     end select
   contains
     subroutine set_terms(terms)

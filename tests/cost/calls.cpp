@@ -115,6 +115,23 @@ std::function<void()> ridge_call(const Case& job) {
   };
 }
 
+/// The made-up Gram matrix is not one of real data, so the penalty leaves every coefficient zero, and the bounds fix
+/// them. That spares only the host's steps, which move nothing over the bus.
+template <Index Folds>
+std::function<void()> lasso_call(const Case& job) {
+  return [data = Resident(job)] {
+    const LassoResult result = fit_lasso(data.x, data.y, data.options, {.penalties = {1e30, 1e29}, .folds = Folds});
+    expect(result.device == DeviceKind::cuda && result.passes == 1, "taken one pass on the GPU");
+  };
+}
+
+std::function<void()> bounded_call(const Case& job) {
+  return [data = Resident(job)] {
+    const ConstrainedResult result = fit_constrained(data.x, data.y, data.options, {.lower = {0}, .upper = {0}});
+    expect(result.device == DeviceKind::cuda && result.passes == 1, "taken one pass on the GPU");
+  };
+}
+
 std::function<void()> mini_batch_call(const Case& job) {
   return [data = Resident(job)] {
     const DescentResult result =
@@ -188,6 +205,9 @@ std::vector<Case> all_cases() {
   add("queued_predict", queued_call<true>, {8, 2048});
   add("queued_predict", queued_call<true>, {128}, 100);
   add("ridge_folds", ridge_call<Validation::k_fold>, {512, 2048});
+  add("lasso", lasso_call<0>, {32, 512});
+  add("lasso_folds", lasso_call<5>, {32, 512});
+  add("bounded", bounded_call, {32, 512});
   add("groups", groups_call<true>, {4});
   add("groups", groups_call<false>, {4, 16});
   add("newey_west", summarize_call<Covariance::hac>, {8, 128});
