@@ -6,7 +6,7 @@
 #include "models/inference/summary.hpp"
 #include "models/penalties/penalties.hpp"
 #include "models/ridge/ridge.hpp"
-#include "solve/closed_form.hpp"
+#include "solve/least_squares.hpp"
 
 namespace linreg {
 
@@ -135,7 +135,7 @@ void Accumulator::reset() { *this = Accumulator(features(), targets()); }
 Result Accumulator::solve(const Options& options) const {
   return guarded([&] {
     return solve_rows(*state_, options, {},
-                      [&](Passes& passes, const Stream& /*stream*/) { return ClosedForm(passes, options).result(); });
+                      [&](FactorPasses& passes, const Stream& /*stream*/) { return solve_stream(passes, options); });
   });
 }
 

@@ -3,6 +3,7 @@
 #include "models/descent/descent.hpp"
 #include "models/inference/sandwich.hpp"
 #include "models/inference/summary.hpp"
+#include "models/inference/wide_summary.hpp"
 #include "models/ridge/folds.hpp"
 #include "models/ridge/ridge.hpp"
 #include "solve/least_squares.hpp"
@@ -18,6 +19,7 @@ Summary summarize(const MatrixView& x, const MatrixView& y, const Options& optio
   if (summary.covariance == Covariance::cluster) call.labels = summary.clusters;
   if (call.labels && summary.second_clusters.count != 0) call.second_labels = summary.second_clusters;
   return run(call, [&](RowPasses& passes) {
+    if (std::optional<Summary> wide = summarize_wide(passes, options, summary)) return std::move(*wide);
     return summarize(passes, {.rows = &passes, .given_rows = passes.rows().count()}, options, summary);
   });
 }

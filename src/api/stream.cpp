@@ -7,6 +7,7 @@
 namespace linreg {
 
 StreamingQr Stream::all(Backend& host) const {
+  if (older.empty()) return recent;
   StreamingQr both = older;
   both.merge(recent, host);
   return both;
@@ -54,7 +55,11 @@ void Stream::add(Passes& passes) {
   const Index before = rows();
   decay_record ? add_after_decay(passes, *decay_record) : add_rows(passes, recent);
   rows_of_weight_zero += given.count() - (rows() - before);
-  if (rows() > before) count_updates(is_short(given) ? given.count() : given.columns(), passes.host());
+  // Rows of one weight join by reflections, which round each entry of the factor a few times for a whole block.
+  constexpr Index kRowsForUpdate = 8;
+  const bool is_block = !given.weighted() && given.count() >= kRowsForUpdate * kRowsForUpdate;
+  const Index updates_of_short = is_block ? given.count() / kRowsForUpdate : given.count();
+  if (rows() > before) count_updates(is_short(given) ? updates_of_short : given.columns(), passes.host());
 }
 
 void Stream::merge(const Stream& other, Backend& host) {

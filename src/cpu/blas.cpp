@@ -55,9 +55,90 @@ Coefficients from_corner(const MatrixView& view, Index row, Index col) {
           view.col_stride};
 }
 
+/// A product with so few columns is bound by memory, and reads A in place if A has this many values.
+constexpr Index kMostThin = 4;
+constexpr Index kLeastValuesInPlace = Index{1} << 15;
+/// A thread takes this many rows of it at a time.
+constexpr Index kThinHeight = 256;
+
+double dot(const double* u, const double* v, Index count) {
+  constexpr Index kSums = 4;
+  Vec sums[kSums] = {hn::Zero(kTag), hn::Zero(kTag), hn::Zero(kTag), hn::Zero(kTag)};
+  Index i = 0;
+  for (; i + kSums * kLanes <= count; i += kSums * kLanes) {
+    LINREG_UNROLL for (Index s = 0; s < kSums; ++s) {
+      sums[s] = hn::MulAdd(hn::LoadU(kTag, u + i + s * kLanes), hn::LoadU(kTag, v + i + s * kLanes), sums[s]);
+    }
+  }
+  for (; i + kLanes <= count; i += kLanes)
+    sums[0] = hn::MulAdd(hn::LoadU(kTag, u + i), hn::LoadU(kTag, v + i), sums[0]);
+  double sum = hn::GetLane(hn::SumOfLanes(kTag, (sums[0] + sums[1]) + (sums[2] + sums[3])));
+  for (; i < count; ++i) sum += u[i] * v[i];
+  return sum;
+}
+
+void add_multiple(double factor, const double* from, double* to, Index count) {
+  Index i = 0;
+  for (; i + kLanes <= count; i += kLanes)
+    hn::StoreU(hn::MulAdd(hn::Set(kTag, factor), hn::LoadU(kTag, from + i), hn::LoadU(kTag, to + i)), kTag, to + i);
+  for (; i < count; ++i) to[i] += factor * from[i];
+}
+
+bool is_thin(const MatrixView& a, const MatrixView& b) {
+  return b.cols <= kMostThin && a.rows * a.cols >= kLeastValuesInPlace &&
+         ((a.col_stride == 1 && a.cols >= kRowGroup) || (a.row_stride == 1 && a.rows >= kRowGroup));
+}
+
+/// Adds A times a packed B to `sums`, whose columns are kThinHeight apart.
+void add_thin_product(const MatrixView& a, const double* b, Index width, double* sums) {
+  constexpr Index kColumnsAhead = 4;
+  const auto* const values = static_cast<const double*>(a.data);
+  for (Index i = 0; i < a.rows && a.col_stride == 1; ++i) {
+    for (Index j = 0; j < width; ++j)
+      sums[j * kThinHeight + i] += dot(values + i * a.row_stride, b + j * a.cols, a.cols);
+  }
+  for (Index l = 0; l < a.cols && a.col_stride != 1; ++l) {
+    const auto later = address_of(values + std::min(l + kColumnsAhead, a.cols - 1) * a.col_stride);
+    for (Index at = 0; at < a.rows * Index{sizeof(double)}; at += kLineBytes) prefetch(later + at);
+    for (Index j = 0; j < width; ++j)
+      add_multiple(b[j * a.cols + l], values + l * a.col_stride, sums + j * kThinHeight, a.rows);
+  }
+}
+
+void thin_gemm(double sign, const MatrixView& a, const MatrixView& b, const OutputView& c, int threads) {
+  std::vector<double> packed(b.rows * b.cols);
+  for (Index j = 0; j < b.cols; ++j) {
+    for (Index l = 0; l < b.rows; ++l) packed[j * b.rows + l] = sign * *from_corner(b, l, j).data;
+  }
+  const Index blocks = divide_up(c.rows, kThinHeight);
+  const auto parts = static_cast<int>(
+      std::clamp<Index>(a.rows * a.cols / kLeastValuesInPlace / 4, 1, std::min<Index>(blocks, threads)));
+  for_each_part(parts, [&](int part) {
+    for (Index block = blocks * part / parts; block < blocks * (part + 1) / parts; ++block) {
+      const Index top = block * kThinHeight;
+      const Index count = std::min(kThinHeight, c.rows - top);
+      HWY_ALIGN double sums[kMostThin * kThinHeight] = {};
+      add_thin_product(a.slice_rows(top, count), packed.data(), b.cols, sums);
+      auto* const out = static_cast<double*>(c.writable()) + top * c.row_stride;
+      for (Index j = 0; j < c.cols; ++j) {
+        for (Index i = 0; i < count; ++i) out[i * c.row_stride + j * c.col_stride] += sums[j * kThinHeight + i];
+      }
+    }
+  });
+}
+
+template <class View>
+View turned(View view) {
+  std::swap(view.rows, view.cols);
+  std::swap(view.row_stride, view.col_stride);
+  return view;
+}
+
 }  // namespace
 
 void gemm(double sign, const MatrixView& a, const MatrixView& b, const OutputView& c, Part part, int threads) {
+  if (is_thin(a, b)) return thin_gemm(sign, a, b, c, threads);
+  if (is_thin(turned(b), turned(a))) return thin_gemm(sign, turned(b), turned(a), turned(c), threads);
   const Index most = std::min(a.cols, kDepth);
   for_each_panel(c.rows, static_cast<double>(a.cols * c.cols), threads, [&] {
     return [&, block = Block(c.rows, most + std::min(c.cols, kBreadth))](Index from_end) mutable {

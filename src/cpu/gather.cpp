@@ -52,11 +52,15 @@ void sample(const MatrixView& view, std::span<const Index> chosen, const MatrixR
   map_shares(shape, useful_threads(shape, 1, threads), [&](const Rows& share, Index first) {
     with_element_type(view.type, [&](auto type) {
       constexpr Index kTogether = 16;  // Columns that share cache lines, if the view is row-major.
+      constexpr Index kRowsAhead = 16;
       const auto* const values = static_cast<const decltype(type)*>(view.data);
       for (Index left = first, end = first + share.count(); left < end; left += kTogether) {
         const MatrixRef out = to.columns(left, std::min(kTogether, end - left));
         for (Index i = 0; i < out.rows; ++i) {
           const auto* const row = values + chosen[i] * view.row_stride + left * view.col_stride;
+          const auto later = address_of(values + chosen[std::min(i + kRowsAhead, out.rows - 1)] * view.row_stride +
+                                        left * view.col_stride);
+          for (Index at = 0; at <= kTogether * Index{sizeof(type)}; at += kLineBytes) prefetch(later + at);
           for (Index j = 0; j < out.cols; ++j) out(i, j) = row[j * view.col_stride];
         }
       }

@@ -4,6 +4,12 @@
 #include "base/errors.hpp"
 
 namespace linreg {
+namespace {
+
+/// The host multiplies so many columns of the factor at a time.
+constexpr Index kStrip = 96;
+
+}  // namespace
 
 FactorPasses::FactorPasses(RowFactor factor, Index features, Backend& host, Passes* real)
     : factor_(std::move(factor)),
@@ -44,7 +50,17 @@ DenseMatrix FactorPasses::gram(const GramRequest& request) {
   if (!request.whitener.empty()) on.trsm(z.columns(0, leading), request.whitener);
 
   DenseMatrix sums = on.allocate(m, leading + 1);
-  on.syrk(z.columns(0, leading), sums.block(0, 0, leading, leading));
+  if (on.memory() == Memory::device || leading <= kStrip) {
+    on.syrk(z.columns(0, leading), sums.block(0, 0, leading, leading));
+  } else {
+    // Z is upper triangular, so a strip of its columns meets the later ones in its first rows alone.
+    for (Index left = 0; left < leading; left += kStrip) {
+      const Index end = std::min(leading, left + kStrip);
+      on.run(unified::Fill{sums.block(0, left, left, end - left), 0, 0});
+      on.gemm(1, z.block(0, left, end, leading - left).transposed(), z.block(0, left, end, end - left), 0,
+              sums.block(left, left, leading - left, end - left));
+    }
+  }
   if (leading < m) {
     on.gemm(1, z.columns(leading, m - leading).transposed(), z.columns(0, leading), 0,
             sums.block(leading, 0, m - leading, leading));

@@ -17,6 +17,7 @@ class FactorPasses final : public Passes {
   [[nodiscard]] Backend& backend() const override { return factor_.r.backend(); }
   [[nodiscard]] Backend& host() const override { return host_; }
 
+  [[nodiscard]] const RowFactor& factor() const { return factor_; }
   [[nodiscard]] bool has_rows() const override { return real_ != nullptr; }
 
   DenseMatrix typical_row() override;

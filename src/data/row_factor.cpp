@@ -36,7 +36,13 @@ void RowFactor::merge(const RowFactor& other) {
 RowFactor RowFactor::held_by(Backend& backend) const { return {*this, backend.hold(r), norms}; }
 
 RowFactor to_row_factor(const StreamingQr& rows, Backend& backend) {
-  Matrix r = rows.r();
+  Matrix r = Matrix::Zero(rows.columns(), rows.columns());
+  // Strips of rows stay in the cache while they are transposed.
+  constexpr Index kStrip = 16;
+  for (Index top = 0; top < r.rows(); top += kStrip) {
+    const Index height = std::min(kStrip, r.rows() - top);
+    r.block(top, top, height, r.cols() - top) = rows.r().block(top, top, height, r.cols() - top);
+  }
   std::vector<double> norms;
   for (const auto& column : r.colwise()) {
     const double plain = column.norm();

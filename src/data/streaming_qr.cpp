@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "data/triangle_update.hpp"
+
 namespace linreg {
 namespace {
 
@@ -39,15 +41,19 @@ void StreamingQr::givens_update(Vector& row, Index first) {
   }
 }
 
-/// Takes many rows into the triangle by blocks of reflections. Does nothing, and returns false, if that would lose
-/// digits.
-bool StreamingQr::householder_update(const Eigen::Ref<const Matrix>& rows, Backend& host) {
-  Vector mine = Vector::Zero(columns());
-  for (Index i = 0; i < columns(); ++i) mine = mine.cwiseMax(r().row(i).transpose().cwiseAbs());
-  const Vector theirs = rows.cwiseAbs().colwise().maxCoeff();
+/// Takes many rows, given as columns, into the triangle by blocks of reflections. Does nothing, and returns false, if
+/// that would lose digits.
+bool StreamingQr::householder_update(Matrix turned, bool is_triangle, Backend& host) {
+  const Index m = columns();
+  Vector mine = Vector::Zero(m);
+  for (Index i = 0; i < m; ++i)
+    mine.tail(m - i) = mine.tail(m - i).cwiseMax(r().row(i).tail(m - i).transpose().cwiseAbs());
+  Vector theirs = Vector::Zero(m);
+  for (const auto& row : turned.colwise()) theirs = theirs.cwiseMax(row.cwiseAbs());
   if (!are_balanced(mine, theirs)) return false;
-  RowMatrix::Map(triangle.data(), columns(), columns()) =
-      map_of(qr_of_stacked(host, {ref_of(r()), ref_of(rows)}, mine.cwiseMax(theirs)));
+  std::vector<double> grown = triangle;  // The update may be interrupted.
+  update_triangle(grown, std::move(turned), is_triangle, mine.cwiseMax(theirs), host);
+  triangle = std::move(grown);
   return true;
 }
 
@@ -66,7 +72,7 @@ void StreamingQr::add(const Eigen::Ref<const Matrix>& rows, Backend& host) {
     const Eigen::RowVectorXd offsets = (s / total.high).matrix().transpose() * centred;
     centred = (centred.rowwise() - offsets).array().colwise() * s.sqrt().eval();
     for (Index j = 0; j < columns(); ++j) values[j] = two_sum(data(0, j), offsets[j]);
-    if (!householder_update(centred, host)) {
+    if (!householder_update(centred.transpose(), false, host)) {
       for (const auto& row : centred.rowwise()) givens_update(scratch = row, 0);
     }
     pool_means(values, total, scratch);
@@ -100,7 +106,8 @@ void StreamingQr::merge(const StreamingQr& other, Backend& host) {
     return;
   }
   Vector gap(columns());
-  if (columns() < kLeastOrderForReflections || !householder_update(other.r(), host)) return merge_by_rotations(other);
+  if (columns() < kLeastOrderForReflections || !householder_update(other.r().transpose(), true, host))
+    return merge_by_rotations(other);
   pool(other, gap);
   givens_update(gap, 0);
 }

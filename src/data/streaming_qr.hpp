@@ -27,7 +27,7 @@ struct StreamingQr : RowTotals {
  private:
   [[nodiscard]] double size() const;
   void givens_update(Vector& row, Index first);
-  bool householder_update(const Eigen::Ref<const Matrix>& rows, Backend& host);
+  bool householder_update(Matrix turned, bool is_triangle, Backend& host);
 };
 
 /// From this order on, blocks of reflections merge two triangles faster on the host than rotations do.

@@ -6,6 +6,7 @@
 
 #include "base/errors.hpp"
 #include "solve/cholesky_qr.hpp"
+#include "solve/gram_pivoting.hpp"
 #include "solve/relations.hpp"
 
 namespace linreg {
@@ -14,6 +15,8 @@ namespace {
 constexpr Index kRowsForRounding = 255;
 /// After this many factorisations that each kept one more column, the next keeps all whose relations have failed.
 constexpr int kCarefulRounds = 3;
+/// Narrower data gains little from pivoting its Gram matrix, and has its relations to more digits from a factor.
+constexpr Index kLeastColumnsForGram = 32;
 /// A fall by more than this from one pivot to the next is a clear gap.
 constexpr double kLeastClearGap = 1e4;
 
@@ -25,20 +28,23 @@ constexpr double kMostResolvedSize = 1e7;
 
 /// Pivots in an order that ignores the columns' units, which settles the rank. If that leaves a huge column
 /// depending on a small one, it looks for a basis of the same rank that keeps the huge ones.
-Pivoted choose_basis(const Matrix& factor, const RankRule& rule, const Moments& moments, const Indices& columns) {
-  Pivoted found = pivot(factor, rule, moments.norm(columns).cwiseQuotient(moments.size(columns)));
-  Vector length(factor.cols());  // The logarithm of each centred column's length in the caller's units.
+template <class Pivot>
+std::optional<Pivoted> choose_basis(Pivot pivot_by, const Moments& moments, const Indices& columns) {
+  std::optional<Pivoted> found = pivot_by(moments.norm(columns).cwiseQuotient(moments.size(columns)));
+  if (!found) return found;
+  Vector length(columns.size());  // The logarithm of each centred column's length in the caller's units.
   for (Index j = 0; j < length.size(); ++j) {
     length[j] = std::log2(moments.norm[columns[j]]) - moments.exponent(columns[j]);
   }
   const auto is_lopsided = [&](const Relation& relation) {
-    const Eigen::ArrayXd gaps = length[relation.column] - length(pick(found.kept, relation.support)).array();
+    const Eigen::ArrayXd gaps = length[relation.column] - length(pick(found->kept, relation.support)).array();
     return (relation.t.array().abs().log2() + gaps > std::log2(kLargestShare)).any();
   };
-  if (std::ranges::none_of(found.relations, is_lopsided)) return found;
+  if (std::ranges::none_of(found->relations, is_lopsided)) return found;
   const double middle = (length.maxCoeff() + length.minCoeff()) / 2;
-  Pivoted by_length = pivot(factor, rule, length.unaryExpr([&](double value) { return std::exp2(value - middle); }));
-  return by_length.kept.size() == found.kept.size() ? by_length : found;
+  std::optional<Pivoted> by_length =
+      pivot_by(length.unaryExpr([&](double value) { return std::exp2(value - middle); }));
+  return by_length && by_length->kept.size() == found->kept.size() ? std::move(by_length) : std::move(found);
 }
 
 /// Whether the pivots fall all the way to the factor's noise without a clear gap.
@@ -99,7 +105,8 @@ class Decision {
   /// Gives nothing if all columns are kept, unless `always` is set.
   std::optional<Basis> decide(const Matrix& factor, double gram_condition, bool always) {
     for (int round = 0;; ++round) {
-      Pivoted found = choose_basis(factor, rule_, moments_, columns_);
+      const auto pivot_by = [&](const Vector& priority) { return pivot(factor, rule_, priority, passes_.host()); };
+      Pivoted found = choose_basis(pivot_by, moments_, columns_).value();
       if (found.relations.empty() && !always) return std::nullopt;
       const Indices kept = pick(columns_, found.kept);
       const bool falls_smoothly = has_no_gap(found.r.diagonal().cwiseAbs());
@@ -116,10 +123,11 @@ class Decision {
       const bool spans = spans_all_rows(kept);
       if (tests && !test_) test_.emplace(passes_, moments_);
       basis.is_truncated = falls_smoothly && (!test_ || is_smooth(kept));
+      for (Relation& relation : found.relations) relation.is_truncated = basis.is_truncated && relation.is_noise;
       Confirmed confirmed = confirm_relations(
           passes_, moments_, basis.kept, found.relations, test_ ? &*test_ : nullptr, [&](const Relation& relation) {
             return tests && !relation.is_tolerated && !(spans && relation.support.size() == kept.size()) &&
-                   !(basis.is_truncated && relation.is_noise);
+                   !relation.is_truncated;
           });
 
       if (spans) confirmed.broken.clear();
@@ -146,6 +154,29 @@ class Decision {
       note_rounding(basis);
       return basis;
     }
+  }
+
+  /// Where the gap between the independent columns and the rest is so wide that their Gram matrix shows it, and the
+  /// rows confirm every relation, no more accurate factor is needed. Gives nothing otherwise.
+  std::optional<Basis> decide_from_gram() {
+    const Matrix h = to_host(moments_.sums.scaled_gram(columns_, moments_.norm(columns_)));
+    const auto pivot_by = [&](const Vector& priority) { return pivot_gram(h, rule_, priority, passes_.host()); };
+    std::optional<Pivoted> found = choose_basis(pivot_by, moments_, columns_);
+    if (!found) return std::nullopt;
+    const Indices kept = pick(columns_, found->kept);
+    Basis basis{
+        {moments_, kept, upload(passes_.host(), std::move(found->r)), moments_.norm(kept), TriangularFactor::kFromGram},
+        {},
+        {},
+        {}};
+    for (Relation& relation : found->relations) relation.column = columns_[relation.column];
+    RowTest test(passes_, moments_);
+    Confirmed confirmed =
+        confirm_relations(passes_, moments_, basis.kept, found->relations, &test, [](const Relation&) { return true; });
+    if (!confirmed.broken.empty()) return std::nullopt;
+    basis.links = std::move(confirmed.links);
+    note_rounding(basis);
+    return basis;
   }
 
  private:
@@ -250,12 +281,18 @@ Basis find_basis(Passes& passes, Moments& moments, const Indices& columns, doubl
     basis = Decision(passes, moments, digits, columns, rule).decide(centred_rows(passes, moments, columns), 1, true);
   } else {
     std::optional<Solved> solved = NormalEquations(moments, columns, {}, true).finish();
-    TriangularFactor all = solved ? std::move(solved->triangle) : reorthogonalise(passes, moments, columns);
-    if (!rule.rules_out_dependence(all.inverse_norm())) measure_rounding();
-    if (!rule.rules_out_dependence(all.inverse_norm()))
-      basis = Decision(passes, moments, digits, columns, rule).decide(to_host(all.u()), all.gram_condition(), false);
-    if (!basis)
-      basis = Basis{std::move(all), {}, {}, solved ? std::optional(std::move(solved->solutions)) : std::nullopt};
+    if (!solved && passes.has_rows() && rank_tolerance == 0 && std::ssize(columns) >= kLeastColumnsForGram) {
+      measure_rounding();
+      basis = Decision(passes, moments, digits, columns, rule).decide_from_gram();
+    }
+    if (!basis) {
+      TriangularFactor all = solved ? std::move(solved->triangle) : reorthogonalise(passes, moments, columns);
+      if (!rule.rules_out_dependence(all.inverse_norm())) measure_rounding();
+      if (!rule.rules_out_dependence(all.inverse_norm()))
+        basis = Decision(passes, moments, digits, columns, rule).decide(to_host(all.u()), all.gram_condition(), false);
+      if (!basis)
+        basis = Basis{std::move(all), {}, {}, solved ? std::optional(std::move(solved->solutions)) : std::nullopt};
+    }
   }
   if (std::ssize(columns) == moments.features) return std::move(basis).value();
 

@@ -2,6 +2,7 @@
 
 #include <boost/pending/disjoint_sets.hpp>
 
+#include "data/lease.hpp"
 #include "solve/rank.hpp"
 
 namespace linreg {
@@ -44,7 +45,10 @@ std::vector<Dependency> dependencies(const Basis& basis, Index features) {
 
   const RankRule rule{.rounding = Vector::Zero(std::ssize(kept)), .near = kNearDependence};
   if (rule.rules_out_dependence(basis.kept.inverse_norm())) return all;
-  const Pivoted near = pivot(to_host(basis.kept.u()), rule, Vector::Ones(std::ssize(kept)));
+  const DenseMatrix& u = basis.kept.u();
+  const std::unique_ptr<Backend> one_thread = make_host_backend(1);
+  const Pivoted near =
+      pivot(to_host(u), rule, Vector::Ones(std::ssize(kept)), u.memory() == Memory::host ? u.backend() : *one_thread);
   const auto near_members = [&](const Relation& relation) {
     return members(kept[relation.column], pick(near.kept, relation.support));
   };

@@ -7,8 +7,24 @@ namespace {
 
 /// RowSpace takes only a B for which a step of refinement gains six digits or more.
 constexpr int kMostSteps = 4;
+/// `meets_contract` expects an estimate that may be 50 times too low. Errors that were measured, and the rounding of a
+/// sum at its largest, need a margin of only five, and so count for this share.
+constexpr double kShareOfMeasured = 0.1;
+/// So many trial problems measure the error before refinement.
+constexpr Index kTrials = 4;
+/// The reflection mixes the rows, which costs a light one the root of this ratio in accuracy.
+constexpr double kMostWeightRatio = 1e6;
 
 }  // namespace
+
+bool are_even_weights(const Vector& weights) {
+  return is_within(weights.sum(), kWeightRange) && weights.minCoeff() * kMostWeightRatio >= weights.maxCoeff();
+}
+
+void set_reflector(const Vector& roots, Vector& reflector) {
+  reflector = roots / roots.norm() + Vector::Unit(roots.size(), 0);
+  reflector *= std::sqrt(2 / reflector.squaredNorm());
+}
 
 bool ColumnSizes::are_in_range() const {
   for (Index j = 0; j < means.size(); ++j) {
@@ -35,45 +51,84 @@ Vector DualEquations::peaks() const {
                                   [](double mean, double spread) { return estimated_peak(mean, spread); });
 }
 
+double DualEquations::largest_change(const Vector& change) const {
+  return std::max({change.cwiseProduct(peaks()).lpNorm<Eigen::Infinity>(), std::abs(columns.means.dot(change)),
+                   columns.means.cwiseProduct(change).norm()});
+}
+
 double DualEquations::hidden_error(bool reads, Backend& host) const {
   Vector unseen(b.cols);
   host.run(unified::Probes{ref_of(unseen)});
   unseen = kRoundoff * columns.norms.cwiseProduct(unseen);
   if (reads) unseen -= product_on_host(transposed(b), solve_normal_equations(u, product_on_host(b, unseen)));
-  return std::max({unseen.cwiseProduct(peaks()).lpNorm<Eigen::Infinity>(), std::abs(columns.means.dot(unseen)),
-                   columns.means.cwiseProduct(unseen).norm()});
+  return largest_change(unseen);
+}
+
+// The rounding of the matrix and its factor is the same for all targets, so a few problems with known answers show it.
+double DualEquations::first_error(const Vector& lengths, Backend& host) const {
+  Matrix known(b.rows, kTrials);
+  host.run(unified::Probes{ref_of(known)});
+  known = lengths.cwiseInverse().asDiagonal() * known / std::sqrt(b.rows);
+  const Matrix y = product_on_host(b, product_on_host(transposed(b), known)) + penalty * times_metric(known);
+  const Matrix errors = product_on_host(transposed(b), solve_normal_equations(u, y) - known);
+  double most = 0;
+  for (const auto& error : errors.colwise()) most = std::max(most, largest_change(error));
+  return errors.allFinite() ? most : INFINITY;
+}
+
+DualFits DualEquations::fit(const Matrix& y, const ColumnSizes& targets, Backend& host) const {
+  const Index k = y.cols();
+  DualFits fits{{{}, std::vector<double>(k)}, solve_normal_equations(u, y), Vector(k), Vector::Constant(k, INFINITY)};
+  {
+    const DenseMatrix first = fetch(product(transposed(b), lend(b.backend(), fits.dual)));
+    fits.coefficients.assign(first.data, first.data + first.size());
+  }
+  auto w = Matrix::Map(fits.coefficients.data(), b.cols, k);
+  double hidden = hidden_error(false, host);
+  const auto judge = [&](Index t, double shown) {
+    DoubleDouble intercept{targets.means[t]};
+    for (Index j = 0; j < b.cols; ++j) intercept -= two_product(columns.means[j], w(j, t));
+    fits.intercepts[t] = rounded(intercept);
+    fits.largest[t] = std::max({targets.typical[t], std::abs(fits.intercepts[t]),
+                                w.col(t).cwiseAbs().cwiseProduct(columns.typical).maxCoeff()});
+    fits.errors[t] = shown + kShareOfMeasured * hidden * fits.dual.col(t).norm();
+    return meets_contract(fits.errors[t], fits.largest[t]);
+  };
+
+  Indices open = first_indices(k);
+  if (k > 2 * kTrials) {
+    const Vector lengths = column_squares(copy_of(u)).cwiseSqrt();
+    const double error = kShareOfMeasured * first_error(lengths, host);
+    std::erase_if(open, [&](Index t) { return judge(t, error * fits.dual.col(t).cwiseProduct(lengths).norm()); });
+  }
+  const Vector peaks = this->peaks();
+  for (int step = 1; step <= kMostSteps && !open.empty(); ++step) {
+    if (step == 2) hidden = hidden_error(true, host);  // The first may be too cautious.
+    const Matrix dual_change =
+        solve_normal_equations(u, y(Eigen::all, open) - penalty * times_metric(fits.dual(Eigen::all, open)) -
+                                      product_on_host(b, w(Eigen::all, open)));
+    const Matrix change = product_on_host(transposed(b), dual_change);
+    fits.dual(Eigen::all, open) += dual_change;
+    w(Eigen::all, open) += change;
+    Indices still;
+    for (Index i = 0; i < change.cols(); ++i) {
+      const double shown = kShareOfMeasured * std::max(change.col(i).cwiseProduct(peaks).lpNorm<Eigen::Infinity>(),
+                                                       std::abs(columns.means.dot(change.col(i))));
+      // No step takes away the error that it does not show.
+      if (!judge(open[i], shown) && (step == 1 || meets_contract(fits.errors[open[i]] - shown, fits.largest[open[i]])))
+        still.push_back(open[i]);
+    }
+    open = std::move(still);
+  }
+  return fits;
 }
 
 std::optional<Model> DualEquations::solve(const Matrix& y, const ColumnSizes& targets, Backend& host) const {
-  const Index d = b.cols;
-  const Vector& means = columns.means;
-  const Vector peaks = this->peaks();
-  Model model{std::vector<double>(d * y.cols(), 0.0), std::vector<double>(y.cols())};
-  auto w = Matrix::Map(model.coefficients.data(), d, y.cols());
-  Matrix dual = Matrix::Zero(b.rows, y.cols());
-  Matrix residuals = y;
-  double hidden = hidden_error(false, host);
-  for (int step = 0; step <= kMostSteps; ++step) {
-    if (step == 2) hidden = hidden_error(true, host);  // The first may be too cautious.
-    const Matrix dual_change = solve_normal_equations(u, residuals);
-    const Matrix change = product_on_host(transposed(b), dual_change);
-    dual += dual_change;
-    w += change;
-    bool settled = step > 0;
-    for (Index t = 0; t < y.cols() && settled; ++t) {
-      DoubleDouble intercept{targets.means[t]};
-      for (Index j = 0; j < d; ++j) intercept -= two_product(means[j], w(j, t));
-      model.intercepts[t] = rounded(intercept);
-      const double shown =
-          std::max(change.col(t).cwiseProduct(peaks).lpNorm<Eigen::Infinity>(), std::abs(means.dot(change.col(t))));
-      const double largest = std::max({targets.typical[t], std::abs(model.intercepts[t]),
-                                       w.col(t).cwiseAbs().cwiseProduct(columns.typical).maxCoeff()});
-      settled = meets_contract(shown + hidden * dual.col(t).norm(), largest);
-    }
-    if (settled) return model;
-    residuals = y - penalty * dual - product_on_host(b, w);
+  DualFits fits = fit(y, targets, host);
+  for (Index t = 0; t < y.cols(); ++t) {
+    if (!meets_contract(fits.errors[t], fits.largest[t])) return std::nullopt;
   }
-  return std::nullopt;
+  return std::move(static_cast<Model&>(fits));
 }
 
 }  // namespace linreg

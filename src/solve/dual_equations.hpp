@@ -9,6 +9,14 @@
 
 namespace linreg {
 
+/// Up to this condition of B, a step of refinement gains six digits or more, so a few steps are enough.
+inline constexpr double kMostDualCondition = 3e4;
+
+/// Whether these weights, none of which is zero, are in range and near enough to each other for the reflection below.
+bool are_even_weights(const Vector& weights);
+/// Writes the normal, of length sqrt(2), of the reflection that takes the roots of the weights to the first axis.
+void set_reflector(const Vector& roots, Vector& reflector);
+
 /// Of some columns, as in Moments.
 struct ColumnSizes {
   Vector means, norms, typical;
@@ -31,20 +39,35 @@ struct RowWeights {
   [[nodiscard]] ColumnSizes centre(const DenseMatrix& columns) const;
 };
 
-/// (B B^T + penalty I) a = y, and w = B^T a.
+struct DualFits : Model {
+  Matrix dual;
+  Vector largest;  ///< The largest term or target of each fit.
+  Vector errors;   ///< An estimate of the largest error in any of its terms.
+};
+
+/// (B B^T + penalty M) a = y, and w = B^T a.
 struct DualEquations {
   DenseMatrix b;
   DenseMatrix u;  ///< The Cholesky factor of that matrix.
   double penalty;
   double weight;  ///< The sum of the weights.
   ColumnSizes columns;
+  DenseMatrix metric{};  ///< M. If it is empty, M is I.
 
   /// The estimated largest magnitude of each column of X.
   [[nodiscard]] Vector peaks() const;
+  /// The most that this change of w, or a like one with other signs, moves any term.
+  [[nodiscard]] double largest_change(const Vector& change) const;
   /// A step shows the error that was left, but for the rounding of B^T a. This is that rounding in any term, for an a
   /// of length 1. The steps take away whatever of it lies within the rows, and to allow for that `reads` B twice.
   [[nodiscard]] double hidden_error(bool reads, Backend& host) const;
-  /// By iterative refinement in f64, for targets that were prepared as B was. Nothing if the error might be too large.
+  /// The error in any term before refinement, for an a whose entries, times the lengths of U's columns, have length 1.
+  [[nodiscard]] double first_error(const Vector& lengths, Backend& host) const;
+  /// M A.
+  [[nodiscard]] Matrix times_metric(const Matrix& a) const { return metric.empty() ? a : product_on_host(metric, a); }
+  /// By iterative refinement in f64, for targets that were prepared as B was.
+  [[nodiscard]] DualFits fit(const Matrix& y, const ColumnSizes& targets, Backend& host) const;
+  /// The same, but nothing if the error might be too large.
   [[nodiscard]] std::optional<Model> solve(const Matrix& y, const ColumnSizes& targets, Backend& host) const;
 };
 

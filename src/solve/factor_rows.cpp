@@ -2,6 +2,7 @@
 
 #include "base/errors.hpp"
 #include "solve/cholesky_qr.hpp"
+#include "solve/regression.hpp"
 
 namespace linreg {
 namespace {
@@ -13,6 +14,8 @@ constexpr double kMostInverseNormWithY = 1e3;
 
 /// So many rows of each chunk show how its columns were rounded.
 constexpr Index kRowsForDigits = 31;
+/// From this many columns on, a compensated gradient takes less time than summing the Gram matrix again.
+constexpr Index kLeastColumnsForGradient = 64;
 
 bool is_accurate(const TriangularFactor& all, Index features) {
   if (all.inverse_norm() > kMostInverseNormWithY) return false;
@@ -23,14 +26,44 @@ bool is_accurate(const TriangularFactor& all, Index features) {
   return of_x.inverse_norm() <= kMostInverseNormOfX;
 }
 
+/// Where X is well conditioned and only a lone target is nearly a combination of it, the factor's last column comes
+/// from a refined fit: it holds U w above the length of the residual.
+std::optional<TriangularFactor> factor_by_fit(Passes& passes, const Moments& moments, const Indices& columns) {
+  const Index d = passes.rows().x.cols;
+  const Index r = std::ssize(columns) - 1;
+  if (passes.rows().y.cols != 1 || r < kLeastColumnsForGradient || columns.back() != d) return std::nullopt;
+  const std::optional<Solved> of_x = NormalEquations(moments, {columns.begin(), columns.end() - 1}).finish();
+  if (!of_x || of_x->triangle.inverse_norm() > kMostInverseNormOfX) return std::nullopt;
+  const TriangularFactor& solver = of_x->triangle;
+  Backend& backend = passes.backend();
+  const DenseMatrix cross = backend.allocate(r, 1);
+  moments.sums.centre(Selected(backend, solver.columns()), {}, d, cross);
+  Regression fit(moments, d, solver.columns(), solver.solve(to_host(cross)));
+  const Slope slope = exact_slopes(passes, moments, std::array{&fit})[0];
+  const Vector step = -solver.solve(rounded(slope.centred));
+  Vector last(r + 1);
+  last << solver.times(rounded(fit.w) + step), std::sqrt(slope.squares_after(moments, step, rounded(slope.centred)));
+
+  const DenseMatrix u = zeros(backend, r + 1, r + 1);
+  backend.run(unified::Gather{solver.u(), u.block(0, 0, r, r)});
+  backend.run(unified::Gather{upload(backend, last / moments.norm[d]), u.col(r)});
+  return TriangularFactor(moments, columns, u, moments.norm(columns), TriangularFactor::kFromGram);
+}
+
+TriangularFactor accurate_factor(Passes& passes, const Moments& moments, const Indices& columns) {
+  std::optional<Solved> solved = NormalEquations(moments, columns).finish();
+  if (solved && is_accurate(solved->triangle, passes.rows().x.cols)) return std::move(solved->triangle);
+  solved.reset();
+  std::optional<TriangularFactor> by_fit = factor_by_fit(passes, moments, columns);
+  return by_fit ? std::move(*by_fit) : reorthogonalise(passes, moments, columns);
+}
+
 RowFactor factor_by_gram(Passes& passes, WeightTotals totals) {
   const Moments moments = measure(passes, true, Detail::everything);
   const Index m = moments.features;
   Indices columns = first_indices(m);
   std::erase_if(columns, [&](Index j) { return moments.norm[j] == 0; });
-  std::optional<Solved> solved = NormalEquations(moments, columns).finish();
-  const bool accurate = solved && is_accurate(solved->triangle, passes.rows().x.cols);
-  const TriangularFactor unit = accurate ? std::move(solved->triangle) : reorthogonalise(passes, moments, columns);
+  const TriangularFactor unit = accurate_factor(passes, moments, columns);
 
   const Vector units = Vector::Map(&moments.frame.scale[1], m)(columns);
   const Vector lengths = (unit.norm() / std::sqrt(moments.frame.weight_scale)).cwiseQuotient(units);

@@ -94,9 +94,9 @@ Vector MinimumNormMap::penalty_diagonal() const {
 }
 
 Matrix MinimumNormMap::penalty_root() const {
-  Matrix root = penalty_diagonal().asDiagonal();
-  if (is_linked()) root_.transpose().triangularView<Eigen::Lower>().solveInPlace(root);
-  return root;
+  if (!is_linked()) return penalty_diagonal().asDiagonal();
+  const std::unique_ptr<Backend> host = make_host_backend(1);
+  return map_of(inverse_of_upper(lend(*host, root_))).transpose() * penalty_diagonal().asDiagonal();
 }
 
 Matrix MinimumNormMap::inverse_penalty_root() const {

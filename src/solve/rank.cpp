@@ -6,16 +6,23 @@
 #include <optional>
 
 #include "base/interrupt.hpp"
+#include "solve/pivoted_cholesky.hpp"
 
 namespace linreg {
 namespace {
 
+/// From this many columns on, blocks of reflections are faster than single ones.
+constexpr Index kLeastBlockedColumns = 96;
+/// The Gram matrix of a factor gives the order of its pivots while they are above this.
+constexpr double kLeastGramPivot = 1e-5;
+
 /// The kept columns so far, as the leading block of a triangle whose next column is the candidate.
 class Elimination {
  public:
-  Elimination(Matrix a, const RankRule& rule)
+  Elimination(Matrix a, const RankRule& rule, Backend& host)
       : a_(std::move(a)),
         rule_(rule),
+        host_(host),
         residual_(a_.colwise().norm().transpose()),
         r_(Matrix::Zero(a_.rows() + 1, a_.rows() + 1)),
         inverse_rows_(Vector::Zero(a_.rows())),
@@ -30,10 +37,9 @@ class Elimination {
     r_.col(k).head(k) = t_ = a_.col(column).head(k);
     r_(k, k) = residual;
     solve_upper(r_.topLeftCorner(k, k), t_);
-    const double noise = kFactorNoise * (1 + t_.lpNorm<1>());
-    const double own = rule_.own.size() > 0 ? rule_.own[column] : 0;
-    const double tolerance =
-        std::max({noise, rounding_bound(column), own, rule_.near * std::sqrt(1 + t_.squaredNorm())});
+    const double noise = this->noise();
+    const double own = this->own(column);
+    const double tolerance = this->tolerance(column);
     if (residual > tolerance) return std::nullopt;
     // An exact relation keeps its smallest real terms, however coarse the rounding.
     Relation relation = sparse_relation(column, std::clamp(100 * residual, noise, tolerance));
@@ -55,11 +61,28 @@ class Elimination {
       rest -= tau * reflector.dot(rest) * reflector;
       residual_[other] = rest.tail(below).norm();
     }
-    // R^-1 gains the column (-t, 1) / r_kk.
-    inverse_rows_.head(k) += (t_ / r_(k, k)).cwiseAbs2();
-    inverse_rows_[k] = 1 / (r_(k, k) * r_(k, k));
-    kept_rounding_[k] = rule_.rounding[column];
-    kept_.push_back(column);
+    note_kept(column);
+  }
+
+  /// Keeps the first pivots, for as long as they are clearly independent, by one blocked QR factorisation in the order
+  /// that the Gram matrix gives. It must be the first step, and A no wider than high. Returns the other columns.
+  Indices keep_clear_columns(const Vector& priority) {
+    const PivotedCholesky clear(to_host(gram_of(lend(host_, a_))), kLeastGramPivot, priority, host_);
+    const Index d = a_.cols();
+    const DenseMatrix r = qr_triangle(upload(host_, a_(Eigen::all, clear.order)));
+    const DenseMatrix inverse = inverse_of_upper(r.share(r.block(0, 0, clear.rank, clear.rank)));
+    a_.setZero();
+    a_(Eigen::seqN(0, d), clear.order) = map_of(r);
+    for (Index k = 0; k < clear.rank; ++k) {
+      t_ = -r(k, k) * map_of(inverse).col(k).head(k);
+      if (std::abs(r(k, k)) <= tolerance(clear.order[k])) break;
+      r_.col(k).head(k + 1) = map_of(r).col(k).head(k + 1);
+      note_kept(clear.order[k]);
+    }
+    residual_ = a_.bottomRows(a_.rows() - depth()).colwise().norm();
+    Indices others(clear.order.begin() + depth(), clear.order.end());
+    std::ranges::sort(others);
+    return others;
   }
 
   [[nodiscard]] Pivoted result(std::vector<Relation> relations) const {
@@ -68,6 +91,22 @@ class Elimination {
 
  private:
   [[nodiscard]] Index depth() const { return std::ssize(kept_); }
+
+  void note_kept(Index column) {
+    const Index k = depth();
+    // R^-1 gains the column (-t, 1) / r_kk.
+    inverse_rows_.head(k) += (t_ / r_(k, k)).cwiseAbs2();
+    inverse_rows_[k] = 1 / (r_(k, k) * r_(k, k));
+    kept_rounding_[k] = rule_.rounding[column];
+    kept_.push_back(column);
+  }
+
+  // The bounds of RankRule, for the candidate.
+  [[nodiscard]] double noise() const { return kFactorNoise * (1 + t_.lpNorm<1>()); }
+  [[nodiscard]] double own(Index column) const { return rule_.own.size() > 0 ? rule_.own[column] : 0; }
+  [[nodiscard]] double tolerance(Index column) const {
+    return std::max({noise(), rounding_bound(column), own(column), rule_.near * std::sqrt(1 + t_.squaredNorm())});
+  }
 
   [[nodiscard]] double rounding_bound(Index column) const {
     if (!rule_.is_real.empty() && rule_.is_real[column]) return 0;
@@ -82,7 +121,7 @@ class Elimination {
     const Index count = std::ssize(support);
     std::ranges::sort(support);
     support.push_back(depth());
-    const Matrix r = column_triangle(r_.topLeftCorner(depth() + 1, depth() + 1), support);
+    const Matrix r = subset_triangle(r_.topLeftCorner(depth() + 1, depth() + 1), support, host_);
     support.pop_back();
     Vector t = r.col(count).head(count);
     solve_upper(r.topLeftCorner(count, count), t);
@@ -110,6 +149,7 @@ class Elimination {
 
   Matrix a_;
   const RankRule& rule_;
+  Backend& host_;
   Vector residual_;
   Matrix r_;
   Vector inverse_rows_;  // The squared length of each row of R^-1.
@@ -134,10 +174,19 @@ bool RankRule::rules_out_dependence(double inverse_norm) const {
   return linreg::rules_out_dependence(inverse_norm, per_length);
 }
 
-Pivoted pivot(Matrix a, const RankRule& rule, const Vector& priority) {
+Matrix subset_triangle(const Eigen::Ref<const Matrix>& u, const Indices& columns, Backend& backend) {
+  const Index count = std::ssize(columns);
+  // With few left out, each reflection is short.
+  if (count < kLeastBlockedColumns || u.cols() - count < kLeastBlockedColumns / 4) return column_triangle(u, columns);
+  return to_host(qr_triangle(upload(backend, u(Eigen::seqN(0, columns.back() + 1), columns))));
+}
+
+Pivoted pivot(Matrix a, const RankRule& rule, const Vector& priority, Backend& host) {
   Indices waiting = first_indices(a.cols());
+  const bool is_blocked = a.cols() >= kLeastBlockedColumns && a.rows() >= a.cols();
+  Elimination elimination(std::move(a), rule, host);
+  if (is_blocked) waiting = elimination.keep_clear_columns(priority);
   std::ranges::reverse(waiting);
-  Elimination elimination(std::move(a), rule);
   std::vector<Relation> relations;
   bool sorted = false;
   while (!waiting.empty()) {

@@ -1,8 +1,8 @@
 // Which columns of a factor depend on which.
 #pragma once
 
+#include "backend/algebra.hpp"
 #include "backend/rank_rule.hpp"
-#include "base/host_algebra.hpp"
 
 namespace linreg {
 
@@ -33,6 +33,7 @@ struct Relation {
   double residual;
   bool is_noise = false;      ///< Whether the factor cannot tell the residual from zero.
   bool is_tolerated = false;  ///< Whether it is under the caller's tolerance.
+  bool is_truncated = false;  ///< Whether it is only what f64 cannot resolve, and so has no more digits to find.
 };
 
 struct Pivoted {
@@ -43,6 +44,9 @@ struct Pivoted {
 
 /// Householder QR with column pivoting (Businger and Golub, 1965) of any factor `a` with unit columns. The next pivot
 /// is the independent column whose residual, times its `priority`, is largest.
-Pivoted pivot(Matrix a, const RankRule& rule, const Vector& priority);
+Pivoted pivot(Matrix a, const RankRule& rule, const Vector& priority, Backend& host);
+
+/// As `column_triangle`, by blocks of reflections where there are many columns.
+Matrix subset_triangle(const Eigen::Ref<const Matrix>& u, const Indices& columns, Backend& backend);
 
 }  // namespace linreg

@@ -4,6 +4,7 @@
 
 #include "backend/accuracy.hpp"
 #include "solve/refine.hpp"
+#include "solve/relation_matrix.hpp"
 
 namespace linreg {
 namespace {
@@ -67,7 +68,8 @@ class Batch {
     const Vector t = norm * relation.t.cwiseQuotient(solver.norm());
     Regression fit(moments_, relation.column, solver.columns(), t);
     const double error = solver.error_of_relation(t, norm * relation.residual) * imbalance(moments_, fit);
-    const bool is_accurate = !is_small(passes_.rows()) && meets_contract(error, fit.largest_term(moments_));
+    const bool is_accurate =
+        !is_small(passes_.rows()) && (relation.is_truncated || meets_contract(error, fit.largest_term(moments_)));
     Candidate& candidate =
         all_.emplace_back(Candidate{place, relation.support, &solver, std::move(fit), relation.is_noise, is_accurate});
     (needs_test ? open_ : trusted_).push_back(&candidate);
@@ -75,7 +77,7 @@ class Batch {
   }
 
   /// Each attempt costs more than the one before, and takes only the relations that failed that.
-  void finish(Confirmed& out) {
+  void finish(std::vector<std::optional<ColumnDependency>>& links, std::vector<BrokenRelation>& broken) {
     std::erase_if(trusted_, [](const Candidate* candidate) { return candidate->is_accurate; });
     refine_all(trusted_);
     if (!open_.empty()) {
@@ -84,9 +86,9 @@ class Batch {
       try_all_terms();
     }
     for (Candidate& candidate : all_) {
-      if (candidate.breaking_row) out.broken.push_back({candidate.place, *candidate.breaking_row});
-      out.links.push_back(
-          {candidate.fit.target, std::move(candidate.support), std::move(candidate.fit.w), candidate.fit.b});
+      if (candidate.breaking_row) broken.push_back({candidate.place, *candidate.breaking_row});
+      links[candidate.place] = {candidate.fit.target, std::move(candidate.support), std::move(candidate.fit.w),
+                                candidate.fit.b};
     }
   }
 
@@ -208,12 +210,16 @@ Confirmed confirm_relations(Passes& passes, const Moments& moments, const Triang
                             std::span<const Relation> relations, RowTest* test,
                             const std::function<bool(const Relation&)>& needs_test) {
   Confirmed out;
+  std::vector<std::optional<ColumnDependency>> links(relations.size());
+  if (test != nullptr) links = confirm_as_matrices(passes, moments, kept, relations, *test);
   for (Index next = 0; next < std::ssize(relations);) {
     Batch batch(passes, moments, kept, test);
-    for (; next < std::ssize(relations) && !batch.is_full(); ++next)
-      batch.add(next, relations[next], needs_test(relations[next]));
-    batch.finish(out);
+    for (; next < std::ssize(relations) && !batch.is_full(); ++next) {
+      if (!links[next]) batch.add(next, relations[next], needs_test(relations[next]));
+    }
+    batch.finish(links, out.broken);
   }
+  for (std::optional<ColumnDependency>& link : links) out.links.push_back(std::move(link).value());
   return out;
 }
 

@@ -24,6 +24,8 @@ class RowTest {
 
   /// The rounding of a column, as the witnesses show it.
   [[nodiscard]] double rounding(Index column);
+  /// For the constant, the target and each column in turn: the residual that a value of 1 there allows.
+  Vector allowances(const Regression& relation);
   /// Whether the witnesses have rows and weights of ordinary sizes beside the rest.
   [[nodiscard]] bool rows_are_even() const;
 
@@ -36,8 +38,6 @@ class RowTest {
 
   void add_witnesses(const Indices& rows);
   const Column& column(Index j);
-  /// For the constant, the target and each column in turn: the residual that a value of 1 there allows.
-  Vector allowances(const Regression& relation);
   bool fit_witnesses(Regression& relation);
 
   Passes& passes_;

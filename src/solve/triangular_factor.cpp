@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backend/accuracy.hpp"
+#include "solve/rank.hpp"
 
 namespace linreg {
 
@@ -70,7 +71,7 @@ double TriangularFactor::error_of_fit(const Vector& solution, double target_norm
 TriangularFactor TriangularFactor::subset(const Moments& moments, const Indices& positions) const {
   Indices chosen;
   for (const Index position : positions) chosen.push_back(columns_[position]);
-  return {moments, std::move(chosen), upload(u_.backend(), column_triangle(map_of(fetch(u_)), positions)),
+  return {moments, std::move(chosen), upload(u_.backend(), subset_triangle(map_of(fetch(u_)), positions, u_.backend())),
           norm_(positions), gram_condition_};
 }
 

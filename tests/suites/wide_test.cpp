@@ -110,7 +110,7 @@ TEST_P(Wide, ARepeatedRowOrOneOfNoWeightLowersTheRank) {
     const Result got = solve(problem);
     EXPECT_EQ(got.rank, 29);
     EXPECT_LT(contract_error(problem, got, wanted), 1e-12);
-    EXPECT_EQ(got.passes == 1, weightless);
+    EXPECT_EQ(got.passes, 1);
   }
   problem.x(30, 5) = NAN;
   EXPECT_TRUE(refuses(ErrorCode::invalid_data, "row 30, column 5", [&] { (void)solve(problem); }));

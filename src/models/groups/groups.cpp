@@ -9,6 +9,7 @@
 #include "base/parallel.hpp"
 #include "data/row_passes.hpp"
 #include "models/groups/records.hpp"
+#include "models/groups/wide_group.hpp"
 #include "models/inference/summary.hpp"
 #include "solve/least_squares.hpp"
 
@@ -142,10 +143,12 @@ class Groups {
       for_each_part(static_cast<int>(std::clamp<Index>(std::ssize(hardest), 1, local_.lease().threads())),
                     [&](int /*part*/) {
                       const Device one_thread = Device::cpu(1);
+                      WideGroup wide(fit_);
                       for (Index place = next++; place < std::ssize(hardest); place = next++) {
                         const Index i = hardest[place];
-                        fit_hard_group(copy.slice(starts[i], starts[i + 1] - starts[i]), one_thread,
-                                       &records[i * fit_.record_size()]);
+                        const Rows rows = copy.slice(starts[i], starts[i + 1] - starts[i]);
+                        double* const record = &records[i * fit_.record_size()];
+                        if (!wide.solve(rows, record)) fit_hard_group(rows, one_thread, record);
                       }
                     });
       put(records, groups);

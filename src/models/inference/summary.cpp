@@ -4,6 +4,7 @@
 
 #include "backend/small_fit.hpp"
 #include "data/checks.hpp"
+#include "models/inference/breach.hpp"
 #include "models/inference/decay.hpp"
 #include "models/inference/distributions.hpp"
 #include "models/inference/sandwich.hpp"
@@ -18,13 +19,6 @@ namespace {
 /// The inverse of a Cholesky factor loses the digits of the Gram matrix's condition, and QR's only half of them. Past
 /// this condition, Cholesky is too coarse for standard errors.
 constexpr double kMostConditionForCholesky = 1e5;
-
-/// A relation's constant under this share of its columns' spread is the factor's noise, with a margin of ten.
-constexpr double kLeastConstantShare = 10 * kFactorNoise;
-/// A new row breaks a relation if it misses it by more than its rounding and this share of the spread, which is R's
-/// tolerance for dependence. The floor keeps the weight of a column of zeros finite.
-constexpr double kLeastBreachShare = 1e-7;
-constexpr double kLeastBreach = 1e-100;
 
 /// Rows whose decay was not recorded move no statistic once they count for less than this share of one row.
 constexpr double kNegligibleRows = 1e-9;
