@@ -11,6 +11,7 @@
 #include "api/options.hpp"
 #include "base/fields.hpp"
 #include "base/interrupt.hpp"
+#include "features.hpp"
 
 namespace linreg::python {
 
@@ -99,14 +100,15 @@ class OptionsFromPython {
 
 /// The arrays of a call and its options. It keeps the arrays alive.
 struct Problem {
-  Problem(const Array& features, const Array& targets, const nb::dict& members)
-      : x(view_of(features)), y(view_of(targets)), given(members), held{features, targets} {}
+  Problem(nb::handle given_x, const Array& targets, const nb::dict& members)
+      : features(given_x), x(features.view), y(view_of(targets)), given(members), held(targets) {}
 
   [[nodiscard]] const Options& options() const { return given.value; }
 
+  Features features;
   MatrixView x, y;
   OptionsFromPython<Options> given;
-  std::array<Array, 2> held;
+  Array held;
 };
 
 /// Runs Python's signal handlers, and throws what they raise.

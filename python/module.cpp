@@ -66,12 +66,10 @@ void define_accumulator(nb::module_& module) {
 
 /// It keeps alive the arrays that its factor borrows.
 struct BorrowingFactorization {
-  BorrowingFactorization(const Array& features, const nb::dict& members)
-      : x(features),
-        given(members),
-        factor(released([&, view = view_of(x)] { return Factorization(view, given.value); })) {}
+  BorrowingFactorization(nb::handle features, const nb::dict& members)
+      : x(features), given(members), factor(released([&] { return Factorization(x.view, given.value); })) {}
 
-  Array x;
+  Features x;
   OptionsFromPython<Options> given;
   Factorization factor;
 };
@@ -79,7 +77,7 @@ struct BorrowingFactorization {
 void define_factorization(nb::module_& module) {
   using Self = BorrowingFactorization;
   nb::class_<Self>(module, "Factorization")
-      .def(nb::init<Array, nb::dict>())
+      .def(nb::init<nb::handle, nb::dict>())
       .def("solve",
            [](const Self& self, const Array& y) {
              Result result = released([&, view = view_of(y)] { return self.factor.solve(view); });
@@ -110,7 +108,7 @@ void define(nb::module_& module) {
       .def_static("cpu", &Device::cpu)
       .def_static("current_cuda", &Device::current_cuda)
       .def_static("cuda", [](int index) { return Device::cuda(index); });
-  nb::class_<Problem>(module, "Problem").def(nb::init<Array, Array, nb::dict>());
+  nb::class_<Problem>(module, "Problem").def(nb::init<nb::handle, Array, nb::dict>());
   // Most fits are never asked for their statistics, and converting those takes longer than a small fit does.
   nb::class_<Summary>(module, "Summary")
       .def("result", [](const Summary& self) { return to_python<Result>(self); })
@@ -144,19 +142,21 @@ void define(nb::module_& module) {
   module.def("gradient", [](const Problem& p, const Doubles& w, const Doubles& b) {
     return to_python(released([&] { return gradient(p.x, p.y, {values_of(w), values_of(b)}, p.options()); }));
   });
-  module.def("predict", [](const Array& x, const Doubles& w, const Doubles& b, const Array& out, const Device& device) {
-    released([&] { predict(view_of(x), {values_of(w), values_of(b)}, view_of(out), device); });
+  module.def("predict", [](nb::handle x, const Doubles& w, const Doubles& b, const Array& out, const Device& device) {
+    const Features features(x);
+    released([&] { predict(features.view, {values_of(w), values_of(b)}, view_of(out), device); });
   });
   module.def("covariance",
              [](const nb::dict& summary, Index target) { return to_python(covariance(summary_of(summary), target)); });
   module.def(
       "intervals",
-      [](const Array& x, const nb::dict& members, bool of_new, double confidence, const Array& out,
-         const Device& device, const std::optional<Array>& weights) {
+      [](nb::handle x, const nb::dict& members, bool of_new, double confidence, const Array& out, const Device& device,
+         const std::optional<Array>& weights) {
         const Summary summary = summary_of(members);
+        const Features features(x);
         released([&] {
-          intervals(view_of(x), summary, of_new ? Interval::prediction : Interval::confidence, confidence, view_of(out),
-                    device, weights ? std::optional<MatrixView>(view_of(*weights)) : std::nullopt);
+          intervals(features.view, summary, of_new ? Interval::prediction : Interval::confidence, confidence,
+                    view_of(out), device, weights ? std::optional<MatrixView>(view_of(*weights)) : std::nullopt);
         });
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());

@@ -89,6 +89,13 @@ class Budgets(unittest.TestCase):
                 self.assertEqual(many["launches"], few["launches"], many)
                 self.assertLess(many["launches"], most, many)
 
+    def test_a_sparse_call_waits_once_more_for_its_check_and_moves_only_vectors(self):
+        for row, moved in self.each("sparse_fit", "sparse_gradient"):
+            # A fit also waits for its shifts, which say what to fill in.
+            self.assertLessEqual(row["waits"], 4 if row["call"] == "sparse_fit" else 2, row)
+            self.assertLess(moved, 100_000 + 200 * row["columns"], row)
+            self.assertLess(row["launches"], 100, row)
+
     def test_a_warm_call_allocates_only_a_result_that_stays_on_the_device(self):
         for row in ROWS:
             self.assertEqual(row["allocations"], 1 if row["call"] == "groups" else 0, row)

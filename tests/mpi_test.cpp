@@ -12,6 +12,7 @@
 #include "emulator.hpp"
 #include "support/large_job.hpp"
 #include "support/place.hpp"
+#include "support/sparse.hpp"
 
 namespace linreg::test {
 namespace {
@@ -105,6 +106,23 @@ TEST_F(Ranks, HardCasesMeetTheContract) {
     EXPECT_EQ(got.rank, entry.at("expected").at("rank").get<Index>()) << name;
     expect_same_bits(got);
     stored_.clear();
+  }
+}
+
+TEST_F(Ranks, SparseSharesGiveTheFitOfTheWhole) {
+  // With 5,000 columns, nearly all of them empty, the fit is iterated. Only ranks on the host take that long.
+  for (const Index d : {70, 5000}) {
+    Problem problem = sparse_problem(1000, 70, 4, 1, true);
+    problem.ridge = 0.5;
+    Held held = hold(problem);
+    const Index first = held.labels.data - labels_.data();
+    StoredSparse x(problem.x, {}, d == 70 ? held.x.memory : Memory::host);
+    x.view.cols = d;
+    Result got = fit(x.view.slice_rows(first, held.x.rows), held.y, held.options);
+    expect_same_bits(got);
+    EXPECT_EQ(got.rank, d == 70 ? 70 : -1);
+    got.coefficients.resize(70);
+    EXPECT_LT(contract_error(problem, got, oracle_fit(problem)), d == 70 ? kContract : 1e-10);
   }
 }
 

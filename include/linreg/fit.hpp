@@ -34,7 +34,9 @@ struct Dependency {
 };
 
 struct Result : Model {
-  Index rank = 0;  ///< Of the centred X (X itself without an intercept). Below d, w is the solution of least norm.
+  /// Of the centred X (X itself without an intercept). Below d, w is the solution of least norm. It is -1, and the
+  /// condition NaN, where a large sparse X was fitted by iteration.
+  Index rank = 0;
   /// An estimate of the condition number of the independent columns, centred likewise and scaled to unit length.
   /// With no more rows than columns, it may be of any columns that span the rest.
   double condition = 1.0;

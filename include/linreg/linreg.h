@@ -54,6 +54,18 @@ typedef struct {
   int64_t rows, cols, row_stride, col_stride;
 } linreg_view;
 
+/* A sparse X, as in sparse.hpp. linreg_sparse_view makes a view of it for any call that takes one. */
+enum { LINREG_CSR = 1, LINREG_CSC };
+enum { LINREG_SPARSE = 512 };
+typedef struct {
+  const void *values, *offsets, *indices;
+  int64_t rows, cols;
+  int64_t count; /* The length of `values` and of `indices`. */
+  int32_t format, type, memory;
+  int32_t offset_size, index_size; /* In bytes: 4 or 8. */
+  int32_t base;                    /* What offsets and indices count from: 0 or 1. */
+} linreg_sparse;
+
 /* With LINREG_INT32 added to `memory`, `data` points to 32-bit integers. linreg_labels32 does that. */
 typedef struct {
   const int64_t* data;
@@ -217,6 +229,11 @@ static inline linreg_view linreg_row_major(const double* data, int64_t rows, int
 }
 static inline linreg_view linreg_col_major(const double* data, int64_t rows, int64_t cols) {
   const linreg_view view = {data, LINREG_F64, LINREG_HOST, rows, cols, 1, rows};
+  return view;
+}
+/* The view points to `matrix`, which must last until the call that takes it returns. */
+static inline linreg_view linreg_sparse_view(const linreg_sparse* matrix) {
+  const linreg_view view = {matrix, LINREG_SPARSE, matrix->memory, matrix->rows, matrix->cols, 0, 0};
   return view;
 }
 static inline linreg_labels linreg_labels32(const int32_t* data, int64_t count, int32_t memory) {

@@ -24,6 +24,7 @@
 #include <linreg/queued.hpp>
 #include <linreg/ridge.hpp>
 #include <linreg/rolling.hpp>
+#include <linreg/sparse.hpp>
 #include <linreg/summary.hpp>
 #include <linreg/table.hpp>
 #include <linreg/team.hpp>

@@ -24,6 +24,21 @@ inline constexpr ElementType element_type = sizeof(T) == sizeof(float) ? Element
 /// The size of one element in bytes.
 constexpr Index size_of(ElementType type) { return type == ElementType::f32 ? 4 : 8; }
 
+/// How a matrix is stored: in full, or as compressed sparse rows or columns.
+enum class Format : std::uint8_t { dense, csr, csc };
+
+/// The arrays of a sparse matrix, which `csr` and `csc` in sparse.hpp fill in. Line l, a row or a column, has the
+/// entries from `offsets[l]` up to `offsets[l + 1]`, and an entry's index gives its place along the line.
+struct SparseArrays {
+  const void* values = nullptr;
+  const void* offsets = nullptr;
+  const void* indices = nullptr;
+  Index count = 0;  ///< The length of `values` and of `indices`.
+  Format format = Format::dense;
+  std::uint8_t offset_size = 0, index_size = 0;  ///< In bytes: 4 or 8.
+  std::uint8_t base = 0;                         ///< What offsets and indices count from: 0 or 1.
+};
+
 /// A matrix that the caller owns. Element (i, j) lies `i * row_stride + j * col_stride` elements after `data`.
 ///
 /// A view runs at full speed when either stride is 1, at any address aligned to its element. Other strides, zero
@@ -36,17 +51,34 @@ struct MatrixView {
   Index cols = 0;
   Index row_stride = 0;
   Index col_stride = 0;
+  /// Only X may be sparse. It then has no `data` or strides, and can be sliced only into whole lines.
+  SparseArrays sparse{};
+
+  [[nodiscard]] constexpr bool is_sparse() const { return sparse.format != Format::dense; }
 
   /// `count` rows from `first` on. Throws Error if they are not all inside.
   [[nodiscard]] MatrixView slice_rows(Index first, Index count) const {
+    if (is_sparse()) return slice_lines(Format::csr, &MatrixView::rows, first, count);
     return {address(first, count, rows, row_stride), type, memory, count, cols, row_stride, col_stride};
   }
   /// `count` columns from `first` on. Throws Error if they are not all inside.
   [[nodiscard]] MatrixView slice_cols(Index first, Index count) const {
+    if (is_sparse()) return slice_lines(Format::csc, &MatrixView::cols, first, count);
     return {address(first, count, cols, col_stride), type, memory, rows, count, row_stride, col_stride};
   }
 
  private:
+  [[nodiscard]] MatrixView slice_lines(Format lines, Index MatrixView::*extent, Index first, Index count) const {
+    (void)address(first, count, this->*extent, 0);
+    if (sparse.format != lines && count < this->*extent)
+      throw Error(ErrorCode::invalid_argument, "a CSR view can be sliced only by rows, and a CSC view by columns");
+    MatrixView part = *this;
+    part.*extent = count;
+    if (sparse.format == lines && sparse.offsets != nullptr)
+      part.sparse.offsets = static_cast<const char*>(sparse.offsets) + first * sparse.offset_size;
+    return part;
+  }
+
   [[nodiscard]] const void* address(Index first, Index count, Index extent, Index stride) const {
     if (first < 0 || count < 0 || first > extent || count > extent - first) {
       throw Error(ErrorCode::invalid_argument, "a slice of " + std::to_string(count) + " from " +

@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 from . import _core
 from ._columns import require_quantities
 from ._libraries import as_doubles, detached, export, on_gpu, to_host
+from ._sparse import is_sparse, to_compressed
 
 Floats = NDArray[np.float64]
 
@@ -30,13 +31,23 @@ def is_ready(values: Any) -> bool:
 
 def _convert(values: Any, name: str, matrix: bool, may_be_empty: bool) -> Any:
     values = detached(values)
+    if is_sparse(values):
+        if not matrix:
+            raise TypeError(f"Sparse data was passed for {name}, but only X may be sparse")
+        if 0 not in values.shape:
+            return to_compressed(values, name)
+        values = np.empty(values.shape)
     if on_gpu(values):
         return values if str(values.dtype).endswith(("float32", "float64")) else as_doubles(values)
     shape: tuple[int, ...] = getattr(values, "shape", ())
     if may_be_empty and len(shape) == 2 and shape[1] == 0:
         return np.empty(shape)
     values = require_quantities(values, name)
-    values = check_array(values, dtype=list(_FLOATS), ensure_all_finite=False, ensure_2d=matrix, input_name=name)
+    values = check_array(
+        values, matrix, dtype=list(_FLOATS), ensure_all_finite=False, ensure_2d=matrix, input_name=name
+    )
+    if is_sparse(values):  # From a table whose columns are all sparse.
+        return to_compressed(values, name)
     return values if is_ready(values) else np.array(values)
 
 

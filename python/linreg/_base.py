@@ -83,9 +83,14 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
         # Beside flattened coefficients, scikit-learn keeps an array of one intercept if it fitted one.
         self.intercept_ = intercepts[0] if y.ndim == 1 or (flat and not self.fit_intercept) else intercepts.copy()
         if "rank" in result:
-            self.rank_ = result["rank"]
+            self.rank_ = None if result["rank"] == -1 else result["rank"]
         self.n_passes_ = result["passes"]
         self.device_ = ("cpu", "cuda")[result["device"]]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")

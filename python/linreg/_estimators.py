@@ -190,7 +190,7 @@ class ClosedForm(Constrainable, LinearModel):
 class LinearRegression(ClosedForm):
     """Least squares. Where many fits are equally good, it gives the one of least norm.
 
-    `n_jobs` bounds the CPU threads. `copy_X` and `tol` have no effect: X is never changed, and nothing is iterated.
+    `n_jobs` bounds the CPU threads. `copy_X` and `tol` have no effect: X is never changed, and the accuracy is fixed.
     `covariance` is the kind of standard errors in `summary()`. With `statistics="auto"`, a fit keeps statistics
     where they are cheap: for more rows than columns, up to 640 columns and 4,096 coefficients.
     For rows in the order of time, "hac" gives Newey-West errors with so many `lags`: by default 4 (n / 100)^(2/9),

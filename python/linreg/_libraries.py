@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ._sparse import is_sparse, parts_of, stored_values
+
 _CUDA_MEMORY = (2, 13)  # DLPack's codes for device memory and managed memory.
 _DEFAULT_STREAM = 1  # DLPack's name for the stream that linreg works on.
 
@@ -24,8 +26,10 @@ def _on_its_device(values: Any) -> Any:
 
 def on_gpu(values: Any) -> bool:
     """Whether it lies on one GPU. An array that JAX has spread over several is read through the host."""
-    if type(values) is np.ndarray or not hasattr(type(values), "__dlpack_device__"):
+    if type(values) is np.ndarray:
         return False
+    if not hasattr(type(values), "__dlpack_device__"):
+        return is_sparse(values) and on_gpu(getattr(values, "data", None))
     try:
         return values.__dlpack_device__()[0] in _CUDA_MEMORY
     except (BufferError, ValueError):
@@ -39,6 +43,11 @@ def detached(values: Any) -> Any:
 
 def export(values: Any) -> Any:
     """The array's owner makes linreg's stream wait for whatever it has queued."""
+    if type(values) is np.ndarray:
+        return values
+    if is_sparse(values):
+        form, arrays = parts_of(values)
+        return (*form, *map(export, arrays))
     if not on_gpu(values):
         return values
     with _on_its_device(values):
@@ -67,6 +76,7 @@ def is_single(values: Any) -> bool:
 
 def write_beside(x: Any, shape: tuple[int, ...], write: Callable[[Any], None], *, may_be_single: bool) -> Any:
     """A new array on x's device, which `write` fills. It is float32 if x is and `may_be_single`, and else float64."""
+    x = stored_values(x) if is_sparse(x) else x
     dtype = "float32" if may_be_single and is_single(x) else "float64"
     if _is_from(x, "torch", "Tensor"):
         out = x.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype))

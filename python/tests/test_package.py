@@ -97,7 +97,7 @@ def test_odd_arrays_are_converted_or_refused():
     for held in (x.astype(">f8"), packed["x"], x.tolist()):
         assert_allclose(linreg.LinearRegression().fit(held, y).coef_, linreg.LinearRegression().fit(x, y).coef_)
     with pytest.raises(TypeError, match="Sparse"):
-        linreg.Ridge().fit(sparse.csr_array(x), y)
+        linreg.Ridge().fit(x, sparse.csr_array(y.reshape(len(x), -1)))
     with pytest.raises(ValueError, match="masked"):
         linreg.Ridge().fit(np.ma.masked_less(x, 0), y)
     with pytest.raises(RuntimeError, match="there is no"):

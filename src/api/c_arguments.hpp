@@ -42,7 +42,11 @@ T complete(const T* given) {
   return ours;
 }
 
+/// Of a view whose type is LINREG_SPARSE.
+OutputView to_sparse_view(const linreg_view& view);
+
 inline OutputView to_view(const linreg_view& view) {
+  if (view.type == LINREG_SPARSE) return to_sparse_view(view);
   return {const_cast<void*>(view.data),
           static_cast<ElementType>(view.type),
           static_cast<Memory>(view.memory),

@@ -13,7 +13,7 @@ namespace {
 /// The checks and the passes are built around a target. Any will do, and a column of X is at hand.
 MatrixView stand_in_target(const MatrixView& x) {
   static constexpr double kOne = 1;
-  MatrixView column = x.cols > 0 ? x : strided(&kOne, x.rows, 1, 0, 0);
+  MatrixView column = x.cols > 0 && !x.is_sparse() ? x : strided(&kOne, x.rows, 1, 0, 0);
   column.cols = 1;
   return column;
 }

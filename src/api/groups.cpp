@@ -23,6 +23,7 @@ Runs runs_of_offsets(Indices offsets, Index n) {
 GroupFits fit_groups(const MatrixView& x, const MatrixView& y, const GroupOptions& groups, const Options& options) {
   return guarded([&] {
     const Rows rows = checked_problem(x, y, options);
+    check_dense(rows.x, "fit_groups");
     const bool by_offsets = groups.offsets.count != 0;
     if (options.team != nullptr) fail(kCode, "fit_groups is not collective: each rank fits its own groups");
     if (groups.memory != Memory::host && groups.memory != Memory::device)

@@ -121,6 +121,7 @@ RollingFits fit_rolling(const MatrixView& x, const MatrixView& y, Index window, 
                         const Options& options) {
   return guarded([&] {
     const Rows rows = checked_problem(x, y, options);
+    check_dense(rows.x, "fit_rolling");
     if (options.team != nullptr) fail(kCode, "fit_rolling is not collective: each rank fits its own windows");
     if (window < 1) fail(kCode, "a window must have at least one row, not ", window);
     if (rolling.step < 1) fail(kCode, "the step must be at least 1, not ", rolling.step);

@@ -12,6 +12,7 @@
 
 namespace linreg {
 
+class SparseMatrix;
 struct CallFlags;
 struct Conclusion;
 struct SmallFit;
@@ -137,6 +138,9 @@ class Backend {
 
   virtual Scan scan(const Rows& rows) = 0;
   virtual WeightTotals weight_totals(const MatrixView& weights) = 0;
+
+  /// The passes over a sparse X. No other function here takes one. Throws Error for a bad offset or index.
+  virtual std::shared_ptr<SparseMatrix> open_sparse(const MatrixView& x) = 0;
 
   // Choosing rows.
 

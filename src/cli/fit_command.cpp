@@ -4,11 +4,13 @@
 #include <exception>
 
 #include "cli/failure.hpp"
+#include "cli/libsvm.hpp"
 #include "cli/model_file.hpp"
 #include "cli/names.hpp"
 #include "cli/plot.hpp"
 #include "cli/progress.hpp"
 #include "cli/report.hpp"
+#include "solve/method.hpp"
 
 namespace linreg::cli {
 namespace {
@@ -56,6 +58,11 @@ Outcome solve(FitArguments arguments, Design design) {
     outcome.has_statistics = false;
   } else if (arguments.descend) {
     add_descent(arguments, options, outcome);
+  } else if (prefers_iteration({data.x, data.y, {}}, options) && arguments.tests.empty() &&
+             arguments.summary.covariance == Covariance::classical) {
+    static_cast<Result&>(outcome.summary) = fit(data.x, data.y, options);
+    outcome.has_statistics = false;
+    outcome.design.notes.emplace_back("With so many columns, a sparse fit has no standard errors or tests.");
   } else {
     outcome.summary = summarize(data.x, data.y, options, arguments.summary);
   }
@@ -81,10 +88,10 @@ void run_rolling(const FitArguments& arguments, const Design& design) {
   arguments.json ? print_windows_as_json(design, fits, arguments) : print_windows_as_csv(design, fits);
 }
 
-Dataset read_dataset(const FitArguments& arguments) {
+Dataset read_dataset(Input input, const FitArguments& arguments) {
   Form form = arguments.form;
   form.keep_empty_rows = arguments.window.has_value();  // The output has a row for each.
-  const std::unique_ptr<Source> source = open_table(open_input(arguments.path), form);
+  const std::unique_ptr<Source> source = open_table(input.file, form, std::move(input.head));
   Roles roles = arguments.roles;
   if (arguments.summary.covariance == Covariance::cluster) {
     const std::vector<Index> ways = Names(source->names()).find_all({roles.labels});
@@ -95,6 +102,20 @@ Dataset read_dataset(const FitArguments& arguments) {
   return {*source, roles};
 }
 
+void deliver(const FitArguments& arguments, const Outcome& outcome) {
+  // The files come first, since a reader that closes the pipe ends the process. One that cannot be written must not
+  // cost the report.
+  std::exception_ptr failure;
+  try {
+    if (!arguments.save.empty()) write_atomically(arguments.save, to_model_file(outcome));
+    if (!arguments.plot.empty()) write_atomically(arguments.plot, to_svg(outcome));
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  fmt::print("{}", arguments.json ? to_json(outcome) : to_text(outcome));
+  if (failure) std::rethrow_exception(failure);
+}
+
 }  // namespace
 
 void run_fit(const FitArguments& arguments) {
@@ -103,7 +124,13 @@ void run_fit(const FitArguments& arguments) {
       fail(Status::usage, "{} is the input: choose another name for the output", printable(output));
   }
   if (is_same_file(arguments.save, arguments.plot)) fail(Status::usage, "--save and --plot name the same file");
-  const Dataset dataset = read_dataset(arguments);
+  Input input = recognise(open_input(arguments.path), arguments.form);
+  if (input.is_libsvm) {
+    check_no_roles(arguments.roles);
+    if (arguments.window) fail(Status::usage, "rolling fits do not take LIBSVM text");
+    return deliver(arguments, solve(arguments, read_libsvm(std::move(input))));
+  }
+  const Dataset dataset = read_dataset(std::move(input), arguments);
   if (arguments.window) return run_rolling(arguments, dataset.design(true));
   if (arguments.by_groups) return run_groups(arguments, dataset.design(true));
 
@@ -116,17 +143,7 @@ void run_fit(const FitArguments& arguments) {
       return solve(arguments, dataset.design(true));
     }
   }();
-  // The files come first, since a reader that closes the pipe ends the process. One that cannot be written must not
-  // cost the report.
-  std::exception_ptr failure;
-  try {
-    if (!arguments.save.empty()) write_atomically(arguments.save, to_model_file(outcome));
-    if (!arguments.plot.empty()) write_atomically(arguments.plot, to_svg(outcome));
-  } catch (...) {
-    failure = std::current_exception();
-  }
-  fmt::print("{}", arguments.json ? to_json(outcome) : to_text(outcome));
-  if (failure) std::rethrow_exception(failure);
+  deliver(arguments, outcome);
 }
 
 }  // namespace linreg::cli

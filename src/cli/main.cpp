@@ -41,6 +41,7 @@ void add_form(CLI::App& app, Form& form) {
                                                {":", ':'}, {"tab", '\t'}, {"space", ' '}};
   const auto set_header = [&form](std::int64_t count) { form.header = count > 0; };
   for (CLI::Option* option : {
+           app.add_flag("--libsvm", form.libsvm, "Each line is a target, and then INDEX:VALUE for its features"),
            app.add_option("--encoding", form.encoding, "Such as windows-1252 or UTF-16 (default: UTF-8)"),
            add_choice(app, "--separator", form.separator, separators, "Between cells"),
            add_choice(app, "--decimal", form.decimal, std::map<std::string, char>{{".", '.'}, {",", ','}},
@@ -162,7 +163,7 @@ void add_penalties(CLI::App& fit, PenaltyArguments& given) {
 }
 
 void add_fit(CLI::App& app, FitArguments& arguments) {
-  CLI::App& fit = *app.add_subcommand("fit", "Fit a table: CSV, TSV or the like, or a 2-D .npy array");
+  CLI::App& fit = *app.add_subcommand("fit", "Fit a table: CSV, TSV or the like, LIBSVM text, or a 2-D .npy array");
   Roles& roles = arguments.roles;
   fit.add_option("file", arguments.path, "The table, or - for standard input")->required();
   add_list(fit, "--target", roles.targets, "What to predict (default: the last column)");

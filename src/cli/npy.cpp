@@ -145,9 +145,8 @@ std::unique_ptr<Source> open_npy(const File& file, std::string head, const Form&
   return std::make_unique<Npy>(file, std::move(head), form);
 }
 
-std::unique_ptr<Source> open_table(File file, const Form& form) {
-  std::string head;
-  append_from(file, kMagic.size(), head);
+std::unique_ptr<Source> open_table(File file, const Form& form, std::string head) {
+  if (head.size() < kMagic.size()) append_from(file, kMagic.size() - head.size(), head);
   return head == kMagic ? open_npy(file, head, form) : open_text(std::move(file), head, form);
 }
 

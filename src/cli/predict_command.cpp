@@ -8,6 +8,7 @@
 #include "base/views.hpp"
 #include "cli/csv.hpp"
 #include "cli/failure.hpp"
+#include "cli/libsvm.hpp"
 #include "cli/model_file.hpp"
 #include "cli/names.hpp"
 
@@ -66,13 +67,13 @@ void check_places(Index width, const SavedModel& model) {
        width, trained, in_quotes(model.variables[0].column));
 }
 
-Table read_columns(const PredictArguments& arguments, const SavedModel& model) {
+Table read_columns(Input input, const PredictArguments& arguments, const SavedModel& model) {
   Form form = arguments.form;
   form.keep_empty_rows = true;
   // Without a label, a row that happens to equal a sum is still a row that somebody wants predicted.
   form.totals = std::min(form.totals, Totals::labelled);
   form.missing.insert(form.missing.end(), model.file.missing.begin(), model.file.missing.end());
-  const auto source = open_table(open_input(arguments.path), form);
+  const auto source = open_table(input.file, form, std::move(input.head));
   const Names names(source->names());
   std::vector<Request> requests;
   for (const Variable& variable : model.variables) {
@@ -100,6 +101,37 @@ double weight_of(const Table& table, Index row) {
   return weight > 0 ? weight : kUnknown;
 }
 
+std::string headings(const PredictArguments& arguments, const SavedModel& model) {
+  std::string text;
+  for (const std::string& target : model.targets) {
+    text += (text.empty() ? "" : ",") + csv_heading("predicted_", target);
+    if (arguments.interval) text += fmt::format(",{},{}", csv_heading("lower_", target), csv_heading("upper_", target));
+  }
+  return text + '\n';
+}
+
+/// Such a file has no missing values, and its targets are not used.
+void predict_libsvm(Input input, const PredictArguments& arguments, const SavedModel& model) {
+  if (arguments.weights) fail(Status::usage, "LIBSVM text has no column of weights");
+  const Design design = read_libsvm(std::move(input), model.variables);
+  for (const std::string& note : design.notes) fmt::print(stderr, "linreg: {}\n", note);
+  const Index n = design.x.rows;
+  const Index k = std::ssize(model.targets);
+  std::vector<double> predictions(n * k), bounds(arguments.interval ? 2 * n * k : 0);
+  predict(design.x, model.summary, row_major(predictions.data(), n, k), arguments.device);
+  if (arguments.interval) {
+    intervals(design.x, model.summary, *arguments.interval, arguments.confidence, row_major(bounds.data(), n, 2 * k),
+              arguments.device);
+  }
+  fmt::print("{}", headings(arguments, model));
+  for (Index i = 0; i < n * k; ++i) {
+    std::string text = fmt::format("{}", predictions[i]);
+    for (Index side = 0; side < 2 && arguments.interval; ++side)
+      text += std::isnan(bounds[2 * i + side]) ? ",NA" : fmt::format(",{}", bounds[2 * i + side]);
+    fmt::print("{}{}", text, i % k == k - 1 ? '\n' : ',');
+  }
+}
+
 }  // namespace
 
 void run_predict(const PredictArguments& arguments) {
@@ -108,7 +140,9 @@ void run_predict(const PredictArguments& arguments) {
     fail(Status::usage,
          "the model has no standard errors, so it gives no intervals: ridge, or too few rows, leave it without");
   }
-  const Table table = read_columns(arguments, model);
+  Input input = recognise(open_input(arguments.path), arguments.form);
+  if (input.is_libsvm) return predict_libsvm(std::move(input), arguments, model);
+  const Table table = read_columns(std::move(input), arguments, model);
   const Encoder encoder(model.variables, table.columns);
   encoder.check_levels(table);
   for (const std::string& note : table.notes) fmt::print(stderr, "linreg: {}\n", note);
@@ -120,11 +154,7 @@ void run_predict(const PredictArguments& arguments) {
   std::vector<bool> complete(height), has_weight(height, true);
   fmt::memory_buffer text;
   const auto out = std::back_inserter(text);
-  for (const std::string& target : model.targets) {
-    fmt::format_to(out, "{}{}", text.size() == 0 ? "" : ",", csv_heading("predicted_", target));
-    if (arguments.interval) fmt::format_to(out, ",{},{}", csv_heading("lower_", target), csv_heading("upper_", target));
-  }
-  text.push_back('\n');
+  fmt::format_to(out, "{}", headings(arguments, model));
 
   for (Index first = 0; first < table.values.rows; first += height) {
     const Index count = std::min(height, table.values.rows - first);

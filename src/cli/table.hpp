@@ -33,6 +33,7 @@ struct Form {
   /// A row of empty cells is a row of missing values. So is a blank line in a table of one column, unless it ends the
   /// file.
   bool keep_empty_rows = false;
+  bool libsvm = false;  ///< It is no table, but LIBSVM text.
 };
 
 /// A column to read.
@@ -85,6 +86,6 @@ std::unique_ptr<Source> open_text(File file, std::string head, const Form& form)
 std::unique_ptr<Source> open_npy(const File& file, std::string head, const Form& form);
 
 /// Either kind, told apart by the first bytes.
-std::unique_ptr<Source> open_table(File file, const Form& form);
+std::unique_ptr<Source> open_table(File file, const Form& form, std::string head = {});
 
 }  // namespace linreg::cli

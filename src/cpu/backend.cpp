@@ -13,6 +13,7 @@
 #include "cpu/jacobi.hpp"
 #include "cpu/passes.hpp"
 #include "cpu/series.hpp"
+#include "cpu/sparse_passes.hpp"
 
 namespace linreg::cpu {
 namespace {
@@ -217,6 +218,10 @@ class Cpu final : public Backend {
     for (const WeightTotals& part : map_shares(rows, useful_threads(rows, 1, threads_), total_weights))
       totals.merge(part);
     return totals;
+  }
+
+  std::shared_ptr<SparseMatrix> open_sparse(const MatrixView& x) override {
+    return cpu::open_sparse(*this, x, threads_);
   }
 
   void sample(const MatrixView& view, std::span<const Index> chosen, const MatrixRef& to) override {

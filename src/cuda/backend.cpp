@@ -8,6 +8,7 @@
 #include "cuda/gram.hpp"
 #include "cuda/projection.hpp"
 #include "cuda/series.hpp"
+#include "cuda/sparse.hpp"
 #include "cuda/transfer.hpp"
 
 namespace linreg::cuda {
@@ -275,6 +276,11 @@ class Cuda final : public Gpu {
   WeightTotals weight_totals(const MatrixView& weights) override {
     const Entered entered(index_);
     return cuda::weight_totals(workspace(), weights);
+  }
+
+  std::shared_ptr<SparseMatrix> open_sparse(const MatrixView& x) override {
+    const Entered entered(index_);
+    return cuda::open_sparse(*this, workspace(), x);
   }
 
   void sample(const MatrixView& view, std::span<const Index> chosen, const MatrixRef& to) override {

@@ -9,6 +9,7 @@
 #include <fstream>
 #include <numeric>
 
+#include "backend/sparse_matrix.hpp"
 #include "base/views.hpp"
 
 namespace linreg {
@@ -36,6 +37,26 @@ void check_mask(const Mask& mask, Index rows) {
     fail(kCode, "the size of the mask overflows: its stride is ", mask.stride);
 }
 
+/// All that can be checked of a sparse X without reading its arrays.
+void check_sparse(const MatrixView& x) {
+  constexpr auto kCode = ErrorCode::invalid_argument;
+  static constexpr double kAnyElement = 0;
+  const SparseArrays& arrays = x.sparse;
+  check_view({&kAnyElement, x.type, x.memory, x.rows, x.cols, 0, 0}, "X");
+  if (x.type != ElementType::f32 && x.type != ElementType::f64) fail(kCode, "a sparse X must be f32 or f64");
+  if (arrays.format != Format::csr && arrays.format != Format::csc) fail(kCode, "X has an unknown format");
+  for (const int size : {arrays.offset_size, arrays.index_size}) {
+    if (size != 4 && size != 8) fail(kCode, "the offsets and indices of X must have 4 or 8 bytes, not ", size);
+  }
+  if (arrays.base > 1) fail(kCode, "the offsets and indices of X must count from 0 or 1");
+  if (arrays.count < 0) fail(kCode, "X cannot have ", arrays.count, " entries");
+  const auto [values, offsets, indices] = arrays_of(x);
+  check_view(offsets, "the array of X's offsets");
+  if (arrays.count == 0) return;
+  check_view(values, "the array of X's values");
+  check_view(indices, "the array of X's indices");
+}
+
 /// Physical memory, or less under a limit on the process or its container.
 double host_memory() {
   double bytes = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
@@ -48,6 +69,7 @@ double host_memory() {
 
 void check_view(const MatrixView& view, const char* name) {
   constexpr auto kCode = ErrorCode::invalid_argument;
+  if (view.is_sparse()) fail(kCode, name, " is sparse, which only X may be");
   if (view.type != ElementType::f32 && view.type != ElementType::f64) fail(kCode, name, " has an unknown type");
   if (view.memory != Memory::host && view.memory != Memory::device) fail(kCode, name, " has an unknown memory kind");
   if (view.rows < 0 || view.cols < 0) fail(kCode, name, " has a negative shape, ", view.rows, " x ", view.cols);
@@ -70,8 +92,12 @@ void check_view(const MatrixView& view, const char* name) {
 
 MatrixView checked_features(const MatrixView& x) {
   if (x.cols == 0 && x.rows > 0) return Rows::of_shape(x.rows, 0, 0).x;
-  check_view(x, "X");
+  x.is_sparse() ? check_sparse(x) : check_view(x, "X");
   return x;
+}
+
+void check_dense(const MatrixView& x, const char* call) {
+  if (x.is_sparse()) fail(ErrorCode::invalid_argument, call, " does not take a sparse X");
 }
 
 void check_has_features(Index features, const char* consequence) {

@@ -17,6 +17,8 @@ void check_view(const MatrixView& view, const char* name);
 
 /// X, which may have no columns. It then has no data or strides either, whatever the caller gave.
 MatrixView checked_features(const MatrixView& x);
+/// For the calls that read a dense X only.
+void check_dense(const MatrixView& x, const char* call);
 /// A model needs a column or an intercept.
 void check_has_terms(Index features, const Options& options);
 /// For the calls that make no sense of an intercept alone.

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 
+#include "backend/sparse_matrix.hpp"
 #include "base/errors.hpp"
 #include "base/views.hpp"
 #include "cpu/backend.hpp"
@@ -80,11 +81,23 @@ namespace {
 
 constexpr int kMostThreads = 4096;
 
+/// Calls `visit` with each view that has elements, or with the arrays of one that is sparse.
+template <class Visit>
+void for_each_array(std::span<const MatrixView> views, Visit visit) {
+  for (const MatrixView& view : views) {
+    if (!view.is_sparse() && view.cols > 0) visit(view);
+    if (!view.is_sparse()) continue;
+    for (const MatrixView& array : arrays_of(view)) {
+      if (array.cols > 0) visit(array);
+    }
+  }
+}
+
 /// The GPU that holds the views labelled as device memory, or -1 if there are none.
 int gpu_holding(std::span<const MatrixView> views) {
   int gpu = -1;
-  for (const MatrixView& view : views) {
-    if (view.cols == 0 || view.memory == Memory::host) continue;
+  for_each_array(views, [&](const MatrixView& view) {
+    if (view.memory == Memory::host) return;
     int here = -1;
     try {
       here = cuda_module().access(view.data).gpu;
@@ -94,16 +107,16 @@ int gpu_holding(std::span<const MatrixView> views) {
     if (here < 0) fail(ErrorCode::invalid_argument, "a view labelled as device memory holds a host pointer");
     if (gpu >= 0 && here != gpu) fail(ErrorCode::invalid_argument, "the data lies on GPUs ", gpu, " and ", here);
     gpu = here;
-  }
+  });
   return gpu;
 }
 
 void check_host_labels(std::span<const MatrixView> views) {
-  for (const MatrixView& view : views) {
-    if (view.cols > 0 && view.memory == Memory::host && !cuda_module().access(view.data).host) {
+  for_each_array(views, [](const MatrixView& view) {
+    if (view.memory == Memory::host && !cuda_module().access(view.data).host) {
       fail(ErrorCode::invalid_argument, "a view labelled as host memory holds a device pointer");
     }
-  }
+  });
 }
 
 /// A cautious model, not a measured crossover: the CPU at its best must take twice as long as starting CUDA,

@@ -35,7 +35,6 @@ DenseMatrix FactorPasses::gram(const GramRequest& request) {
   Backend& on = backend();
   const Frame& frame = request.frame;
   const Index m = shape_.columns();
-  const Index leading = request.leading;
   const DenseMatrix shift =
       request.shift.empty() ? lend(host_, Vector::Map(frame.shift.data(), m)) : fetch(request.shift);
   Vector first_row(m);
@@ -47,6 +46,13 @@ DenseMatrix FactorPasses::gram(const GramRequest& request) {
   const Vector scales = Vector::Map(&frame.scale[1], m - 1) * std::sqrt(frame.weight_scale);
   on.run(unified::Gather{lend(on, first_row).transposed(), z.block(0, 0, 1, m)});
   on.run(unified::Gather{factor_.r, z.block(1, 1, m - 1, m - 1), {}, Selected(on, scales)});
+  return gram_of_rows(z, request);
+}
+
+DenseMatrix gram_of_rows(const DenseMatrix& z, const GramRequest& request) {
+  Backend& on = z.backend();
+  const Index m = z.cols;
+  const Index leading = request.leading;
   if (!request.whitener.empty()) on.trsm(z.columns(0, leading), request.whitener);
 
   DenseMatrix sums = on.allocate(m, leading + 1);

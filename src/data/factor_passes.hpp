@@ -46,4 +46,7 @@ class FactorPasses final : public Passes {
   Rows shape_;
 };
 
+/// The answer to a request, from an upper triangular factor of the weighted Z in its frame, which it may overwrite.
+DenseMatrix gram_of_rows(const DenseMatrix& z, const GramRequest& request);
+
 }  // namespace linreg

@@ -1,5 +1,7 @@
 #include "data/labelled_rows.hpp"
 
+#include "data/sparse_rows.hpp"
+
 namespace linreg {
 namespace {
 
@@ -81,9 +83,15 @@ RowsCopy LabelledRows::fetch(Range places) {
   if (places.count == 0) return {local_.rows().slice(0, 0)};
   if (runs_.order.empty()) return {local_.block(places.first, places.count)};
   const auto chosen = [&](Memory memory) { return order_in(memory).slice(places); };
+  if (local_.sparse() != nullptr) return local_.sparse()->expand(chosen(local_.lease().memory()));
   if (local_.block_rows() == n) return local_.backend().gather(local_.block(0, n), chosen(local_.lease().memory()));
   const RowsCopy copy = gather_in_place(chosen);
   return {local_.bring(copy), copy.storage};
+}
+
+RowsCopy LabelledRows::fetch_sparse(Range places) {
+  if (runs_.order.empty()) return {local_.sparse()->slice(places)};
+  return local_.sparse()->gather(order_in(local_.lease().memory()).slice(places));
 }
 
 RowsCopy LabelledRows::runs_on_host(std::span<const Index> runs) {

@@ -32,6 +32,8 @@ class LabelledRows {
   RowsCopy fetch(Range places);
   /// The same, with each view in the memory where it lay, and ready for another call to read.
   RowsCopy select(Range places);
+  /// Any number of the rows of a sparse X, which stay sparse, in the backend's memory.
+  RowsCopy fetch_sparse(Range places);
   /// The rows of some runs, one after another, on the host.
   RowsCopy runs_on_host(std::span<const Index> runs);
 

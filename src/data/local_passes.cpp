@@ -7,6 +7,7 @@
 #include "base/interrupt.hpp"
 #include "base/views.hpp"
 #include "data/selectors.hpp"
+#include "data/sparse_rows.hpp"
 
 namespace linreg {
 namespace {
@@ -27,7 +28,7 @@ constexpr int kOutputSlot = 3;
 
 double flops_of(const Rows& rows, Work work) {
   const auto d = static_cast<double>(rows.x.cols);
-  if (work == Work::reading || rows.count() <= rows.x.cols) return 0;
+  if (work == Work::reading || rows.count() <= rows.x.cols || rows.x.is_sparse()) return 0;
   return static_cast<double>(rows.count()) * d * (d + 2 * static_cast<double>(rows.y.cols));
 }
 
@@ -52,6 +53,7 @@ LocalPasses::LocalPasses(const Device& device, const Rows& rows, Work work, cons
     folded_weights_ = std::move(folded.storage);
     rows_ = static_cast<const Rows&>(folded);
   }
+  if (rows_.x.is_sparse()) open_sparse();
   const std::array views{rows_.x, rows_.y, rows_.weights, out};
   Index away = 0;
   for (const MatrixView& view : views) away += is_away(view) ? bytes_per_row(view) : 0;
@@ -60,8 +62,8 @@ LocalPasses::LocalPasses(const Device& device, const Rows& rows, Work work, cons
   const Index slack = 2 * std::ssize(views) * kAlignment;
   const Index whole = away * rows.count() + slack;
   const Index room = on_host ? kHostBlockBytes : lease_->gpu().available_bytes(whole);
-  const Index sides = on_host || whole <= room ? 1 : 2;
-  block_rows_ = std::clamp((room - slack) / sides / away, Index{1}, rows.count());
+  const Index sides = on_host || whole <= room || sparse_ ? 1 : 2;
+  block_rows_ = std::clamp((room - slack) / sides / away, Index{1}, block_rows_);
 
   const Index bytes = sides * away * block_rows_ + slack;
   if (on_host) host_arena_.resize(bytes / sizeof(double));
@@ -72,6 +74,12 @@ LocalPasses::LocalPasses(const Device& device, const Rows& rows, Work work, cons
     if (is_away(views[slot])) used += round_up(bytes_per_row(views[slot]) * block_rows_, kAlignment);
   }
   side_bytes_ = (sides - 1) * used;
+}
+
+void LocalPasses::open_sparse() {
+  sparse_ = std::make_shared<SparseRows>(rows_, *lease_);
+  rows_ = sparse_->rows();
+  block_rows_ = sparse_->block_rows();
 }
 
 OutputView LocalPasses::local_buffer(int slot, const MatrixView& like, int side) {
@@ -92,6 +100,7 @@ Rows LocalPasses::bring(Rows part, int side) {
 }
 
 Rows LocalPasses::block(Index first, Index count) {
+  if (sparse_) return sparse_->expand(Range{first, count});
   if (block_rows_ < rows_.count()) return bring(rows_.slice(first, count), 0);
   if (!whole_) whole_ = bring(rows_, 0);
   return count == rows_.count() ? *whole_ : whole_->slice(first, count);
@@ -145,6 +154,10 @@ DenseMatrix LocalPasses::sample_here(std::span<const Index> chosen, Memory memor
   for (const MatrixView* view : {&rows_.weights, &rows_.x, &rows_.y}) {
     if (view->cols == 0) continue;
     const MatrixRef place = values.columns(std::exchange(left, left + view->cols), view->cols);
+    if (view->is_sparse()) {
+      sparse_->sample(chosen, into, place);
+      continue;
+    }
     if (view->memory == memory) {
       into.sample(*view, chosen, place);
       continue;
@@ -176,6 +189,7 @@ DenseMatrix LocalPasses::sample(std::span<const Index> chosen, Memory memory) {
 }
 
 DenseMatrix LocalPasses::gram(const GramRequest& request) {
+  if (DenseMatrix sums = sparse_ ? sparse_->gram(request) : DenseMatrix(); !sums.empty()) return sums;
   return sum_blocks(everything(), [&](const Rows& rows) { return backend().gram(rows, request); });
 }
 
@@ -187,6 +201,12 @@ std::vector<double> LocalPasses::gradient(std::span<const double> coefficients, 
   if (rows_.count() == 0) return {};
   const Index p = rows_.predictors();
   const DenseMatrix held = lend(backend(), Matrix::Map(coefficients.data(), p, std::ssize(coefficients) / p));
+  if (sparse_) {
+    const Index first = std::max(Index{0}, range.first - first_row_);
+    const Index end = std::min(rows_.count(), range.first + range.count - first_row_);
+    if (first >= end) return {};
+    return to_vector(map_of(fetch(sparse_->gradient({first, end - first}, subtract_y, held))));
+  }
   const DenseMatrix sums = fetch(sum_blocks(range, [&](const Rows& rows) {
     return backend().gradient({rows.x, subtract_y ? rows.y : MatrixView{}, rows.weights, rows.masked}, held);
   }));
@@ -194,6 +214,7 @@ std::vector<double> LocalPasses::gradient(std::span<const double> coefficients, 
 }
 
 DoubleDoubles LocalPasses::exact_gradient(const Frame& frame, const Combinations& residuals) {
+  if (sparse_) return to_double_doubles(sparse_->matrix().exact_gradient(rows_, frame, residuals));
   DoubleDoubles totals;
   for_each_block(everything(), [&](const Rows& rows, Index /*first*/) {
     DoubleDoubles part = to_double_doubles(backend().exact_gradient(rows, frame, residuals));
@@ -205,6 +226,10 @@ DoubleDoubles LocalPasses::exact_gradient(const Frame& frame, const Combinations
 
 std::vector<WorstRow> LocalPasses::worst_rows(const Frame& frame, const Combinations& residuals,
                                               std::span<const double> allowances) {
+  if (auto found = sparse_ ? sparse_->matrix().worst_rows(rows_, frame, residuals, allowances) : std::nullopt) {
+    for (WorstRow& worst : *found) worst.row += first_row_;
+    return std::move(*found);
+  }
   std::vector<WorstRow> all(residuals.count());
   for_each_block(everything(), [&](const Rows& rows, Index first) {
     const std::vector<WorstRow> part = backend().worst_rows(rows, frame, residuals, allowances);
@@ -247,6 +272,7 @@ bool LocalPasses::write_blocks(const OutputView& out,
 
 bool LocalPasses::predict(const Matrix& coefficients, const OutputView& out) {
   const DenseMatrix held = lend(backend(), coefficients);
+  if (sparse_) return sparse_->predict(held, out);
   return write_blocks(out, [&](const Rows& rows, const OutputView& to) { return backend().predict(rows.x, held, to); });
 }
 
@@ -273,12 +299,17 @@ LeftOutErrors LocalPasses::leave_one_out(const Projection& projection) {
 Scan LocalPasses::scan() {
   const Index m = rows_.columns();
   Scan all;
-  for_each_block(everything(), [&](const Rows& rows, Index first) {
-    all.merge(backend().scan(rows));
+  const auto take = [&](const Scan& part, Index first) {
+    all.merge(part);
     if (all.first_bad == Scan::kClean) return;
     const Index row = first + all.first_bad / m;
     report_bad_value(rows_, row, all.first_bad % m, sample_here({&row, 1}, Memory::host)(0, all.first_bad % m));
-  });
+  };
+  if (sparse_) {
+    take(sparse_->matrix().scan(rows_), 0);
+  } else {
+    for_each_block(everything(), [&](const Rows& rows, Index first) { take(backend().scan(rows), first); });
+  }
   return all;
 }
 

@@ -10,6 +10,8 @@
 
 namespace linreg {
 
+class SparseRows;
+
 /// What a call mostly does with its rows, which guides `Device::automatic`.
 enum class Work { reading, multiplying };
 
@@ -38,7 +40,7 @@ auto with_cpu_fallback(const Device& device, const Rows& rows, Work work, Attemp
 /// are empty.
 ///
 /// Rows outside the backend's memory are brought there, at once if they fit and else block by block, and the
-/// blocks' results are merged.
+/// blocks' results are merged. A sparse X has passes of its own; for the others, its blocks are expanded.
 class LocalPasses {
  public:
   /// `out` is the view that `predict` or `write_rows` will write. It folds the rows' mask, and widens the labels.
@@ -46,7 +48,9 @@ class LocalPasses {
               const Labels& second_labels = {});
   /// Other rows, which are in the backend's memory, on the same hardware.
   LocalPasses(const LocalPasses& whole, const Rows& part)
-      : rows_(part), lease_(whole.lease_), block_rows_(part.count()) {}
+      : rows_(part), lease_(whole.lease_), block_rows_(part.count()) {
+    if (part.x.is_sparse()) open_sparse();
+  }
 
   /// Arguments number the rows across all ranks, and this is the number of the first one here.
   void set_first_row(Index row) { first_row_ = row; }
@@ -55,6 +59,8 @@ class LocalPasses {
   [[nodiscard]] const Rows& rows() const { return rows_; }
   [[nodiscard]] const Labels& labels() const { return labels_.values; }
   [[nodiscard]] const Labels& second_labels() const { return second_labels_.values; }
+  /// Null unless X is sparse. `rows().x` then gives only its shape, and `block` and its like give dense rows.
+  [[nodiscard]] SparseRows* sparse() const { return sparse_.get(); }
   [[nodiscard]] Lease& lease() const { return *lease_; }
   [[nodiscard]] Backend& backend() const { return lease_->backend(); }
   [[nodiscard]] double gram_error() const { return backend().gram_error(rows_.columns()); }
@@ -87,6 +93,7 @@ class LocalPasses {
  private:
   [[nodiscard]] bool is_away(const MatrixView& view) const { return view.cols > 0 && view.memory != lease_->memory(); }
   [[nodiscard]] Range everything() const { return {first_row_, rows_.count()}; }
+  void open_sparse();
   DenseMatrix sample_here(std::span<const Index> chosen, Memory memory);
   OutputView local_buffer(int slot, const MatrixView& like, int side);
   Rows bring(Rows part, int side);
@@ -104,6 +111,7 @@ class LocalPasses {
   std::vector<double> host_arena_;
   IndexArray labels_, second_labels_;
   std::shared_ptr<void> folded_weights_;
+  std::shared_ptr<SparseRows> sparse_;
 };
 
 }  // namespace linreg

@@ -26,6 +26,7 @@ std::vector<MatrixView> present(std::initializer_list<QueuedCall::NamedView> vie
   std::vector<MatrixView> found;
   found.reserve(views.size());
   for (const auto& [name, view] : views) {
+    check_dense(view, "a queued call");
     if (view.cols > 0) found.push_back(view);
   }
   return found;

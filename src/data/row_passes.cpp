@@ -16,8 +16,11 @@ struct TeamShape {
   bool labelled = false;
   bool weighted = false;
   bool has_tried_gpu = false;
+  bool sparse = false;
 
-  auto tie() { return std::tie(rows, features, targets, gram_error, settings, labelled, weighted, has_tried_gpu); }
+  auto tie() {
+    return std::tie(rows, features, targets, gram_error, settings, labelled, weighted, has_tried_gpu, sparse);
+  }
 
   void merge(const TeamShape& other) {
     if (other.settings != settings)
@@ -31,6 +34,7 @@ struct TeamShape {
     labelled = labelled || other.labelled;
     weighted = weighted || other.weighted;
     has_tried_gpu = has_tried_gpu || other.has_tried_gpu;
+    sparse = sparse || other.sparse;
     rows.insert(rows.end(), other.rows.begin(), other.rows.end());
     features = std::max(features, other.features);
     targets = std::max(targets, other.targets);
@@ -55,10 +59,11 @@ RowPasses::RowPasses(Team& team, std::optional<LocalPasses>& local, const std::f
   const auto describe_own = [&] {
     const Bytes settings = open();
     const Rows& mine = local->rows();
-    return TeamShape{{mine.count()},  mine.x.cols,
-                     mine.y.cols,     local->gram_error(),
-                     settings,        local->labels().count > 0,
-                     mine.weighted(), local->lease().has_tried_gpu()};
+    return TeamShape{{mine.count()},    mine.x.cols,
+                     mine.y.cols,       local->gram_error(),
+                     settings,          local->labels().count > 0,
+                     mine.weighted(),   local->lease().has_tried_gpu(),
+                     mine.x.is_sparse()};
   };
   const TeamShape all = tree_->all_reduce(describe_own, std::mem_fn(&TeamShape::merge));
   const Index n = std::reduce(all.rows.begin(), all.rows.end());
@@ -67,6 +72,7 @@ RowPasses::RowPasses(Team& team, std::optional<LocalPasses>& local, const std::f
   local_->set_first_row(std::reduce(all.rows.begin(), all.rows.begin() + tree_->rank()));
   shape_ = Rows::of_shape(n, all.features, all.targets);
   if (all.weighted) shape_.weights = Rows::of_shape(n, 1, 0).x;
+  if (all.sparse) shape_.x.sparse.format = Format::csr;
   labelled_ = all.labelled;
   has_tried_gpu_ = all.has_tried_gpu;
   gram_error_ = all.gram_error;
@@ -92,7 +98,12 @@ Bytes RowPasses::lead_or_serve(const std::function<Bytes()>& body) {
 
 DenseMatrix RowPasses::typical_row() {
   DenseMatrix medians = backend().allocate(shape_.columns(), 1);
-  backend().run(unified::Medians{sample(spread_rows(shape_.count(), unified::kMedianRows), backend()), medians});
+  // Expanded rows of a very wide sparse X would dwarf its entries. Nearly all of its medians are zero in any few.
+  constexpr Index kMostSampledValues = Index{1} << 19;
+  constexpr Index kFewestRows = 3;
+  Index count = unified::kMedianRows;
+  if (shape_.x.is_sparse()) count = std::clamp(kMostSampledValues / shape_.columns() | 1, kFewestRows, count);
+  backend().run(unified::Medians{sample(spread_rows(shape_.count(), count), backend()), medians});
   return medians;
 }
 
@@ -154,7 +165,7 @@ LeftOutErrors RowPasses::leave_one_out(const Projection& projection) {
 
 Matrix RowPasses::epoch(const Matrix& coefficients, const Batches& batches) {
   ++count_;
-  if (!tree_) return local_->epoch(coefficients, batches);
+  if (!tree_ && !shape_.x.is_sparse()) return local_->epoch(coefficients, batches);
   std::vector<double> held = to_vector(coefficients);
   for (const Index batch : batches.order) {
     const auto [range, step] = batches.at(batch, shape_.count());

@@ -3,7 +3,7 @@ module linreg
   use linreg_c
   use linreg_errors, only: linreg_message
   use linreg_arrays, only: linreg_array, linreg_view_of, linreg_labels_of, linreg_borrow, linreg_on_device, &
-                           linreg_device_array, linreg_i32, linreg_i64
+                           linreg_device_array, linreg_i32, linreg_i64, linreg_csr, linreg_csc
   use linreg_handles, only: linreg_device_handle, linreg_team, linreg_cpu, linreg_cuda, c_device_free, c_team_free, &
                             assignment(=)
   use linreg_mpi_teams

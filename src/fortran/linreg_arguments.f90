@@ -124,6 +124,10 @@ contains
     logical :: is_mask, is_whole
     if (given%status /= linreg_ok) return
     type = given%fields(which)%array%type
+    if (type == c_sparse_type) then
+      call place_sparse(given, which)
+      return
+    end if
     bytes = given%fields(which)%array%element_size
     is_mask = which == the_mask
     is_whole = type == integer_type .or. type == logical_type
@@ -145,6 +149,23 @@ contains
     case default
       given%views(which) = view
     end select
+  end subroutine
+
+  subroutine place_sparse(given, which)
+    type(arguments), intent(inout), target :: given
+    integer, intent(in) :: which
+    type(c_sparse), pointer :: x
+    x => given%fields(which)%array%sparse
+    if (which /= the_x) then
+      given%status = refuse(trim(names(which))//' is sparse, which only X may be')
+    else if (given%points%feature_dim /= 2) then
+      given%status = refuse('the features of a sparse X are its columns, so it takes no other feature_dim')
+    else if (x%format == 0) then
+      given%status = refuse('a sparse X needs contiguous lists in one memory: integer offsets, and as many integer '// &
+                            'indices as values')
+    else
+      given%views(the_x) = linreg_view(c_loc(x), c_sparse_type, x%memory, x%rows, x%cols)
+    end if
   end subroutine
 
   !> For a call that writes to each point, and so must not take ghost cells as rows. While it returns true, the caller

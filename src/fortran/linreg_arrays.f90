@@ -5,6 +5,7 @@ module linreg_arrays
   implicit none
   private
   public :: linreg_view_of, linreg_labels_of, linreg_borrow, linreg_on_device, linreg_device_array
+  public :: linreg_csr, linreg_csc
   public :: layout_of, layout_of_view, layout_of_labels, matrix_of, copy_elements
 
   !> The types of element besides linreg_f32 and linreg_f64.
@@ -21,6 +22,7 @@ module linreg_arrays
     logical(c_bool) :: lasts = .false.
     integer(c_int64_t) :: extents(most_dimensions) = 0
     integer(c_int64_t) :: strides(most_dimensions) = 0  !< In bytes.
+    type(c_sparse) :: sparse = c_sparse()  !< If `type` is c_sparse_type. Its format is 0 if its arrays were unfit.
   end type
 
   !> Stands for an array in a call. `linreg_array(view)` makes one of any view.
@@ -107,6 +109,41 @@ contains
       array%whole%extents(:2) = [view%rows, view%cols]
       array%whole%strides(:2) = [view%row_stride, view%col_stride] * array%whole%element_size
     end associate
+  end function
+
+  !> A sparse X by rows, with offsets and indices from 1. The three arrays need the TARGET attribute and must be
+  !> contiguous. Each may be a linreg_array on the device.
+  type(linreg_array) function linreg_csr(values, offsets, indices, cols) result(array)
+    type(*), intent(in), target :: values(..), offsets(..), indices(..)
+    class(*), intent(in) :: cols
+    array%whole = sparse_layout(c_csr, [layout_of(values), layout_of(offsets), layout_of(indices)], &
+                                to_integer(cols, 'cols'))
+  end function
+
+  !> The same by columns.
+  type(linreg_array) function linreg_csc(values, offsets, indices, rows) result(array)
+    type(*), intent(in), target :: values(..), offsets(..), indices(..)
+    class(*), intent(in) :: rows
+    array%whole = sparse_layout(c_csc, [layout_of(values), layout_of(offsets), layout_of(indices)], &
+                                to_integer(rows, 'rows'))
+  end function
+
+  !> `parts` are the values, the offsets and the indices, and `length` is that of a line.
+  type(layout) function sparse_layout(format, parts, length) result(x)
+    integer(c_int32_t), intent(in) :: format
+    type(layout), intent(in) :: parts(3)
+    integer(c_int64_t), intent(in) :: length
+    logical :: are_fit
+    x = layout(type=c_sparse_type, memory=parts(1)%memory, rank=2, lasts=.true.)
+    x%extents(:2) = [parts(2)%extents(1) - 1, length]
+    if (format == c_csc) x%extents(:2) = x%extents(2:1:-1)
+    are_fit = all(parts%rank == 1 .or. (parts%rank == 2 .and. parts%extents(2) == 1)) .and. &
+              all(parts%strides(1) == parts%element_size .or. parts%extents(1) <= 1) .and. &
+              all(parts%memory == x%memory) .and. all(parts(2:)%type == integer_type) .and. &
+              parts(1)%extents(1) == parts(3)%extents(1)
+    x%sparse = c_sparse(parts(1)%data, parts(2)%data, parts(3)%data, x%extents(1), x%extents(2), parts(1)%extents(1), &
+                        merge(format, 0_c_int32_t, are_fit), parts(1)%type, x%memory, parts(2)%element_size, &
+                        parts(3)%element_size, 1)
   end function
 
   type(layout) function layout_of_labels(labels) result(array)

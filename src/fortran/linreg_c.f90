@@ -20,12 +20,19 @@ module linreg_c
     enumerator :: linreg_queued_bad_model, linreg_queued_bad_weight, linreg_queued_bad_y, linreg_queued_bad_x
     enumerator :: linreg_longest_explanation = 4096
     enumerator :: c_labels_32 = 256
+    enumerator :: c_csr = 1, c_csc, c_sparse_type = 512
   end enum
 
   type, bind(c) :: linreg_view
     type(c_ptr) :: data = c_null_ptr
     integer(c_int32_t) :: type = linreg_f64, memory = linreg_host
     integer(c_int64_t) :: rows = 0, cols = 0, row_stride = 0, col_stride = 0
+  end type
+
+  type, bind(c) :: c_sparse
+    type(c_ptr) :: values = c_null_ptr, offsets = c_null_ptr, indices = c_null_ptr
+    integer(c_int64_t) :: rows = 0, cols = 0, count = 0
+    integer(c_int32_t) :: format = 0, type = 0, memory = linreg_host, offset_size = 0, index_size = 0, base = 0
   end type
 
   type, bind(c) :: linreg_labels

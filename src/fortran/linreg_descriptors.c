@@ -16,6 +16,7 @@ typedef struct {
   int32_t type, memory, element_size, rank;
   bool lasts;
   int64_t extents[kMostDimensions], strides[kMostDimensions];
+  linreg_sparse sparse;
 } Layout;
 
 typedef struct {

@@ -1,12 +1,30 @@
 #include "solve/least_squares.hpp"
 
+#include "data/checks.hpp"
 #include "data/factor_passes.hpp"
 #include "solve/closed_form.hpp"
+#include "solve/iteration.hpp"
+#include "solve/method.hpp"
 #include "solve/row_space.hpp"
 
 namespace linreg {
+namespace {
+
+/// An iteration gets the first of these numbers of steps where a factor can take over, and else the second.
+constexpr Index kStepsBeforeFactor = 3000;
+constexpr Index kMostSteps = 30000;
+
+}  // namespace
 
 Result solve_least_squares(Passes& passes, const Options& options) {
+  if (prefers_iteration(passes.rows(), options)) {
+    const bool can_factor = fits_memory(2 * workspace_of_fit(passes.rows()));
+    try {
+      return solve_by_iteration(passes, options, can_factor ? kStepsBeforeFactor : kMostSteps);
+    } catch (const Error& error) {
+      if (!can_factor || error.code() != ErrorCode::not_converged) throw;
+    }
+  }
   if (const std::optional<RowSpace> space = RowSpace::of_any_rank(passes, options)) {
     if (auto result = space->solve(std::vector(passes.rows().y.cols, options.ridge))) return std::move(*result);
   }

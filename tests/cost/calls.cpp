@@ -166,6 +166,27 @@ std::function<void()> rolling_call(const Case& job) {
   };
 }
 
+/// CSR with 12 entries in a row. Each call checks the structure, and sorts the entries by column.
+template <bool Fits>
+std::function<void()> sparse_call(const Case& job) {
+  const Index entries = 12 * job.rows;
+  const Model model{std::vector<double>(job.columns, 0.25), {1}};
+  return [job, entries, model, room = allocate(2 * entries + 2 * job.rows + 1), device = Device::cuda()] {
+    const auto* const values = static_cast<const double*>(room.get());
+    const auto* const indices = reinterpret_cast<const Index*>(values + entries + job.rows);
+    const MatrixView x = csr(values, indices + entries, indices, job.rows, job.columns, entries, Memory::device);
+    const MatrixView y = column(values + entries, job.rows, Memory::device);
+    // What the check would find, and then shifts of zero.
+    const std::vector<Index> structure{0, 0, 0, entries};
+    const std::vector<Index> shifts(job.columns + 2);
+    expected_integers.push_back(&structure);
+    if (Fits) expected_integers.push_back(&shifts);
+    if (Fits) expect_easy(fit(x, y, {.device = device}), x, 1);
+    if (!Fits) expect(gradient(x, y, model, {.device = device}).device == DeviceKind::cuda, "run on the GPU");
+    expect(expected_integers.empty(), "checked the structure on the GPU");
+  };
+}
+
 }  // namespace
 
 // With every double 3, the columns have unit variance and lie near their shifts, the factor is well conditioned, and
@@ -212,6 +233,8 @@ std::vector<Case> all_cases() {
   add("groups", groups_call<false>, {4, 16});
   add("newey_west", summarize_call<Covariance::hac>, {8, 128});
   cases.push_back({"rolling", Index{1} << 18, 6, 1, rolling_call});  // Its result is real memory on the host.
+  cases.push_back({"sparse_fit", 2'000'000, 2000, 1, sparse_call<true>});
+  cases.push_back({"sparse_gradient", 2'000'000, 100'000, 1, sparse_call<false>});
   // Each of these comes again with an eighth of the rows, which must take as many launches.
   const auto add_twice = [&](const char* name, auto prepare) {
     for (const Index d : {32, 128}) {

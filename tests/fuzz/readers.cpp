@@ -5,6 +5,7 @@
 #include "base/archive.hpp"
 #include "base/checksum.hpp"
 #include "cli/failure.hpp"
+#include "cli/libsvm.hpp"
 #include "cli/model_file.hpp"
 
 namespace linreg::cli {
@@ -51,6 +52,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::string rest(data + 1, data + size);
   if (data[0] == 'm') {
     linreg::cli::read_model(rest);
+  } else if (data[0] == 's') {
+    const linreg::cli::File empty(std::tmpfile(), std::fclose);
+    (void)linreg::cli::read_libsvm({empty, rest, true}, {{"x1"}, {"x7"}});
   } else if (data[0] == 'c') {
     linreg::cli::read_checkpoint(rest);
   } else {

@@ -16,9 +16,6 @@ constexpr double kMostExpanded = 0x1p24;
 /// that is no more than the noise that the solvers allow for.
 constexpr double kMostOffset = 1e3;
 
-/// A dense X that is in this process has an address.
-bool is_sparse(const RowPasses& passes) { return !passes.has_team() && passes.rows().x.data == nullptr; }
-
 double values_in(const Rows& rows) { return static_cast<double>(rows.count()) * static_cast<double>(rows.columns()); }
 
 /// Whether the backend's algebra can read a view where it lies.
@@ -57,7 +54,7 @@ std::vector<double> place_columns(LocalPasses& local, std::span<const Index> cho
   if (x.rows == 0) return {};
   std::vector<double> all(n * chosen.size());
   auto here = Matrix::Map(all.data(), n, std::ssize(chosen)).middleRows(local.first_row(), x.rows);
-  if (x.data != nullptr) {
+  if (!x.is_sparse()) {
     here = download(local, {x.data, x.type, x.memory, x.cols, x.rows, x.col_stride, x.row_stride}, chosen).transpose();
     return all;
   }
@@ -232,7 +229,7 @@ class DistantRows final : public CentredRows {
 
 bool needs_screening(const RowPasses& passes) {
   const Index d = passes.rows().x.cols;
-  return passes.rows().count() <= d || (is_sparse(passes) && d > kMostSparseGram);
+  return passes.rows().count() <= d || (passes.rows().x.is_sparse() && d > kMostSparseGram);
 }
 
 SharedFactor centred_rows(RowPasses& passes, const Moments& moments, const Vector& to_unit, Index& reads) {
@@ -247,7 +244,7 @@ SharedFactor centred_rows(RowPasses& passes, const Moments& moments, const Vecto
     check_memory(3 * values_in(shape), shape);
     return host_factor(ResidentRows(passes, how, reads).columns(first_indices(to_unit.size())), shape.x.cols);
   }
-  if (how.is_tame && (passes.has_team() || (is_sparse(passes) && values_in(shape) > kMostExpanded)))
+  if (how.is_tame && (passes.has_team() || (shape.x.is_sparse() && values_in(shape) > kMostExpanded)))
     return std::make_shared<DistantRows>(passes, how, reads);
   return std::make_shared<ResidentRows>(passes, how, reads);
 }

@@ -3,6 +3,7 @@
 #include "data/by_label.hpp"
 #include "data/checks.hpp"
 #include "data/labelled_rows.hpp"
+#include "data/sparse_rows.hpp"
 #include "solve/factor_rows.hpp"
 
 namespace linreg {
@@ -38,9 +39,12 @@ LocalFolds factor_local_ranges(LocalPasses& local, std::span<const Range> ranges
   for (Index i = 0; i < std::ssize(ranges) && local.rows().count() > 0; ++i) {
     if (apart || i == 0) found.folds.items.emplace_back(i, RowFactor());
     const Index end = std::min(local.rows().count(), ranges[i].first + ranges[i].count - local.first_row());
-    for (Index first = std::max(Index{0}, ranges[i].first - local.first_row()); first < end;
-         first += local.block_rows())
-      found.add(local, local.block(first, std::min(local.block_rows(), end - first)));
+    const SparseRows* const sparse = local.sparse();
+    const Index height = sparse != nullptr ? local.rows().count() : local.block_rows();
+    for (Index first = std::max(Index{0}, ranges[i].first - local.first_row()); first < end; first += height) {
+      const Index count = std::min(height, end - first);
+      found.add(local, sparse != nullptr ? sparse->slice({first, count}) : local.block(first, count));
+    }
   }
   return found;
 }
@@ -55,6 +59,10 @@ LocalFolds factor_local_labels(LocalPasses& local) {
   const Index height = labelled.fetch_height();
   for (Index run = 0; run < labelled.run_count(); ++run) {
     found.folds.items.emplace_back(runs.labels[run], RowFactor());
+    if (local.sparse() != nullptr) {
+      found.add(local, labelled.fetch_sparse(labelled.places(run, run + 1)));
+      continue;
+    }
     for (Index at = runs.starts[run]; at < runs.starts[run + 1]; at += height)
       found.add(local, labelled.fetch({at, std::min(height, runs.starts[run + 1] - at)}));
   }

@@ -1,0 +1,17 @@
+// The fit of an X that is too large for a factor: conjugate gradients on the normal equations (Hestenes and Stiefel,
+// 1952), with a diagonal preconditioner and one fused pass for each step.
+#pragma once
+
+#include <linreg/fit.hpp>
+
+#include "data/passes.hpp"
+
+namespace linreg {
+
+/// As `kContractError`, for such a fit.
+inline constexpr double kIterationError = 1e-10;
+
+/// The solution of least norm, with no rank or condition. Throws Error if it has not converged after so many steps.
+Result solve_by_iteration(Passes& passes, const Options& options, Index most_steps);
+
+}  // namespace linreg
