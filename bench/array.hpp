@@ -16,7 +16,7 @@ class Array {
         count_(count),
         memory_(machine_->allocate(count * size_of(type_))) {
     if (count > INT_MAX) throw std::length_error("BLAS takes fewer than 2^31 rows");
-    with_element_type(type_, [&](auto type) {
+    with_float_type(type_, [&](auto type) {
       const std::vector<decltype(type)> values(count, static_cast<decltype(type)>(value));
       machine_->copy(at(), values.data(), count * sizeof(type));
     });
@@ -25,7 +25,7 @@ class Array {
   [[nodiscard]] void* at(Index index = 0) const { return static_cast<char*>(memory_.get()) + index * size_of(type_); }
 
   [[nodiscard]] std::vector<double> read() const {
-    return with_element_type(type_, [&](auto type) {
+    return with_float_type(type_, [&](auto type) {
       std::vector<decltype(type)> values(count_);
       machine_->copy(values.data(), at(), count_ * sizeof(type));
       return std::vector<double>(values.begin(), values.end());

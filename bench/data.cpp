@@ -58,7 +58,7 @@ Data::Data(const Shape& of, Machine& on) : shape(of), machine(on), start{std::ve
   const auto host = make_cpu();
   placed_x_ = host_x_ = host->allocate(shape.x_bytes());
   placed_y_ = host_y_ = host->allocate(shape.y_bytes());
-  with_element_type(shape.type, [&](auto type) {
+  with_float_type(shape.type, [&](auto type) {
     using T = decltype(type);
     generate(shape, static_cast<T*>(host_x_.get()), static_cast<T*>(host_y_.get()));
   });

@@ -41,14 +41,31 @@ inline Mask mask_of(const Array& array) {
   return {array.data(), static_cast<Index>(array.size()), memory_of(array), sizeof(bool), stride_of(array, 0)};
 }
 
+/// NumPy cannot export bfloat16, so the package passes its bits as uint16, and converts any true uint16 beforehand.
+inline ElementType type_of(const Array& array) {
+  const auto of_16_bits = [](nb::dlpack::dtype_code code) {
+    return nb::dlpack::dtype{static_cast<std::uint8_t>(code), 16, 1};
+  };
+  const nb::dlpack::dtype type = array.dtype();
+  if (type == nb::dtype<double>()) return ElementType::f64;
+  if (type == nb::dtype<float>()) return ElementType::f32;
+  if (type == of_16_bits(nb::dlpack::dtype_code::Float)) return ElementType::f16;
+  if (type == of_16_bits(nb::dlpack::dtype_code::Bfloat) || type == nb::dtype<std::uint16_t>())
+    return ElementType::bf16;
+  if (type == nb::dtype<std::int8_t>()) return ElementType::i8;
+  if (type == nb::dtype<std::uint8_t>()) return ElementType::u8;
+  throw nb::value_error("an array must hold floats, int8 or uint8");
+}
+
 inline OutputView view_of(const Array& array) {
-  const bool single = array.dtype() == nb::dtype<float>();
-  if ((!single && array.dtype() != nb::dtype<double>()) || array.ndim() < 1 || array.ndim() > 2) {
-    throw nb::value_error("an array must be float32 or float64, with one or two dimensions");
-  }
+  if (array.ndim() < 1 || array.ndim() > 2) throw nb::value_error("an array must have one or two dimensions");
   const bool flat = array.ndim() == 1;
-  return {const_cast<void*>(array.data()),    single ? ElementType::f32 : ElementType::f64,  memory_of(array),
-          static_cast<Index>(array.shape(0)), flat ? 1 : static_cast<Index>(array.shape(1)), stride_of(array, 0),
+  return {const_cast<void*>(array.data()),
+          type_of(array),
+          memory_of(array),
+          static_cast<Index>(array.shape(0)),
+          flat ? 1 : static_cast<Index>(array.shape(1)),
+          stride_of(array, 0),
           flat ? 1 : stride_of(array, 1)};
 }
 

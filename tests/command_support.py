@@ -27,9 +27,10 @@ def table(rows: Iterable[Iterable[object]], separator: str = ",", end: str = "\n
 
 
 def npy(rows: Sequence[Sequence[Any]], kind: str = "d", fortran: bool = False, descr: str | None = None) -> bytes:
-    descr = descr or {"d": "<f8", "f": "<f4"}[kind]
+    descr = descr or {"d": "<f8", "f": "<f4", "e": "<f2", "b": "|i1", "B": "|u1"}[kind]
     header = f"{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': ({len(rows)}, {len(rows[0])}), }}"
-    values = [float(value) for row in (zip(*rows) if fortran else rows) for value in row]
+    number = int if kind in "bBH" else float
+    values = [number(value) for row in (zip(*rows) if fortran else rows) for value in row]
     return b"\x93NUMPY\1\0\x76\0" + header.ljust(117).encode() + b"\n" + struct.pack(f"<{len(values)}{kind}", *values)
 
 

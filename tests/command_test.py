@@ -2,6 +2,7 @@
 
 import json
 import random
+import struct
 import unittest
 from xml.etree import ElementTree
 
@@ -95,6 +96,20 @@ class Reading(Command):
                 piped = self.linreg("fit", "-", "--json", stdin=self.file(contents).read_bytes())
                 self.assertEqual(json.loads(piped), got)
         self.assert_model(self.fit(npy(BODY, "f")), EXPECTED["closed_form"], 1e-6)
+
+    def test_arrays_of_small_types(self):
+        rows = [[i % 7, i * i % 11, i * i * i % 13] for i in range(1, 30)]
+        wanted = self.fit(npy(rows))
+        upper_halves = [[struct.unpack("<HH", struct.pack("<f", value))[1] for value in row] for row in rows]
+        for contents in (npy(rows, "e"), npy(rows, "b"), npy(rows, "B", True), npy(upper_halves, "H", descr="<V2")):
+            self.assert_model(self.fit(contents), wanted)
+        self.assert_model(self.fit(npy([*rows, [1, -99.9, 3]], "e"), "--missing=-99.9"), wanted)
+
+    def test_a_tolerance_gives_a_fit_without_statistics(self):
+        got = self.fit(WORKED, "--tolerance", "1e-3")
+        self.assert_model(got, EXPECTED["closed_form"])
+        self.assertLessEqual(got["estimated_error"], 1e-3)
+        self.refuses(WORKED, "--tolerance leaves out", "--tolerance", "1e-3", "--covariance", "hc1", status=2)
 
     def test_numbers_as_spreadsheets_show_them(self):
         written = 'a,y\n"$1,200.50",5%\n(3),12.5 %\n\u22127,+100%\n$ 8,50%\n'

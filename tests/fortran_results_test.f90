@@ -25,6 +25,7 @@ program fortran_results_test
   call other_results_have_typed_members()
   call getters_take_stat()
   call the_table_is_printed()
+  call a_tolerance_is_passed_on()
 
 contains
 
@@ -32,6 +33,13 @@ contains
     type(linreg_accumulator), intent(in) :: rows
     integer, intent(out), optional :: stat
     call rows%solve(fit, through_origin, stat)
+  end subroutine
+
+  subroutine a_tolerance_is_passed_on()
+    call linreg_fit(x, y, fit, linreg_options(tolerance=1e-3))
+    call expect(fit%estimated_error > 0 .and. fit%estimated_error <= 1e-3, 'the estimated error')
+    call linreg_fit(x, y, fit, linreg_options(tolerance=2), stat=stat)
+    call expect_refusal(stat, 'tolerance must be')
   end subroutine
 
   subroutine scalars_are_of_any_kind()

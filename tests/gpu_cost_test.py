@@ -21,6 +21,12 @@ class Budgets(unittest.TestCase):
             self.assertLess(moved, 100_000 + 100 * row["columns"] * (row["targets"] + 1), row)
             self.assertLess(row["launches"], 500, row)
 
+    def test_a_fit_in_low_precision_waits_for_its_trial_and_twice_for_each_step(self):
+        for row, moved in self.each("rough_fit"):
+            self.assertLessEqual(row["waits"], 5 + 2 * 4, row)
+            self.assertLess(moved, 100_000 + 600 * row["columns"], row)
+            self.assertLess(row["launches"], 500, row)
+
     def test_a_kept_factor_waits_once_and_moves_only_vectors(self):
         for row, moved in self.each("kept_solve"):
             self.assertEqual(row["waits"], 1, row)

@@ -126,6 +126,17 @@ TEST_F(Ranks, SparseSharesGiveTheFitOfTheWhole) {
   }
 }
 
+TEST_F(Ranks, ARoughGramMatrixIsRefined) {
+  Problem problem = random_problem(1101, 261, 1, true);
+  problem.ridge = 1;
+  Held held = hold(problem);
+  held.options.tolerance = 1e-7;
+  const Result got = fit(held.x, held.y, held.options);
+  EXPECT_LT(contract_error(problem, got, oracle_fit(problem)), 1e-7);
+  EXPECT_GT(got.passes, 1);
+  expect_same_bits(got);
+}
+
 TEST_F(Ranks, AKeptFactorMeetsTheContract) {
   const nlohmann::json cases = read_json(own_data("cases.json"));
   for (const auto& [name, entry] : cases.items()) {

@@ -23,6 +23,9 @@ struct Options {
   /// If not null, the call is collective, over the rows of all the team's ranks. Borrowed.
   Team* team = nullptr;
   std::optional<Mask> mask{};  ///< Rows where it is zero are left out, whatever they hold.
+  /// The error that a term w_j x_j may have, as a share of the largest term or target: from 1e-11 to below 1, or 0 for
+  /// the default contract of 1e-11. Fewer digits can cost less. With one, a ridge may leave Result::rank undecided.
+  double tolerance = 0.0;
 };
 
 /// Columns of X that determine one another, up to a constant if there is an intercept.
@@ -35,7 +38,8 @@ struct Dependency {
 
 struct Result : Model {
   /// Of the centred X (X itself without an intercept). Below d, w is the solution of least norm. It is -1, and the
-  /// condition NaN, where a large sparse X was fitted by iteration.
+  /// condition NaN, where a large sparse X was fitted by iteration, or where a `fit` with a `tolerance` and a ridge did
+  /// not need it.
   Index rank = 0;
   /// An estimate of the condition number of the independent columns, centred likewise and scaled to unit length.
   /// With no more rows than columns, it may be of any columns that span the rest.
@@ -43,6 +47,8 @@ struct Result : Model {
   std::vector<Dependency> dependencies;
   Index passes = 0;  ///< How often X was read.
   DeviceKind device = DeviceKind::cpu;
+  /// A cautious estimate of the error that Options::tolerance bounds, for the worst target.
+  double estimated_error = 1e-11;
 };
 
 /// Minimises sum_i s_i (x_i . w + b - y_i)^2 + ridge * ||w||^2 for each column of y.

@@ -28,7 +28,8 @@ typedef enum {
   LINREG_TEAM_FAILURE
 } linreg_status;
 
-enum { LINREG_F32, LINREG_F64 };
+/* Outputs must have one of the first two. */
+enum { LINREG_F32, LINREG_F64, LINREG_F16, LINREG_BF16, LINREG_I8, LINREG_U8 };
 enum { LINREG_HOST, LINREG_DEVICE };
 enum { LINREG_INT32 = 256 };
 enum { LINREG_CLASSICAL, LINREG_HC0, LINREG_HC1, LINREG_HC2, LINREG_HC3, LINREG_CLUSTER, LINREG_HAC };
@@ -121,6 +122,7 @@ typedef struct {
   const linreg_device* device;
   linreg_team* team;
   linreg_mask mask; /* None if it has no data and no count. */
+  double tolerance;
 } linreg_options;
 
 typedef struct {

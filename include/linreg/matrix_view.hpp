@@ -1,5 +1,6 @@
 #pragma once
 
+#include <linreg/element.hpp>
 #include <linreg/error.hpp>
 
 #include <concepts>
@@ -11,18 +12,7 @@ namespace linreg {
 
 using Index = std::int64_t;
 
-enum class ElementType { f32, f64 };
 enum class Memory { host, device };
-
-template <class T>
-concept Element = std::same_as < std::remove_const_t<T>,
-float > || std::same_as<std::remove_const_t<T>, double>;
-
-template <Element T>
-inline constexpr ElementType element_type = sizeof(T) == sizeof(float) ? ElementType::f32 : ElementType::f64;
-
-/// The size of one element in bytes.
-constexpr Index size_of(ElementType type) { return type == ElementType::f32 ? 4 : 8; }
 
 /// How a matrix is stored: in full, or as compressed sparse rows or columns.
 enum class Format : std::uint8_t { dense, csr, csc };

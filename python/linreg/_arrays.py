@@ -10,19 +10,20 @@ from sklearn.utils import check_array
 
 from . import _core
 from ._columns import require_quantities
-from ._libraries import as_doubles, detached, export, on_gpu, to_host
+from ._libraries import as_doubles, bfloat16_view, detached, export, is_bfloat16, on_gpu, to_host
 from ._sparse import is_sparse, to_compressed
 
 Floats = NDArray[np.float64]
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_TYPES_OF_MATRICES = (*_FLOATS, np.dtype(np.float16), np.dtype(np.int8), np.dtype(np.uint8))
 
 
-def is_ready(values: Any) -> bool:
-    """Whether it is a NumPy array that the extension can read as it lies."""
+def is_ready(values: Any, matrix: bool = False) -> bool:
+    """Whether it is a NumPy array that the extension can read as it lies. A `matrix` may have a small type."""
     return (
         type(values) is np.ndarray
-        and values.dtype in _FLOATS
+        and (values.dtype in _FLOATS or (matrix and (values.dtype in _TYPES_OF_MATRICES or is_bfloat16(values.dtype))))
         and (flags := values.flags).aligned
         and values.size > 0
         and (flags.c_contiguous or all(stride % values.itemsize == 0 for stride in values.strides))
@@ -38,25 +39,30 @@ def _convert(values: Any, name: str, matrix: bool, may_be_empty: bool) -> Any:
             return to_compressed(values, name)
         values = np.empty(values.shape)
     if on_gpu(values):
-        return values if str(values.dtype).endswith(("float32", "float64")) else as_doubles(values)
+        small = ("float16", "int8") if matrix else ()  # Also the ends of bfloat16 and uint8.
+        return values if str(values.dtype).endswith(("float32", "float64", *small)) else as_doubles(values)
     shape: tuple[int, ...] = getattr(values, "shape", ())
     if may_be_empty and len(shape) == 2 and shape[1] == 0:
         return np.empty(shape)
     values = require_quantities(values, name)
-    values = check_array(
-        values, matrix, dtype=list(_FLOATS), ensure_all_finite=False, ensure_2d=matrix, input_name=name
-    )
+    if (view := bfloat16_view(values)) is not None:
+        if matrix and is_ready(view, matrix):
+            return view
+        values = (view.view(np.uint16).astype(np.uint32) << 16).view(np.float32).astype(np.float64)
+    types = list(_TYPES_OF_MATRICES if matrix else _FLOATS)
+    values = check_array(values, matrix, dtype=types, ensure_all_finite=False, ensure_2d=matrix, input_name=name)
     if is_sparse(values):  # From a table whose columns are all sparse.
         return to_compressed(values, name)
-    return values if is_ready(values) else np.array(values)
+    return values if is_ready(values, matrix) else np.array(values)
 
 
 def to_floats(values: Any, name: str, *, matrix: bool = False, may_be_empty: bool = False) -> Any:
-    """float32 and float64 arrays stay where they are. Other numbers are converted; dates and categories are refused.
+    """float32 and float64 arrays stay where they are, and so does a `matrix` of float16, bfloat16, int8 or uint8.
 
+    Other numbers are converted; dates and categories are refused.
     With `may_be_empty`, a matrix may have no columns.
     """
-    if not is_ready(values):
+    if not is_ready(values, matrix):
         values = _convert(values, name, matrix, may_be_empty)
     if matrix and values.ndim != 2:
         raise ValueError(f"{name} must have 2 dimensions, not {values.ndim}. Reshape your data.")
@@ -106,8 +112,13 @@ def to_device(name: str, threads: int | None = None) -> _core.Device:
     raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {name!r}")
 
 
-def to_options(alpha: float, intercept: bool, device: _core.Device, rank_tolerance: float) -> dict[str, Any]:
-    return {"ridge": float(alpha), "intercept": bool(intercept), "rank_tolerance": rank_tolerance, "device": device}
+def to_options(
+    alpha: float, intercept: bool, device: _core.Device, rank_tolerance: float, tolerance: float = 0.0
+) -> dict[str, Any]:
+    options = {"ridge": float(alpha), "intercept": bool(intercept), "rank_tolerance": rank_tolerance, "device": device}
+    if tolerance:
+        options["tolerance"] = tolerance
+    return options
 
 
 def to_problem(
@@ -119,11 +130,12 @@ def to_problem(
     device: _core.Device,
     rank_tolerance: float = 0.0,
     mask: Any = None,
+    tolerance: float = 0.0,
 ) -> _core.Problem:
     """`x` and `y` have been through `to_floats`."""
     if weights is not None:
         weights = export(to_weights(weights, x.shape[0]))
-    options = to_options(alpha, intercept, device, rank_tolerance)
+    options = to_options(alpha, intercept, device, rank_tolerance, tolerance)
     if weights is not None:
         options["weights"] = weights
     if mask is not None:

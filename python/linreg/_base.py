@@ -31,8 +31,8 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return to_device(str(self.device), None if on_gpu(x) else getattr(self, "n_jobs", None))
 
     def _problem(self, x: Any, y: Any, weights: Any, mask: Any, alpha: float = 0.0) -> _core.Problem:
-        tolerance = getattr(self, "rank_tolerance", 0.0)
-        return to_problem(x, y, weights, alpha, self.fit_intercept, self._device(x), tolerance, mask)
+        of_rank, of_terms = getattr(self, "rank_tolerance", 0.0), getattr(self, "tolerance", 0.0)
+        return to_problem(x, y, weights, alpha, self.fit_intercept, self._device(x), of_rank, mask, of_terms)
 
     def _allows_no_features(self) -> bool:
         return False
@@ -84,6 +84,8 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.intercept_ = intercepts[0] if y.ndim == 1 or (flat and not self.fit_intercept) else intercepts.copy()
         if "rank" in result:
             self.rank_ = None if result["rank"] == -1 else result["rank"]
+        if "estimated_error" in result:
+            self.estimated_error_ = result["estimated_error"]
         self.n_passes_ = result["passes"]
         self.device_ = ("cpu", "cuda")[result["device"]]
 

@@ -39,6 +39,7 @@ class Deferred:
 
 class ClosedForm(Constrainable, LinearModel):
     rank_tolerance: float
+    tolerance = 0.0  # For estimators that were pickled before it existed.
     statistics: bool | str
     # LinearRegression alone has these as parameters, and not in the pickles of earlier versions.
     lags: int | None = None
@@ -59,7 +60,7 @@ class ClosedForm(Constrainable, LinearModel):
         if self.statistics not in (True, False, "auto"):
             raise ValueError(f"statistics must be True, False or 'auto', not {self.statistics!r}")
         n, d = x.shape
-        cheap = d < n and d <= 640 and d * (y.shape[-1] if y.ndim == 2 else 1) <= 4096
+        cheap = not self.tolerance and d < n and d <= 640 and d * (y.shape[-1] if y.ndim == 2 else 1) <= 4096
         return cheap if self.statistics == "auto" else bool(self.statistics)
 
     def _keep(self, result: dict[str, Any], y: Any, statistics: Deferred | None = None) -> None:
@@ -192,7 +193,8 @@ class LinearRegression(ClosedForm):
 
     `n_jobs` bounds the CPU threads. `copy_X` and `tol` have no effect: X is never changed, and the accuracy is fixed.
     `covariance` is the kind of standard errors in `summary()`. With `statistics="auto"`, a fit keeps statistics
-    where they are cheap: for more rows than columns, up to 640 columns and 4,096 coefficients.
+    where they are cheap: for more rows than columns, up to 640 columns and 4,096 coefficients, and no `tolerance`.
+    That is the error allowed in a term, as a share of the largest: 1e-3, say, or 0 for 1e-11.
     For rows in the order of time, "hac" gives Newey-West errors with so many `lags`: by default 4 (n / 100)^(2/9),
     rounded down. They come with the Durbin-Watson statistic, on which `durbin_watson` otherwise spends a pass.
     scikit-learn demands that an X with no columns be an error. With `allow_no_features`, it fits the intercept alone.
@@ -218,6 +220,7 @@ class LinearRegression(ClosedForm):
         durbin_watson: bool = False,
         bounds: Any = None,
         equalities: Any = None,
+        tolerance: float = 0.0,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.copy_X = copy_X
@@ -228,6 +231,7 @@ class LinearRegression(ClosedForm):
         self.covariance = covariance
         self.statistics = statistics
         self.rank_tolerance = rank_tolerance
+        self.tolerance = tolerance
         self.allow_no_features = allow_no_features
         self.lags = lags
         self.durbin_watson = durbin_watson
@@ -260,7 +264,8 @@ class LinearRegression(ClosedForm):
 class Ridge(ClosedForm):
     """Least squares plus `alpha` times the squared coefficients. `alpha` may have a value for each target.
 
-    The answer is always the exact one, so `solver`, `tol`, `max_iter`, `random_state` and `copy_X` have no effect.
+    The answer is the exact one, so `solver`, `tol`, `max_iter`, `random_state` and `copy_X` have no effect.
+    `tolerance` trades digits for speed, as in `LinearRegression`. With one, `rank_` may be None.
     `bounds` and `equalities` are as in `LinearRegression`. With w = coef_ - prior, the general penalty is `alpha` times
     the sum of `penalty_factors * w**2` and of `(penalty_matrix @ w)**2`. The factors default to 1, or 0 with a matrix.
     """
@@ -286,6 +291,7 @@ class Ridge(ClosedForm):
         penalty_factors: Any = None,
         penalty_matrix: Any = None,
         prior: Any = None,
+        tolerance: float = 0.0,
     ) -> None:
         self.alpha = alpha
         self.bounds = bounds
@@ -303,6 +309,7 @@ class Ridge(ClosedForm):
         self.device = device
         self.statistics = statistics
         self.rank_tolerance = rank_tolerance
+        self.tolerance = tolerance
 
     def _alpha(self) -> float:
         if np.size(self.alpha) != 1:

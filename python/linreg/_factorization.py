@@ -31,11 +31,12 @@ class Factorization:
         mask: Any = None,
         rank_tolerance: float = 0.0,
         device: str = "auto",
+        tolerance: float = 0.0,
     ) -> None:
         require_row_order(("x", "sample_weight", "mask"), x, sample_weight, mask)
         self._row_labels = [SimpleNamespace(index=index_of(given)) for given in (x, sample_weight, mask)]
         x = to_floats(x, "x", matrix=True, may_be_empty=True)
-        options = to_options(alpha, fit_intercept, to_device(device), rank_tolerance)
+        options = to_options(alpha, fit_intercept, to_device(device), rank_tolerance, tolerance)
         options["weights"] = export(to_weights(sample_weight, x.shape[0]))
         options["mask"] = export(to_mask(mask, x.shape[0]))
         self._factor = _core.Factorization(export(x), options)

@@ -11,6 +11,8 @@ from ._sparse import is_sparse, parts_of, stored_values
 
 _CUDA_MEMORY = (2, 13)  # DLPack's codes for device memory and managed memory.
 _DEFAULT_STREAM = 1  # DLPack's name for the stream that linreg works on.
+# Holds a tensor's bfloat16 in a NumPy array, with no need for ml_dtypes.
+_BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
 
 def _is_from(values: Any, library: str, kind: str) -> bool:
@@ -41,10 +43,25 @@ def detached(values: Any) -> Any:
     return values.detach() if hasattr(type(values), "detach") else values
 
 
+def is_bfloat16(dtype: Any) -> bool:
+    """Whether it is a NumPy type that holds bfloat16: ours, or that of ml_dtypes, which JAX uses."""
+    return bool(dtype.kind == "V" and dtype.isnative and (dtype == _BFLOAT16 or dtype.name == "bfloat16"))
+
+
+def bfloat16_view(values: Any) -> Any:
+    """A NumPy view of bfloat16 values on the host, which PyTorch refuses to make. None if they have another type."""
+    if not str(getattr(values, "dtype", "")).endswith("bfloat16"):
+        return None
+    if _is_from(values, "torch", "Tensor"):
+        return np.asarray(values.view(sys.modules["torch"].int16)).view(_BFLOAT16)
+    return np.asarray(values)
+
+
 def export(values: Any) -> Any:
     """The array's owner makes linreg's stream wait for whatever it has queued."""
     if type(values) is np.ndarray:
-        return values
+        # `to_floats` leaves no opaque type but bfloat16.
+        return values.view(np.uint16) if values.dtype.kind == "V" else values
     if is_sparse(values):
         form, arrays = parts_of(values)
         return (*form, *map(export, arrays))
@@ -70,7 +87,7 @@ def as_doubles(values: Any) -> Any:
 
 
 def is_single(values: Any) -> bool:
-    """Whether an array of float32 or float64 is the former."""
+    """Whether an array that has been through `to_floats` is float32."""
     return values.itemsize == 4 if type(values) is np.ndarray else str(values.dtype).endswith("float32")
 
 

@@ -12,6 +12,11 @@ current = [0]  # The stack of current GPUs.
 exports: list[tuple[int, int]] = []  # For each, the GPU whose stream was made to wait, and that stream.
 
 
+def address_of(capsule: Any) -> Any:
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+
+
 class Gpu(contextlib.AbstractContextManager["Gpu"]):
     def __init__(self, index: int) -> None:
         self.index = index
@@ -37,7 +42,11 @@ class DeviceArray:
 
     def __dlpack__(self, stream: int) -> Any:
         exports.append((current[-1], stream))
-        return self.values.__dlpack__()
+        if self.dtype.name != "bfloat16":
+            return self.values.__dlpack__()
+        capsule = self.values.view(np.uint16).__dlpack__()
+        ctypes.c_uint8.from_address(address_of(capsule) + 20).value = 4  # DLTensor::dtype::code is kDLBfloat.
+        return capsule
 
 
 class Tensor(DeviceArray):
@@ -64,11 +73,14 @@ class Tensor(DeviceArray):
     def double(self) -> "Tensor":
         return Tensor(self.values.astype(float), self.gpu)
 
+    def view(self, dtype: Any) -> "Tensor":
+        return Tensor(self.values.view(dtype), self.gpu)
+
     def new_empty(self, shape: tuple[int, ...], dtype: Any) -> "Tensor":
         return Tensor(np.empty(shape, dtype), self.gpu)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        if self.requires_grad or self.gpu >= 0:
+        if self.requires_grad or self.gpu >= 0 or self.dtype.name == "bfloat16":
             raise RuntimeError("Can't call numpy() on this tensor")
         return np.asarray(self.values, dtype)
 
@@ -95,9 +107,7 @@ class CupyArray(DeviceArray):
     def __dlpack__(self, stream: int) -> Any:
         """CuPy divides the strides in bytes by an unsigned size."""
         capsule = super().__dlpack__(stream)
-        pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        tensor = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
-        strides = ctypes.POINTER(ctypes.c_uint64).from_address(tensor + 32)  # DLTensor::strides.
+        strides = ctypes.POINTER(ctypes.c_uint64).from_address(address_of(capsule) + 32)  # DLTensor::strides.
         for axis, stride in enumerate(self.values.strides if strides else ()):
             strides[axis] = stride % 2**64 // self.values.itemsize
         return capsule
@@ -129,6 +139,7 @@ class JaxArray(DeviceArray):
 MODULES = {
     "torch": types.SimpleNamespace(
         Tensor=Tensor,
+        int16=np.int16,
         float32=np.float32,
         float64=np.float64,
         cuda=types.SimpleNamespace(device=lambda device: Gpu(device.index)),

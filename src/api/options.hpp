@@ -27,6 +27,7 @@ void describe_options(std::type_identity<Options> /*of*/, F&& option) {
   option("device", &Options::device, &C::device);
   option("team", &Options::team, &C::team);
   option("mask", &Options::mask, &C::mask);
+  option("tolerance", &Options::tolerance, &C::tolerance);
 }
 
 template <class F>

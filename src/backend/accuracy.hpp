@@ -12,11 +12,15 @@ namespace linreg {
 inline constexpr double kContractError = 1e-11;
 /// An estimate made before any refinement may be 50 times too low.
 inline constexpr double kSafeError = kContractError / 50;
+inline constexpr double kEstimateMargin = kContractError / kSafeError;
 
 /// NaN does not meet it.
 LINREG_HOST_DEVICE inline bool meets_contract(double estimated_error, double largest_term) {
   return estimated_error <= kSafeError * largest_term;
 }
+
+/// The share of the largest term that an error may be, under Options::tolerance.
+inline double allowed_error(double tolerance) { return tolerance > 0 ? tolerance : kContractError; }
 
 /// The contract measures a coefficient's error against its column's largest magnitude, which no sum gives. Four
 /// standard deviations from the centre stand for it.
@@ -60,6 +64,12 @@ struct FactorError {
   [[nodiscard]] LINREG_HOST_DEVICE double of_solution(double length, double fitted_length) const {
     if (gram_condition == kFromGram) return sensitivity * length;
     return sensitivity * ::fmin(length, length / inverse_norm + fitted_length * (1 + gram_condition / inverse_norm));
+  }
+
+  /// The error that no step of refinement removes: the compensated gradient's own rounding, which is the roundoff times
+  /// that of a sum in f64. This bound is not low, as estimates can be, and so needs none of their margin.
+  [[nodiscard]] LINREG_HOST_DEVICE double of_compensated_gradient(double residual_squares) const {
+    return kRoundoff * sensitivity * ::sqrt(residual_squares);
   }
 };
 

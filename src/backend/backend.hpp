@@ -89,6 +89,7 @@ class Backend {
   virtual DenseMatrix gram(const Rows& rows, const GramRequest& request) = 0;
   /// How many times the usual error the sums of `gram` may have, for so many columns.
   [[nodiscard]] virtual double gram_error(Index /*columns*/) const { return 1; }
+  [[nodiscard]] virtual GramRates gram_rates() const = 0;
 
   /// A column of p + 2 values for each target y: [1 X]^T S y, then y^T S y, then the number of rows with weight in
   /// which the frame leaves y not zero. That number is NaN if y is not finite in any row. X and the weights have been

@@ -9,6 +9,21 @@
 
 namespace linreg {
 
+/// The least precision in which the products of a Gram pass may be formed. TF32 has the range of f32, and 11 bits.
+enum class Precision { f64, f32, tf32 };
+
+/// Below f64, a value that is not zero is raised to at least this, so that no square underflows. A column of zeros can
+/// then be told from one of tiny values.
+inline constexpr double kLeastNarrowed = 0x1p-60;
+
+/// What lower precision gains a backend. Times count the multiply-adds that its Gram pass does in f64 meanwhile.
+struct GramRates {
+  Precision precision = Precision::f64;  ///< That of the fastest Gram pass that is worth having.
+  double speedup = 1;                    ///< Of its products.
+  double narrowing = 0;                  ///< The time to prepare one value for them.
+  double reading = 0;                    ///< The time in which a gradient pass reads one value.
+};
+
 /// Asks for the first `leading` columns of the Gram matrix G = Z^T S Z, and for its diagonal. The answer has m rows and
 /// `leading` + 1 columns, the diagonal last. Entries above the diagonal of G are unspecified.
 struct GramRequest {
@@ -18,8 +33,10 @@ struct GramRequest {
   DenseMatrix shift{};
   /// Empty, or an upper triangular R of order `leading`. The leading columns of Z are then multiplied by R^-1.
   DenseMatrix whitener{};
+  /// Below f64, `leading` is p, there is no whitener, and the frame is unchecked and must bring the values near 1.
+  Precision precision = Precision::f64;
 
-  auto tie() { return std::tie(frame, leading, shift, whitener); }
+  auto tie() { return std::tie(frame, leading, shift, whitener, precision); }
 };
 
 /// Asks for the products of [1 X] with the targets, in a frame that the host need not know.

@@ -466,7 +466,11 @@ class WindowWorker {
   }
 
   LINREG_HOST_DEVICE static void load_view(const MatrixView& view, const Index* rows, const LaneArray<Vec> to) {
-    view.type == ElementType::f32 ? load_values<float>(view, rows, to) : load_values<double>(view, rows, to);
+    if (view.type == ElementType::f64) return load_values<double>(view, rows, to);
+    if (view.type == ElementType::f32) return load_values<float>(view, rows, to);
+    for (Index j = 0; j < view.cols; ++j) {
+      for (int lane = 0; lane < kLanes; ++lane) to.place(j)[lane] = element(view, rows[lane], j);
+    }
   }
 
   /// A row of [s X Y] for each lane. The values of one without weight may be anything. A weight whose products might

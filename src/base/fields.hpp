@@ -25,6 +25,7 @@ void describe(Result& result, F&& field) {
   field("dependencies", result.dependencies);
   field("passes", result.passes);
   field("device", result.device);
+  field("estimated_error", result.estimated_error);
 }
 
 template <class F>

@@ -17,10 +17,28 @@ inline constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 constexpr Index divide_up(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index multiple) { return divide_up(a, multiple) * multiple; }
 
-/// Calls `f` with a float or a double, to name the type.
+/// Whether it has fewer bits than f32, which then holds its values exactly. Only loaders know of such types: kernels
+/// that read rows where they lie are compiled for f32 and f64 alone.
+constexpr bool is_small_type(ElementType type) { return type > ElementType::f64; }
+
+inline bool has_small_type(const Rows& rows) {
+  return std::ranges::any_of(kViews, [&](auto view) { return is_small_type((rows.*view).type); });
+}
+
+/// Calls `f` with a value of the type, to name it.
 template <class F>
-decltype(auto) with_element_type(ElementType type, F&& f) {
-  return type == ElementType::f32 ? f(float{}) : f(double{});
+constexpr decltype(auto) with_element_type(ElementType type, F&& f) {
+  if (type == ElementType::f64) return f(double{});
+  if (type == ElementType::f32) return f(float{});
+  if (type == ElementType::f16) return f(Float16{});
+  if (type == ElementType::bf16) return f(BFloat16{});
+  return type == ElementType::i8 ? f(std::int8_t{}) : f(std::uint8_t{});
+}
+
+/// Calls `f` with a float if that holds the type's values, and else with a double.
+template <class F>
+decltype(auto) with_float_type(ElementType type, F&& f) {
+  return type == ElementType::f64 ? f(double{}) : f(float{});
 }
 
 /// Whether a row's elements are closer together than a column's.
@@ -36,14 +54,25 @@ inline OutputView compact_like(const MatrixView& like, void* data, Memory memory
   return {data, like.type, memory, like.rows, like.cols, by_row ? like.cols : 1, by_row ? 1 : like.rows};
 }
 
+/// Element `at` of an array of a small type.
+LINREG_HOST_DEVICE inline float small_element(const void* data, ElementType type, Index at) {
+  if (size_of(type) == 2) {
+    const std::uint16_t bits = static_cast<const std::uint16_t*>(data)[at];
+    return type == ElementType::f16 ? static_cast<float>(Float16{bits}) : static_cast<float>(BFloat16{bits});
+  }
+  const std::uint8_t byte = static_cast<const std::uint8_t*>(data)[at];
+  return type == ElementType::i8 ? static_cast<float>(static_cast<std::int8_t>(byte)) : static_cast<float>(byte);
+}
+
 /// One element of a view in the memory of whoever asks.
 LINREG_HOST_DEVICE inline double element(const MatrixView& view, Index row, Index col) {
   const Index at = row * view.row_stride + col * view.col_stride;
+  if (view.type == ElementType::f64) return static_cast<const double*>(view.data)[at];
   return view.type == ElementType::f32 ? static_cast<const float*>(view.data)[at]
-                                       : static_cast<const double*>(view.data)[at];
+                                       : small_element(view.data, view.type, at);
 }
 
-/// Writes one element of a view. Returns whether it is finite in the view's type.
+/// Writes one element of an f32 or f64 view. Returns whether it is finite in the view's type.
 LINREG_HOST_DEVICE inline bool store(const MatrixView& out, Index row, Index col, double value) {
   void* const data = const_cast<void*>(out.data);
   const Index at = row * out.row_stride + col * out.col_stride;

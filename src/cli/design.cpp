@@ -30,9 +30,9 @@ std::optional<MatrixView> view_of(std::span<const Column> columns, const MatrixV
   return view;
 }
 
-/// Copies the kept rows' terms, in the table's own type.
+/// Copies the kept rows' terms, in f32 if that holds the table's own type.
 MatrixView gather(const Encoder& encoder, const MatrixView& values, const std::vector<bool>& kept, Design& design) {
-  return with_element_type(values.type, [&](auto type) {
+  return with_float_type(values.type, [&](auto type) {
     using T = decltype(type);
     Spool spool;
     std::vector<double> terms(encoder.width());

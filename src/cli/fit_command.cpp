@@ -58,6 +58,9 @@ Outcome solve(FitArguments arguments, Design design) {
     outcome.has_statistics = false;
   } else if (arguments.descend) {
     add_descent(arguments, options, outcome);
+  } else if (options.tolerance != 0) {
+    static_cast<Result&>(outcome.summary) = fit(data.x, data.y, options);
+    outcome.has_statistics = false;
   } else if (prefers_iteration({data.x, data.y, {}}, options) && arguments.tests.empty() &&
              arguments.summary.covariance == Covariance::classical) {
     static_cast<Result&>(outcome.summary) = fit(data.x, data.y, options);

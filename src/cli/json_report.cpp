@@ -130,6 +130,7 @@ std::string to_json(const Outcome& outcome) {
     for (const Index j : dependency.columns) names.push_back(out["features"][j]);
     out["dependencies"].push_back({{"features", names}, {"exact", dependency.exact}});
   }
+  out["estimated_error"] = outcome.descent ? kUnknown : fit.estimated_error;
   out["passes"] = fit.passes;
   out["device"] = name_of(fit.device);
   out["ridge"] = outcome.ridge;

@@ -124,6 +124,8 @@ void check_combinations(const CLI::App& fit, const FitArguments& arguments) {
         "a number, with --solver gd or --by");
   needs({"--save", "--plot", "--covariance", "--cluster", "--confidence", "--test"}, !arguments.by_groups,
         "one model, not --by");
+  needs({"--covariance", "--cluster", "--confidence", "--test"}, arguments.options.tolerance == 0,
+        "statistics, which --tolerance leaves out");
   needs({"--by", "--rolling"}, !arguments.descend, "the closed form");
   needs({"--lags"}, arguments.summary.covariance == Covariance::hac, "--covariance hac");
   needs({"--expanding", "--step"}, arguments.window.has_value(), "--rolling ROWS");
@@ -176,6 +178,8 @@ void add_fit(CLI::App& app, FitArguments& arguments) {
       ->excludes("--features", "--no-intercept");
   fit.add_option("--rank-tolerance", arguments.options.rank_tolerance,
                  "Treat nearly dependent columns as dependent; R uses 1e-7");
+  fit.add_option("--tolerance", arguments.options.tolerance,
+                 "The error allowed in a term, such as 1e-3, for a faster fit with no statistics (default: 1e-11)");
   add_device(fit, arguments.options.device);
 
   fit.option_defaults()->group("Output");

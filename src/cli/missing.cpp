@@ -1,5 +1,7 @@
 #include "cli/missing.hpp"
 
+#include <cmath>
+
 #include <cctype>
 
 #include "cli/cells.hpp"
@@ -14,6 +16,15 @@ Gap gap_in(std::string_view cell, bool quoted) {
   if (cell.size() == 2 && cell[0] == '.' && std::isalpha(static_cast<unsigned char>(cell[1])) != 0) return Gap::word;
   if (!is_keyword(cell, kWords)) return Gap::none;
   return quoted || cell == "Na" || cell == "Nan" ? Gap::word : Gap::certain;
+}
+
+double rounded_to(ElementType type, double value) {
+  if (type == ElementType::f32) return static_cast<float>(value);
+  if (type != ElementType::f16 && type != ElementType::bf16) return value;
+  const int bits = type == ElementType::f16 ? 11 : 8;
+  int exponent = 0;
+  const double fraction = std::frexp(value, &exponent);
+  return std::ldexp(std::nearbyint(std::ldexp(fraction, bits)), exponent - bits);
 }
 
 MissingCodes::MissingCodes(const std::vector<std::string>& arguments, char decimal) {

@@ -1,6 +1,8 @@
 // The ways in which a file says that it has no value.
 #pragma once
 
+#include <linreg/element.hpp>
+
 #include <algorithm>
 #include <string>
 #include <string_view>
@@ -19,6 +21,9 @@ enum class Gap {
 
 Gap gap_in(std::string_view cell, bool quoted);
 
+/// The nearest number with as many digits as a floating type has. Integer types round nothing.
+double rounded_to(ElementType type, double value);
+
 /// The values that the user has declared missing. A number matches however it is written.
 class MissingCodes {
  public:
@@ -28,13 +33,10 @@ class MissingCodes {
 
   [[nodiscard]] const std::vector<std::string>& texts() const { return texts_; }
   [[nodiscard]] bool has_text(std::string_view cell) const { return std::ranges::count(texts_, cell) > 0; }
-  /// Compares in the value's own type, since f32 rounds a code such as -99.9.
-  template <class T>
-  [[nodiscard]] bool has_number(T value) const {
-    for (const double code : numbers_) {
-      if (static_cast<T>(code) == value) return true;
-    }
-    return false;
+  /// Compares in the type that held the value, since f32 rounds a code such as -99.9.
+  [[nodiscard]] bool has_number(double value, ElementType type = ElementType::f64) const {
+    return std::ranges::any_of(
+        numbers_, [&](double code) { return (type == ElementType::f64 ? code : rounded_to(type, code)) == value; });
   }
 
  private:

@@ -84,9 +84,14 @@ class Npy final : public Source {
   void describe(std::string_view header) {
     const std::string_view descr = value_of(header, "descr");
     const std::string_view type = descr.substr(0, descr.find_first_of("'\""));
-    const std::string native = std::endian::native == std::endian::little ? "<f" : ">f";
-    if (type != native + "4" && type != native + "8") {
-      fail(Status::bad_data, "the array has the type {}, not float32 or float64: save it with .astype(float)",
+    const std::string native = std::endian::native == std::endian::little ? "<" : ">";
+    // The bfloat16 of ml_dtypes is saved as two opaque bytes that have an order, which NumPy's own void type lacks.
+    const std::map<std::string, ElementType, std::less<>> types{
+        {native + "f8", ElementType::f64},  {native + "f4", ElementType::f32}, {native + "f2", ElementType::f16},
+        {native + "V2", ElementType::bf16}, {"|i1", ElementType::i8},          {"|u1", ElementType::u8}};
+    const auto known = types.find(type);
+    if (known == types.end()) {
+      fail(Status::bad_data, "the array has the type {}, not a float, int8 or uint8: save it with .astype(float)",
            in_quotes(type));
     }
     const std::vector<Index> shape = shape_of(header);
@@ -94,18 +99,13 @@ class Npy final : public Source {
     if (shape[0] == 0 || shape[1] == 0) fail(Status::bad_data, "the array is empty");
     if (shape[1] > kMostColumns) fail(Status::bad_data, "the array has over {} columns", kMostColumns);
     const bool fortran = value_of(header, "fortran_order").starts_with("True");
-    values_ = {nullptr,
-               type.back() == '4' ? ElementType::f32 : ElementType::f64,
-               Memory::host,
-               shape[0],
-               shape[1],
-               fortran ? 1 : shape[1],
-               fortran ? shape[0] : 1};
+    values_ = {nullptr,  known->second,          Memory::host,          shape[0],
+               shape[1], fortran ? 1 : shape[1], fortran ? shape[0] : 1};
   }
 
   /// Copies the requested columns, with the indices of levels in those wanted as text, and NaN for missing codes.
   void recode(const std::vector<Request>& requests, Table& table) const {
-    with_element_type(values_.type, [&](auto type) {
+    with_float_type(values_.type, [&](auto type) {
       using T = decltype(type);
       std::vector<std::map<T, T>> codes(requests.size());
       std::vector<T> row(requests.size());
@@ -113,7 +113,7 @@ class Npy final : public Source {
       for (Index i = 0; i < values_.rows; ++i) {
         for (std::size_t j = 0; j < row.size(); ++j) {
           row[j] = static_cast<T>(element(values_, i, requests[j].column));
-          if (missing_.has_number(row[j])) row[j] = NAN;
+          if (missing_.has_number(row[j], values_.type)) row[j] = NAN;
           Column& column = table.columns[j];
           if (!requests[j].as_text || std::isnan(row[j]) || column.too_many_levels) continue;
           const auto [entry, fresh] = codes[j].try_emplace(row[j], static_cast<T>(codes[j].size()));

@@ -124,6 +124,9 @@ class Cpu final : public Backend {
     return answer;
   }
 
+  // Vectors hold twice as many f32. A core reads a value from memory in the time of 15 to 30 multiply-adds.
+  [[nodiscard]] GramRates gram_rates() const override { return {Precision::f32, 2, 10, 24}; }
+
   DenseMatrix cross_products(const Rows& rows, const CrossRequest& request) override {
     return adopt(cpu::cross_products(rows, request, threads_), rows.predictors() + 2, rows.y.cols, this);
   }

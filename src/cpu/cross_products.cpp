@@ -86,7 +86,7 @@ class CrossProducts {
         sums_((p_ + 2) * k_) {}
 
   std::vector<double> of(const Rows& rows) && {
-    const bool is_packed = rows.x.col_stride == 1 && rows.x.row_stride == rows.x.cols;
+    const bool is_packed = !is_small_type(rows.x.type) && rows.x.col_stride == 1 && rows.x.row_stride == rows.x.cols;
     const bool suits = k_ <= kMostTargetsInPlace && !is_scaled_ && p_ > 1 && (is_packed || suits_in_place(rows.x));
     const Index whole = suits ? rows.count() / kRowGroup * kRowGroup : 0;
     const Rows most = rows.slice(0, whole);

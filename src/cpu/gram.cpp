@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "cpu/gram.cpp"
 #include <hwy/foreach_target.h>  // Must precede the -inl files.
 
+#include "cpu/single_panel-inl.hpp"
 #include "cpu/triangle-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -26,8 +27,15 @@ void load(Panel& panel, const Rows& rows, Index first, const GramRequest& reques
   if (!r.empty()) substitute(panel.columns(), request.leading, {r.data, r.row_stride, r.col_stride});
 }
 
-/// A low panel overlaps best with memory. A high one spreads the cost of adding up each tile's lanes.
-Panel make_panel(const Rows& rows, Index least_height) {
+void load(SinglePanel& panel, const Rows& rows, Index first, const GramRequest& request) {
+  panel.load_weighted(rows, first, request.frame);
+}
+
+/// A low panel overlaps best with memory. A high one spreads the cost of adding up each tile's lanes, of which f32 has
+/// twice as many.
+template <class Kind = Panel>
+Kind make_panel(const Rows& rows, Index least_height) {
+  if (std::is_same_v<Kind, SinglePanel>) least_height *= 2;
   return {panel_height(rows.count(), rows.columns(), 12288, least_height), rows.columns()};
 }
 
@@ -67,16 +75,28 @@ std::vector<double> sum_all_tiles(const Rows& rows, const GramRequest& request, 
   return sums.finish();
 }
 
+std::vector<double> sum_all_tiles_in_f32(const Rows& rows, const GramRequest& request, std::span<const Tile> tiles) {
+  auto panel = make_panel<SinglePanel>(rows, 192);
+  const Prefetcher prefetcher(rows, panel.height(), std::ssize(tiles) * panel.height() / kLanes / 2);
+  LongSums sums(std::ssize(tiles) * kTileSize);
+  for (Index first = 0; first < rows.count(); first += panel.height()) {
+    load(panel, rows, first, request);
+    multiply(panel.columns(), 0, tiles, sums, prefetcher.beyond(first));
+  }
+  return sums.finish();
+}
+
 /// In each round every thread loads one panel, and then multiplies its own tiles on all of them.
+template <class Kind>
 void share_tiles(const Rows& rows, const GramRequest& request, std::span<const Tile> tiles, int threads,
                  double* answer) {
   const auto tiles_of = [&](int part) {
     const std::size_t first = tiles.size() * part / threads;
     return tiles.subspan(first, tiles.size() * (part + 1) / threads - first);
   };
-  std::vector<Panel> panels;
+  std::vector<Kind> panels;
   while (panels.empty() || (std::ssize(panels) < threads && std::ssize(panels) * panels[0].height() < rows.count()))
-    panels.push_back(make_panel(rows, 256));
+    panels.push_back(make_panel<Kind>(rows, 256));
   std::vector<LongSums> sums(threads, LongSums(0));
   // Memory lands near the thread that first writes it.
   for_each_part(threads, [&](int part) { sums[part] = LongSums(std::ssize(tiles_of(part)) * kTileSize); });
@@ -99,9 +119,12 @@ void share_tiles(const Rows& rows, const GramRequest& request, std::span<const T
 void gram(const Rows& rows, const GramRequest& request, double* answer, int threads) {
   const Index m = rows.columns();
   const std::vector<Tile> tiles = list_tiles(request.leading, m);
-  if (std::ssize(tiles) > kMostPrivateTiles) return share_tiles(rows, request, tiles, threads, answer);
+  const bool in_f64 = request.precision == Precision::f64;
+  if (std::ssize(tiles) > kMostPrivateTiles)
+    return (in_f64 ? share_tiles<Panel> : share_tiles<SinglePanel>)(rows, request, tiles, threads, answer);
   const int parts = useful_threads(rows, 1 + static_cast<double>(request.leading) / 16, threads);
-  const auto sums = sum_shares(rows, parts, [&](const Rows& share) { return sum_all_tiles(share, request, tiles); });
+  const auto sum = in_f64 ? sum_all_tiles : sum_all_tiles_in_f32;
+  const auto sums = sum_shares(rows, parts, [&](const Rows& share) { return sum(share, request, tiles); });
   place(tiles, sums, request.leading, m, answer);
 }
 

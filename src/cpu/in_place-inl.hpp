@@ -21,7 +21,9 @@ inline constexpr int kBlockVectors = kLanes == 8 ? 20 : 12;
 /// Rows are taken in whole blocks of this many.
 inline constexpr Index kBlockRows = Index{kBlockVectors} * kLanes;
 
-inline bool suits_in_place(const MatrixView& x) { return x.row_stride == 1 || (x.col_stride == 1 && x.cols >= kLanes); }
+inline bool suits_in_place(const MatrixView& x) {
+  return !is_small_type(x.type) && (x.row_stride == 1 || (x.col_stride == 1 && x.cols >= kLanes));
+}
 
 /// Some rows stay in cache between X w and X^T S r. Each of the two fetches half of some later rows: memory falls a
 /// fifth short of its rate if either asks for nothing.
@@ -33,11 +35,12 @@ class InPlace {
         rest_{rows.x.slice_cols(0, 0), rows.y, rows.weights, Masked},
         by_column_(x_.row_stride == 1),
         width_(by_column_ ? x_.cols : round_up(x_.cols, kLanes)),
+        in_strips_(by_column_ && width_ >= kFewestInStrips),
         b_(coefficients[0]),
         w_(width_, 0.0),
         starts_(by_column_ ? width_ : 0),
-        panel_(kBlockRows, 2),
-        prefetcher_(rest_, kBlockRows, kBlockVectors),
+        panel_(in_strips_ ? kStripRows : kBlockRows, 2),
+        prefetcher_(rest_, panel_.height(), panel_.height() / kLanes),
         sums_(WithGradient ? kTotals + (by_column_ ? kLanes : 1) * width_ : 0) {
     for (Index j = 0; j < x_.cols; ++j) {
       w_[place(j)] = coefficients[1 + j];
@@ -47,9 +50,9 @@ class InPlace {
 
   /// As Backend::gradient.
   std::vector<double> gradient() {
-    for (Index top = 0; top < x_.rows; top += kBlockRows) {
+    for (Index top = 0; top < x_.rows; top += panel_.height()) {
       panel_.load(rest_, top, frame_);
-      by_column_ ? run_by_column(top) : run_by_row(top);
+      run(top);
       sums_.end_panel();
     }
     const std::vector<double> totals = sums_.finish();
@@ -64,9 +67,9 @@ class InPlace {
   /// As Backend::predict.
   bool predict(const OutputView& out) {
     bool finite = true;
-    for (Index top = 0; top < x_.rows; top += kBlockRows) {
-      by_column_ ? run_by_column(top) : run_by_row(top);
-      finite = unpack(panel_.columns(), out.slice_rows(top, kBlockRows)) && finite;
+    for (Index top = 0; top < x_.rows; top += panel_.height()) {
+      run(top);
+      finite = unpack(panel_.columns(), out.slice_rows(top, height_at(top))) && finite;
     }
     return finite;
   }
@@ -74,6 +77,11 @@ class InPlace {
  private:
   static constexpr Index kSize = sizeof(T);
   static constexpr Index kTotals = Index{3} * kLanes;  // The sums start with those of a Block.
+  /// From so many columns on, a column-major block and the one that is being fetched no longer fit the second cache.
+  /// Strips of a few columns, in runs of 2 to 3 KB, then measured twice as fast on Zen 4.
+  static constexpr Index kFewestInStrips = 2048 / kSize;
+  static constexpr Index kStripRows = 2560 / kSize / kBlockRows * kBlockRows;
+  static constexpr int kStripWidth = 8;
 
   static constexpr Index lines_in(Index vectors) { return divide_up(vectors * kLanes * kSize, kLineBytes); }
   /// How many of some lines the first product fetches.
@@ -139,6 +147,13 @@ class InPlace {
     // Columns far apart come from both ends in turn. At a steady stride above 8 MB, Zen 5 reads up to 40% slower.
     if (std::abs(x_.col_stride) * kSize < Index{4} << 20) return j;
     return 2 * j < width_ ? 2 * j : 2 * (width_ - j) - 1;
+  }
+
+  [[nodiscard]] Index height_at(Index top) const { return std::min(panel_.height(), x_.rows - top); }
+
+  void run(Index top) {
+    if (in_strips_) return run_in_strips(top);
+    by_column_ ? run_by_column(top) : run_by_row(top);
   }
 
   /// kLanes rows at a time. Rows without gaps are fetched in the order of their addresses, which is faster.
@@ -219,10 +234,62 @@ class InPlace {
     }
   }
 
+  /// The hardware prefetches a strip's runs. The second product starts with the columns that are still nearest in
+  /// cache.
+  void run_in_strips(Index top) {
+    const Index height = height_at(top);
+    const Index whole = width_ / kStripWidth * kStripWidth;
+    HWY_ALIGN double r[kStripRows] = {};
+    for (Index j = 0; j < whole; j += kStripWidth) add_strip<kStripWidth>(top, height, j, r);
+    for (Index j = whole; j < width_; ++j) add_strip<1>(top, height, j, r);
+    Block block = start_block(top);
+    for (Index i = 0; i < height; i += kLanes) hn::Store(block.weigh(hn::Load(kTag, r + i), i), kTag, r + i);
+    end_block(block);
+    if constexpr (!WithGradient) return;
+    for (Index j = whole; j < width_; ++j) multiply_strip<1>(top, height, j, r);
+    for (Index j = whole - kStripWidth; j >= 0; j -= kStripWidth) multiply_strip<kStripWidth>(top, height, j, r);
+  }
+
+  /// Adds the terms of Width columns from `left` on to r.
+  template <int Width>
+  void add_strip(Index top, Index height, Index left, double* HWY_RESTRICT r) const {
+    const T* x[Width];
+    Vec w[Width];
+    LINREG_UNROLL for (int c = 0; c < Width; ++c) {
+      x[c] = starts_[left + c] + top;
+      w[c] = hn::Set(kTag, w_[left + c]);
+    }
+    for (Index i = 0; i < height; i += kLanes) {
+      Vec sum = hn::Load(kTag, r + i);
+      LINREG_UNROLL for (int c = 0; c < Width; ++c) sum = hn::MulAdd(load_as_double(kTag, x[c] + i), w[c], sum);
+      hn::Store(sum, kTag, r + i);
+    }
+  }
+
+  /// Adds the products of those columns with r to the sums.
+  template <int Width>
+  void multiply_strip(Index top, Index height, Index left, const double* r) {
+    const double* const ones = panel_.column(0);
+    const T* x[Width];
+    Vec sums[Width];
+    LINREG_UNROLL for (int c = 0; c < Width; ++c) {
+      x[c] = starts_[left + c] + top;
+      sums[c] = hn::Zero(kTag);
+    }
+    for (Index i = 0; i < height; i += kLanes) {
+      const Vec weighted = hn::Load(kTag, r + i);
+      LINREG_UNROLL for (int c = 0; c < Width; ++c) {
+        sums[c] = hn::MulAdd(kept(load_as_double(kTag, x[c] + i), hn::Load(kTag, ones + i)), weighted, sums[c]);
+      }
+    }
+    LINREG_UNROLL for (int c = 0; c < Width; ++c) add(sums[c], sums_.data() + kTotals + (left + c) * kLanes);
+  }
+
   MatrixView x_;
   Rows rest_;
   bool by_column_;
   Index width_;
+  bool in_strips_;
   double b_;
   std::vector<double> w_;
   std::vector<const T*> starts_;  // Of the columns, if `by_column_`.

@@ -111,7 +111,11 @@ class LaneRows {
 
     double* to = place(0, 1) + lane;
     for (const MatrixView* view : {&rows_.x, &rows_.y}) {
-      with_element_type(view->type, [&](auto type) {
+      if (is_small_type(view->type)) {
+        to = load_small(*view, chosen, to);
+        continue;
+      }
+      with_float_type(view->type, [&](auto type) {
         const Index stride = view->row_stride;
         for (Index j = 0; j < view->cols; ++j, to += kPitch * kLanes) {
           const auto* const from = static_cast<const decltype(type)*>(view->data) + j * view->col_stride;
@@ -119,6 +123,14 @@ class LaneRows {
         }
       });
     }
+  }
+
+  /// Returns the place of the next column. Inlined, it would add half to the time that the solvers take to compile.
+  HWY_NOINLINE double* load_small(const MatrixView& view, const Index* chosen, double* to) const {
+    for (Index j = 0; j < view.cols; ++j, to += kPitch * kLanes) {
+      for (Index i = 0; i < height_; ++i) to[i * kLanes] = element(view, chosen[i], j);
+    }
+    return to;
   }
 
   [[nodiscard]] bool is_finite(Index row) const {

@@ -16,6 +16,7 @@
 #include "base/interrupt.hpp"
 #include "base/views.hpp"
 #include "cpu/simd-inl.hpp"
+#include "cpu/widen.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace linreg::cpu::HWY_NAMESPACE {
@@ -30,14 +31,16 @@ inline Index panel_height(Index rows, Index columns, Index bytes, Index least) {
 }
 
 /// Where a panel's values lie. Kernels take it by value, so that no store makes them read it again.
-struct Columns {
-  double* data;
+template <class T>
+struct ColumnsOf {
+  T* data;
   Index stride;
   Index rows;  ///< With their padding.
 
-  [[nodiscard]] double* column(Index j) const { return data + j * stride; }
-  [[nodiscard]] Columns from(Index j) const { return {column(j), stride, rows}; }
+  [[nodiscard]] T* column(Index j) const { return data + j * stride; }
+  [[nodiscard]] ColumnsOf from(Index j) const { return {column(j), stride, rows}; }
 };
+using Columns = ColumnsOf<double>;
 
 /// Some rows of Z = [1 X Y] in f64, column after column.
 class Panel {
@@ -163,7 +166,23 @@ class Panel {
   void pack(const MatrixView& view, Range rows, Place place) const {
     if (view.cols == 0) return;
     if (view.type == ElementType::f32) return pack_typed<float>(view, rows, place);
-    pack_typed<double>(view, rows, place);
+    if (view.type == ElementType::f64) return pack_typed<double>(view, rows, place);
+    pack_small(view.slice_rows(rows.first, rows.count), place);
+  }
+
+  /// A small type goes through f32, in blocks that stay in the first cache and are long in the view's own direction.
+  HWY_NOINLINE void pack_small(const MatrixView& view, Place place) const {
+    constexpr Index kBlockValues = 2048;
+    HWY_ALIGN float room[kBlockValues];
+    const Index width = std::min(view.cols, runs_along_rows(view) ? kBlockValues / kLanes : 8);
+    const Index height = kBlockValues / width / kLanes * kLanes;
+    for (Index top = 0; top < view.rows; top += height) {
+      const MatrixView band = view.slice_rows(top, std::min(height, view.rows - top));
+      for (Index left = 0; left < view.cols; left += width) {
+        pack_typed<float>(widen(band.slice_cols(left, std::min(width, view.cols - left)), room), {0, band.rows},
+                          {place.to + left * stride_ + top, place.scale + left, place.shift + left});
+      }
+    }
   }
 
   template <class T>

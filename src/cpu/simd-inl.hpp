@@ -77,6 +77,20 @@ HWY_INLINE V sum_each(const V* v) {
   }
 }
 
+/// The same for kLanes vectors of f64 or of f32, which has twice the lanes on all but the scalar target.
+template <class V>
+HWY_INLINE Vec sum_each_as_double(const V* v) {
+  const V sums = sum_each<kLanes>(v);
+  if constexpr (std::is_same_v<V, Vec>) {
+    return sums;
+  } else if constexpr (kLanes == 1) {
+    return PromoteTo(kTag, sums);
+  } else {
+    const V pair[] = {sums, sums};
+    return PromoteTo(kTag, LowerHalf(sum_each<2>(pair)));
+  }
+}
+
 }  // namespace linreg::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -18,26 +18,29 @@ inline constexpr Index kTileSize = sums_size(kTile, kTile);
 
 /// Adds the product of column `left + a` and column `right + b` to `sums[b * A + a]`, for a < A and b < B.
 /// With Upper, only for a <= b. It takes a step for each vector of a column.
-template <int A, int B, bool Upper = false, class F = NoFetches>
-HWY_INLINE void add_products(Columns panel, Index left, Index right, double* sums, F&& fetches = {}) {
-  Vec sum[sums_size(A, B)];
-  LINREG_UNROLL for (Vec& v : sum) v = hn::Zero(kTag);
+template <int A, int B, bool Upper = false, class F = NoFetches, class T>
+HWY_INLINE void add_products(ColumnsOf<T> panel, Index left, Index right, double* sums, F&& fetches = {}) {
+  const hn::ScalableTag<T> d;
+  using V = hn::Vec<decltype(d)>;
+  constexpr Index kStep = hn::MaxLanes(d);
+  V sum[sums_size(A, B)];
+  LINREG_UNROLL for (V& v : sum) v = hn::Zero(d);
   const Index stride = panel.stride;
-  const double* u = panel.column(left);
-  const double* v = panel.column(right);
-  for (const double* end = u + panel.rows; u != end; u += kLanes, v += kLanes) {
+  const T* u = panel.column(left);
+  const T* v = panel.column(right);
+  for (const T* end = u + panel.rows; u != end; u += kStep, v += kStep) {
     fetches.step();
-    Vec held[B];
-    LINREG_UNROLL for (int b = 0; b < B; ++b) held[b] = hn::Load(kTag, v + b * stride);
+    V held[B];
+    LINREG_UNROLL for (int b = 0; b < B; ++b) held[b] = hn::Load(d, v + b * stride);
     LINREG_UNROLL for (int a = 0; a < A; ++a) {
-      const Vec z = Upper ? held[a % B] : hn::Load(kTag, u + a * stride);
+      const V z = Upper ? held[a % B] : hn::Load(d, u + a * stride);
       LINREG_UNROLL for (int b = 0; b < B; ++b) {
         if (!Upper || a <= b) sum[b * A + a] = hn::MulAdd(z, held[b], sum[b * A + a]);
       }
     }
   }
   LINREG_UNROLL for (int i = 0; i < A * B; i += kLanes) {
-    hn::StoreU(hn::LoadU(kTag, sums + i) + sum_each<kLanes>(sum + i), kTag, sums + i);
+    hn::StoreU(hn::LoadU(kTag, sums + i) + sum_each_as_double(sum + i), kTag, sums + i);
   }
 }
 

@@ -44,8 +44,8 @@ struct Nothing {
 
 /// The tiles count columns from `base`. It takes a step for each vector of a column, in each tile, and
 /// calls `between` after each tile.
-template <class F = NoFetches, class Between = Nothing>
-HWY_NOINLINE void multiply(Columns panel, Index base, std::span<const Tile> tiles, LongSums& sums,
+template <class F = NoFetches, class Between = Nothing, class T>
+HWY_NOINLINE void multiply(ColumnsOf<T> panel, Index base, std::span<const Tile> tiles, LongSums& sums,
                            const F& to_fetch = {}, Between&& between = {}) {
   F fetches = to_fetch;
   double* to = sums.data();

@@ -29,6 +29,7 @@ class Cuda final : public Gpu {
   Cuda(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator) : index_(index) {
     const Entered entered(index_);
     own_ = std::make_unique<Resources>(index, stream, memory_limit, allocator);
+    gram_rates_ = gram_rates_of_card(index);
   }
   ~Cuda() override {
     const CurrentDevice current(index_);
@@ -146,11 +147,14 @@ class Cuda final : public Gpu {
         request.shift.empty() ? workspace().upload<double>(Use::coefficients, frame.shift) : request.shift.data;
     DenseMatrix answer = allocate(rows.columns(), request.leading + 1);
     cuda::gram(workspace(), libraries(), rows,
-               {scale, shift, frame.weight_scale, frame.checked, request.leading, request.whitener}, answer.data);
+               {scale, shift, frame.weight_scale, frame.checked, request.leading, request.whitener, request.precision},
+               answer.data);
     return answer;
   }
 
   [[nodiscard]] double gram_error(Index columns) const override { return cuda::gram_error(own_->workspace, columns); }
+
+  [[nodiscard]] GramRates gram_rates() const override { return gram_rates_; }
 
   DenseMatrix cross_products(const Rows& rows, const CrossRequest& request) override {
     const Entered entered(index_);
@@ -391,6 +395,7 @@ class Cuda final : public Gpu {
   }
 
   int index_;
+  GramRates gram_rates_;
   std::unique_ptr<Resources> own_;
 };
 

@@ -144,7 +144,8 @@ void cross_products(Libraries& libraries, const Rows& rows, const CrossRequest& 
   const DeviceFrame frame{&request.frame(0, 0), &request.frame(0, 1), request.weight_scale, true};
   const OutputView out = answer.view(Memory::device);
   const Index p = rows.predictors();
-  if (rows.y.cols <= kMostFusedTargets) return convert(workspace, fused_sums(workspace, rows, frame, p), out);
+  if (rows.y.cols <= kMostFusedTargets && !is_small_type(rows.x.type))
+    return convert(workspace, fused_sums(workspace, rows, frame, p), out);
   convert(workspace, staged_sums(libraries, rows, frame), out.slice_rows(0, p));
   const Rows without_x{rows.x.slice_cols(0, 0), rows.y, rows.weights, rows.masked};
   convert(workspace, fused_sums(workspace, without_x, frame, p).slice_rows(1, 2), out.slice_rows(p, 2));

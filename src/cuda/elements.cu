@@ -2,6 +2,7 @@
 // along a row for one cache line's worth of columns, so neither layout wastes a fetch.
 #include <bit>
 #include <cfloat>
+#include <cstring>
 
 #include "cuda/kernels.hpp"
 #include "cuda/lanes.cuh"
@@ -58,7 +59,14 @@ __global__ void convert_kernel(MatrixView from, MatrixView to, bool by_row, int*
   if (i >= to.rows * to.cols) return;
   const Index row = by_row ? i / to.cols : i % to.rows;
   const Index col = by_row ? i % to.cols : i / to.rows;
-  if (!store(to, row, col, element(from, chosen == nullptr ? row : chosen[row], col)) && bad != nullptr) *bad = 1;
+  const Index source_row = chosen == nullptr ? row : chosen[row];
+  if (is_small_type(to.type)) {
+    const Index size = size_of(to.type);
+    ::memcpy(static_cast<char*>(const_cast<void*>(to.data)) + (row * to.row_stride + col * to.col_stride) * size,
+             static_cast<const char*>(from.data) + (source_row * from.row_stride + col * from.col_stride) * size, size);
+  } else if (!store(to, row, col, element(from, source_row, col)) && bad != nullptr) {
+    *bad = 1;
+  }
 }
 
 }  // namespace

@@ -53,8 +53,8 @@ __global__ void __launch_bounds__(kThreads, Shape::kResidentBlocks)
 #pragma unroll
   for (int j = 0; j < kC; ++j) w[j] = col + j * Shape::kSpread < d ? c[1 + col + j * Shape::kSpread] : 0;
   const Index col_stride = Shape::kDense ? 1 : rows.x.col_stride;
-  const Column y_column(rows.y, target);
-  const Column s_column(rows.weights, 0);
+  const FloatColumn y_column(rows.y, target);
+  const FloatColumn s_column(rows.weights, 0);
   double sum[kC] = {};
   double residuals = 0;
   double squares = 0;

@@ -176,11 +176,13 @@ void gram(Workspace& workspace, Libraries& libraries, const Rows& rows, const Gr
   const GramAnswer to{answer, inputs.leading, rows.x.cols, rows.y.cols};
   const auto is_like_x = [&](const MatrixView& view) { return view.cols == 0 || view.type == rows.x.type; };
   const bool whitened = inputs.whitener.cols > 0;
-  const bool in_place =
-      !whitened && inputs.scale == nullptr && inputs.weight_scale == 1 && is_like_x(rows.y) && is_like_x(rows.weights);
+  const bool in_place = !whitened && !has_small_type(rows) && inputs.scale == nullptr && inputs.weight_scale == 1 &&
+                        is_like_x(rows.y) && is_like_x(rows.weights);
 
   if (rows.count() == 0) {
     check(cudaMemsetAsync(answer, 0, to.size() * sizeof(double), workspace.stream()), "clearing memory");
+  } else if (inputs.precision != Precision::f64) {
+    gram_in_low_precision(libraries, rows, inputs, answer);
   } else if (in_place && rows.columns() <= (inputs.leading == 1 ? kFreeTriangle : widest_panel(workspace))) {
     gram_of_one_block(workspace, rows, inputs, to);
   } else if (inputs.leading == 1 && !whitened) {

@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(kThreads)
 
 template <int D>
 Triangles run(Workspace& workspace, const Rows& rows, const double* shift, bool checked) {
-  return with_element_type(rows.x.type, [&](auto type) {
+  return with_float_type(rows.x.type, [&](auto type) {
     constexpr int kRows = D <= 3 ? 32 / sizeof(type) : 4;
     const auto kernel = gram_narrow_kernel<decltype(type), D, kRows>;
     const Index blocks =

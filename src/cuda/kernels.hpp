@@ -76,14 +76,15 @@ void apply_step(Workspace& workspace, const Step& step, const double* sums, Inde
 void split_intercepts(Workspace& workspace, const double* coefficients, Index p, Index k, double* to);
 
 /// Writes the rows of Z, as seen in `frame` and times the roots of their weights, to the first columns of a
-/// column-major f64 matrix, and zeros to the rest of it.
-void stage(Workspace& workspace, const Rows& rows, const DeviceFrame& frame, const OutputView& to);
+/// column-major matrix, and zeros to the rest of it. Below f64, that matrix is f32.
+void stage(Workspace& workspace, const Rows& rows, const DeviceFrame& frame, const OutputView& to,
+           Precision precision = Precision::f64);
 
 /// For each run of `split` rows of a f64 view, the sum of squares of each column, at `to[run * size + column * step]`.
 void column_squares(Workspace& workspace, const MatrixView& view, Index split, double* to, Index size, Index step);
 
 /// Copies between any two views of one shape, or else the `chosen` rows. Sets `bad`, unless it is null, for a value
-/// that ends up not finite.
+/// that ends up not finite. If `to` has a small type, `from` has the same.
 void convert(Workspace& workspace, const MatrixView& from, const MatrixView& to, int* bad = nullptr,
              const Index* chosen = nullptr);
 

@@ -40,15 +40,15 @@ __device__ inline double cell(const Rows& rows, Index row, Index j) {
   return j < rows.predictors() ? element(rows.x, row, j - 1) : element(rows.y, row, j - rows.predictors());
 }
 
-/// One column of a view of either type. Converting a value waits for its load, so `load` leaves the bits as they are,
-/// and `widen` converts them once all of a thread's loads are in flight.
-class Column {
+/// One column of a view. Converting a value waits for its load, so `load` leaves the bits as they are,
+/// and `widen` converts them once all of a thread's loads are in flight. Small types do wait.
+template <bool TakesSmallTypes>
+class ColumnReader {
  public:
   /// A view with no columns gives a column that is absent.
-  __device__ Column(const MatrixView& view, Index col)
-      : single_(view.cols > 0 && view.type == ElementType::f32),
-        data_(view.cols > 0 ? static_cast<const char*>(view.data) + col * view.col_stride * (single_ ? 4 : 8)
-                            : nullptr),
+  __device__ ColumnReader(const MatrixView& view, Index col)
+      : type_(view.cols > 0 ? view.type : ElementType::f64),
+        data_(view.cols > 0 ? static_cast<const char*>(view.data) + col * view.col_stride * size_of(type_) : nullptr),
         stride_(view.row_stride) {}
 
   /// Element u comes from row `row_of(u)`, or is `absent`.
@@ -57,7 +57,10 @@ class Column {
     if (data_ == nullptr) {
 #pragma unroll
       for (int u = 0; u < Count; ++u) bits[u] = __double_as_longlong(absent);
-    } else if (single_) {
+    } else if (TakesSmallTypes && is_small_type(type_)) {
+#pragma unroll
+      for (int u = 0; u < Count; ++u) bits[u] = __float_as_uint(small_element(data_, type_, row_of(u) * stride_));
+    } else if (type_ != ElementType::f64) {
 #pragma unroll
       for (int u = 0; u < Count; ++u)
         bits[u] = __float_as_uint(reinterpret_cast<const float*>(data_)[row_of(u) * stride_]);
@@ -69,14 +72,17 @@ class Column {
   }
 
   [[nodiscard]] __device__ double widen(Bits bits) const {
-    return single_ ? __uint_as_float(static_cast<unsigned>(bits)) : __longlong_as_double(static_cast<long long>(bits));
+    return type_ != ElementType::f64 ? __uint_as_float(static_cast<unsigned>(bits))
+                                     : __longlong_as_double(static_cast<long long>(bits));
   }
 
  private:
-  bool single_;
+  ElementType type_;
   const char* data_;
   Index stride_;
 };
+using Column = ColumnReader<true>;
+using FloatColumn = ColumnReader<false>;
 
 /// Moves a running sum into its total in memory, and returns the rounding error, from which to go on summing.
 __device__ inline double carry(double& total, double running) {

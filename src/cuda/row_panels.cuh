@@ -103,10 +103,12 @@ class PanelRing {
     }
   }
 
-  /// An f32 takes the low half of its place.
+  /// An f32 takes the low half of its place. Asynchronous copies have four bytes or more, so a small type is loaded.
   __device__ static void copy(const MatrixView& view, Index row, Index col, double& to) {
     const Index at = row * view.row_stride + col * view.col_stride;
-    if (view.type == ElementType::f32) {
+    if (is_small_type(view.type)) {
+      to = small_element(view.data, view.type, at);
+    } else if (view.type == ElementType::f32) {
       __pipeline_memcpy_async(&to, static_cast<const float*>(view.data) + at, sizeof(float));
     } else {
       __pipeline_memcpy_async(&to, static_cast<const double*>(view.data) + at, sizeof(double));

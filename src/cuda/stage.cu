@@ -1,4 +1,4 @@
-// Copies rows to a column-major f64 matrix for the passes that cannot read them where they lie. A block takes a tile of
+// Copies rows to a column-major matrix for the passes that cannot read them where they lie. A block takes a tile of
 // kThreads rows and kWalk columns, with all its loads in flight together. A row-major tile is read along its rows, and
 // turned in shared memory. Reads and writes each element once, and is bound by memory.
 #include "cuda/intrinsics.cuh"
@@ -26,7 +26,7 @@ __device__ __forceinline__ void load_tile(const MatrixView& view, bool by_row, I
   const Index step = by_row ? kRowsAtOnce * view.row_stride : view.col_stride;
   T raw[kWalk];
 #pragma unroll
-  for (int u = 0; u < kWalk; ++u) raw[u] = u < count ? static_cast<const T*>(view.data)[first + u * step] : 0;
+  for (int u = 0; u < kWalk; ++u) raw[u] = u < count ? static_cast<const T*>(view.data)[first + u * step] : T{};
 #pragma unroll
   for (int u = 0; u < kWalk; ++u) values[u] = raw[u];
   if (!by_row) return;
@@ -37,9 +37,19 @@ __device__ __forceinline__ void load_tile(const MatrixView& view, bool by_row, I
   for (int u = 0; u < kWalk; ++u) values[u] = shared_memory()[thread_index() * kPitch + u];
 }
 
+__device__ inline void put(double value, Precision /*precision*/, double& to) { to = value; }
+
+/// The tensor cores may cut off the 13 bits that TF32 lacks, which would bias every product. So they are rounded here.
+__device__ inline void put(double value, Precision precision, float& to) {
+  const auto single = static_cast<float>(value != 0 && fabs(value) < kLeastNarrowed ? kLeastNarrowed : value);
+  const bool rounds = precision == Precision::tf32 && isfinite(single);
+  to = rounds ? __uint_as_float((__float_as_uint(single) + (1U << 12)) & ~0U << 13) : single;
+}
+
 /// Each band of rows has tiles for X and for Y, and then one block for the ones and for the columns past Y.
+template <class Out>
 __global__ void __launch_bounds__(kThreads, 3)
-    stage_kernel(Rows rows, DeviceFrame frame, bool x_by_row, bool y_by_row, MatrixView to) {
+    stage_kernel(Rows rows, DeviceFrame frame, bool x_by_row, bool y_by_row, Precision precision, MatrixView to) {
   const Index x_tiles = divide_up(rows.x.cols, kWalk);
   const Index tiles = x_tiles + divide_up(rows.y.cols, kWalk);
   const Index tile = block_index() % (tiles + 1);
@@ -55,18 +65,14 @@ __global__ void __launch_bounds__(kThreads, 3)
   double values[kWalk] = {};
   if (tile < tiles) {
     const bool by_row = in_x ? x_by_row : y_by_row;
-    if (view.type == ElementType::f32) {
-      load_tile<float>(view, by_row, top, left, values);
-    } else {
-      load_tile<double>(view, by_row, top, left, values);
-    }
+    with_element_type(view.type, [&](auto type) { load_tile<decltype(type)>(view, by_row, top, left, values); });
   }
   if (row >= to.rows) return;
 
-  double* const out = static_cast<double*>(const_cast<void*>(to.data)) + row;
+  Out* const out = static_cast<Out*>(const_cast<void*>(to.data)) + row;
   const double root = row < rows.count() ? sqrt(weights.widen(weight[0]) * frame.weight_scale) : 0;
   if (tile == tiles) {
-    out[0] = root;
+    put(root, precision, out[0]);
     for (Index j = rows.columns(); j < to.cols; ++j) out[j * to.col_stride] = 0;
     return;
   }
@@ -78,16 +84,18 @@ __global__ void __launch_bounds__(kThreads, 3)
   }
 #pragma unroll
   for (int u = 0; u < kWalk; ++u) {
-    if (left + u < view.cols) out[(first + u) * to.col_stride] = skipped ? 0 : root * values[u];
+    if (left + u < view.cols) put(skipped ? 0 : root * values[u], precision, out[(first + u) * to.col_stride]);
   }
 }
 
 }  // namespace
 
-void stage(Workspace& workspace, const Rows& rows, const DeviceFrame& frame, const OutputView& to) {
+void stage(Workspace& workspace, const Rows& rows, const DeviceFrame& frame, const OutputView& to,
+           Precision precision) {
   const Index tiles = divide_up(rows.x.cols, kWalk) + divide_up(rows.y.cols, kWalk);
-  workspace.launch(stage_kernel, divide_up(to.rows, kThreads) * (tiles + 1), kSharedBytes, rows, frame,
-                   runs_along_rows(rows.x), runs_along_rows(rows.y), to);
+  const auto kernel = precision == Precision::f64 ? stage_kernel<double> : stage_kernel<float>;
+  workspace.launch(kernel, divide_up(to.rows, kThreads) * (tiles + 1), kSharedBytes, rows, frame,
+                   runs_along_rows(rows.x), runs_along_rows(rows.y), precision, to);
 }
 
 }  // namespace linreg::cuda

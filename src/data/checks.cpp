@@ -9,6 +9,7 @@
 #include <fstream>
 #include <numeric>
 
+#include "backend/accuracy.hpp"
 #include "backend/sparse_matrix.hpp"
 #include "base/views.hpp"
 
@@ -70,7 +71,7 @@ double host_memory() {
 void check_view(const MatrixView& view, const char* name) {
   constexpr auto kCode = ErrorCode::invalid_argument;
   if (view.is_sparse()) fail(kCode, name, " is sparse, which only X may be");
-  if (view.type != ElementType::f32 && view.type != ElementType::f64) fail(kCode, name, " has an unknown type");
+  if (view.type < ElementType::f32 || view.type > ElementType::u8) fail(kCode, name, " has an unknown type");
   if (view.memory != Memory::host && view.memory != Memory::device) fail(kCode, name, " has an unknown memory kind");
   if (view.rows < 0 || view.cols < 0) fail(kCode, name, " has a negative shape, ", view.rows, " x ", view.cols);
   if (view.rows == 0) fail(kCode, name, " has no rows");
@@ -108,7 +109,8 @@ void check_has_terms(Index features, const Options& options) {
   if (!options.intercept) check_has_features(features, "without an intercept there is nothing to fit");
 }
 
-void check_distinct_elements(const MatrixView& out, const char* name) {
+void check_writable(const MatrixView& out, const char* name) {
+  if (is_small_type(out.type)) fail(ErrorCode::invalid_argument, name, " is written to, and so must be f32 or f64");
   // Two elements meet if some number of rows down equals some number of columns across.
   const Index down = std::abs(out.row_stride);
   const Index across = std::abs(out.col_stride);
@@ -120,7 +122,7 @@ void check_distinct_elements(const MatrixView& out, const char* name) {
 
 void check_output(const OutputView& out, Index rows) {
   check_rows_match(out, "the output", rows);
-  check_distinct_elements(out, "the output");
+  check_writable(out, "the output");
 }
 
 void check_weights(const MatrixView& weights, Index rows) {
@@ -143,6 +145,9 @@ void check_options(const Options& options) {
   }
   if (!(options.rank_tolerance >= 0 && options.rank_tolerance < 1)) {
     fail(kCode, "rank_tolerance must be at least 0 and below 1, but it is ", options.rank_tolerance);
+  }
+  if (options.tolerance != 0 && !(options.tolerance >= kContractError && options.tolerance < 1)) {
+    fail(kCode, "tolerance must be 0, or at least ", kContractError, " and below 1, but it is ", options.tolerance);
   }
 }
 

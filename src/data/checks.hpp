@@ -24,8 +24,8 @@ void check_has_terms(Index features, const Options& options);
 /// For the calls that make no sense of an intercept alone.
 void check_has_features(Index features, const char* consequence);
 
-/// A view that is written must have a place of its own for each element.
-void check_distinct_elements(const MatrixView& out, const char* name);
+/// A view that is written must be f32 or f64, and have a place of its own for each element.
+void check_writable(const MatrixView& out, const char* name);
 /// Such a view, with this many rows.
 void check_output(const OutputView& out, Index rows);
 

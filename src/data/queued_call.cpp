@@ -15,7 +15,7 @@ constexpr auto kCode = ErrorCode::invalid_argument;
 void check_part(const MatrixView& view, const char* name, const char* owner, bool written) {
   try {
     check_view(view, "the view");
-    if (written) check_distinct_elements(view, "the view");
+    if (written) check_writable(view, "the view");
   } catch (const Error& error) {
     fail(error.code(), "for the ", name, " of ", owner, ", ", error.what());
   }

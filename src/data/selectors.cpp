@@ -10,13 +10,17 @@ RowsCopy fold_mask(const Rows& rows, const Lease& lease) {
   if (mask.count == 0) return {rows};
   Backend& owner = lease.owner_of(mask.memory);
   // The GPU's fastest kernels need weights of X's type.
-  const ElementType type = rows.weighted() ? rows.weights.type : rows.x.type;
+  const ElementType wanted = rows.weighted() ? rows.weights.type : rows.x.type;
+  const ElementType type = is_small_type(wanted) ? ElementType::f32 : wanted;
   const DenseMatrix room = owner.allocate(divide_up(mask.count * size_of(type), sizeof(double)), 1);
   const OutputView folded(room.data, type, mask.memory, mask.count, 1, 1, mask.count);
   Rows shape{folded, {}, rows.weights};
+  DenseMatrix room_for_weights = room;
   if (rows.weighted() && rows.weights.memory != mask.memory) {
-    lease.gpu().copy(rows.weights, folded, lease.threads());
-    shape.weights = shape.x;
+    if (type != wanted) room_for_weights = owner.allocate(room.rows, 1);  // They cannot be widened in place.
+    const OutputView brought = compact_like(rows.weights, room_for_weights.data, mask.memory);
+    lease.gpu().copy(rows.weights, brought, lease.threads());
+    shape.weights = static_cast<const MatrixView&>(brought);
   }
   const int parts = mask.memory == Memory::host ? useful_threads(shape, 1, lease.threads()) : 1;
   map_shares(shape, parts, [&](const Rows& share, Index first) {

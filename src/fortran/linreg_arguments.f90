@@ -40,6 +40,7 @@ contains
     if (.not. present(options)) return
     given%options%ridge = options%ridge
     given%options%rank_tolerance = options%rank_tolerance
+    given%options%tolerance = options%tolerance
     given%options%no_intercept = merge(1, 0, options%no_intercept)
     given%options%weights = options%weights
     given%status = open_team(options%team, given%options%team)

@@ -68,6 +68,7 @@ module linreg_c
     type(linreg_view) :: weights = linreg_view()
     type(c_ptr) :: device = c_null_ptr, team = c_null_ptr
     type(c_mask) :: mask = c_mask()
+    real(c_double) :: tolerance = 0
   end type
 
   type, bind(c) :: c_descent_options

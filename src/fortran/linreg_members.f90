@@ -32,7 +32,7 @@ module linreg_members
   type, public :: members
     real(c_double), allocatable :: coefficients(:, :), intercepts(:)
     integer :: rank = -1, passes = -1
-    real(c_double) :: condition = -1
+    real(c_double) :: condition = -1, estimated_error = -1
     type(linreg_dependency), allocatable :: dependencies(:)
     logical :: on_gpu = .false.
     ! The gradient and descent.
@@ -84,6 +84,7 @@ contains
     case ('rank'); if (size(values) > 0) self%rank = int(values(1))
     case ('passes'); self%passes = int(values(1))
     case ('condition'); self%condition = values(1)
+    case ('estimated_error'); self%estimated_error = values(1)
     case ('device'); self%on_gpu = values(1) > 0
     case ('loss'); self%loss = values(1)
     case ('mean_squared_errors'); self%mean_squared_errors = values

@@ -15,6 +15,7 @@ module linreg_option_types
     type(linreg_view) :: weights = linreg_view()
     type(linreg_device_handle) :: device = linreg_device_handle()
     type(linreg_team) :: team = linreg_team()
+    real(c_double) :: tolerance = 0
   end type
 
   type, public :: linreg_descent_options
@@ -71,8 +72,9 @@ module linreg_option_types
 
 contains
 
-  type(linreg_options) function with_c_team(ridge, rank_tolerance, no_intercept, weights, device, team) result(options)
-    class(*), intent(in), optional :: ridge, rank_tolerance, no_intercept
+  type(linreg_options) function with_c_team(ridge, rank_tolerance, no_intercept, weights, device, team, tolerance) &
+    result(options)
+    class(*), intent(in), optional :: ridge, rank_tolerance, no_intercept, tolerance
     type(linreg_view), intent(in), optional :: weights
     type(linreg_device_handle), intent(in), optional :: device
     type(c_ptr), intent(in) :: team
@@ -82,6 +84,7 @@ contains
     if (present(weights)) options%weights = weights
     if (present(device)) options%device = device
     options%team = team
+    options%tolerance = to_real(tolerance, 'tolerance')
   end function
 
   !> It copies a list of numbers of any kind.

@@ -15,6 +15,10 @@ namespace {
 /// residuals keeps about ten digits.
 constexpr double kLeastShareForPlainResiduals = 1e-13;
 
+/// A ridge outweighs the rounding of any relation, which is at most f32's, if its root is this share of each column's
+/// length: ten thousand times as much.
+constexpr double kLeastOutweighingRoot = 1e4 * kSingleRounding;
+
 Matrix solve_with(const TriangularFactor& triangle, const Moments& moments) {
   return triangle.solve(moments.cross(triangle.columns(), Eigen::all));
 }
@@ -39,7 +43,8 @@ ClosedForm::ClosedForm(Passes& of, const Options& options)
       ridge_(options.ridge),
       varying_(varying_columns(passes, moments, options.rank_tolerance)),
       early_ridge_(queue_ridge(moments, varying_, ridge_)),
-      basis(find_basis(passes, moments, varying_, options.rank_tolerance)) {}
+      basis(find_basis(passes, moments, varying_, options.rank_tolerance)),
+      has_own_rank_rule_(options.rank_tolerance > 0) {}
 
 // A false link moves a ridge fit by the link's residual times the target's length, over the penalty.
 bool ClosedForm::is_outweighed(const Penalty& penalty) const {
@@ -63,6 +68,7 @@ Solved ClosedForm::solve_penalised(const Penalty& penalty) {
 }
 
 std::optional<Solved> ClosedForm::prepare(Penalty penalty) {
+  ridge_factor_.reset();
   if (basis.unresolved && !is_outweighed(penalty)) throw Error(*basis.unresolved);
   const MinimumNormMap& minimum_norm = minimum_norm_.emplace(moments, basis.kept.columns(), basis.links, penalty);
   if (minimum_norm.is_penalised() && !minimum_norm.kept().empty()) return solve_penalised(penalty);
@@ -79,8 +85,54 @@ Model ClosedForm::solve(Penalty penalty, const Indices& targets) {
   const std::optional<Solved> penalised = prepare(penalty);
   const TriangularFactor& solver = penalised ? penalised->triangle : basis.kept;
   const Matrix& solutions = penalised ? penalised->solutions : basis.solutions.value();
-  return finish_fits(passes, moments, {solver, *minimum_norm_, basis.is_truncated, is_small(passes.rows())}, solutions,
-                     targets, fits);
+  Model model =
+      finish_fits(passes, moments, {solver, *minimum_norm_, basis.is_truncated, is_small(passes.rows()), tolerance},
+                  solutions, targets, fits);
+  note_errors(solver);
+  if (penalised && penalty.ridge == ridge_ && !minimum_norm_->is_linked()) ridge_factor_ = solver;
+  return model;
+}
+
+// Links force a compensated pass on every target. A ridge that outweighs their rounding needs none of them: its own
+// equations give the exact fit for the given floats.
+std::optional<Model> ClosedForm::solve_without_links() {
+  if (basis.links.empty() || basis.unresolved || !early_ridge_ || has_own_rank_rule_ || !passes.has_rows() ||
+      is_small(passes.rows()))
+    return std::nullopt;
+  const MinimumNormMap unlinked(moments, varying_, {}, {ridge_});
+  if (unlinked.penalty_diagonal().cwiseQuotient(moments.size(varying_)).minCoeff() < kLeastOutweighingRoot)
+    return std::nullopt;
+  const std::optional<Solved> solved = std::move(*std::exchange(early_ridge_, std::nullopt)).finish();
+  if (!solved) return std::nullopt;
+  Model model = finish_fits(passes, moments, {solved->triangle, unlinked, false, false, tolerance}, solved->solutions,
+                            first_indices(moments.targets()), fits);
+  note_errors(solved->triangle);
+
+  // Statistics take the fits on the kept columns.
+  const Indices& kept = minimum_norm_.emplace(moments, basis.kept.columns(), basis.links, Penalty{ridge_}).kept();
+  for (Regression& fit : fits) {
+    Vector all = Vector::Zero(moments.features);
+    all(varying_) = rounded(fit.w);
+    Vector on_kept = all(kept);
+    for (const ColumnDependency& link : basis.links) on_kept(link.support) += all[link.column] * rounded(link.t);
+    fit = Regression(moments, fit.target, kept, on_kept);
+  }
+  return model;
+}
+
+// Without rows, refinement converges to the fit of their QR factor, whose own error the steps do not show.
+void ClosedForm::note_errors(const TriangularFactor& solver) {
+  for (Regression& fit : fits) {
+    if (passes.has_rows() || !fit.squares) continue;
+    const double length = rounded(fit.w).cwiseProduct(solver.norm()).norm() + moments.norm[fit.target];
+    fit.error += solver.error().sensitivity * (std::sqrt(*fit.squares) + length / solver.inverse_norm());
+  }
+  worst_error_ = std::max(worst_error_.value_or(0), worst_error(fits, moments));
+}
+
+Result ClosedForm::result() {
+  std::optional<Model> model = solve_without_links();
+  return result(model ? std::move(*model) : solve({ridge_}, first_indices(moments.targets())));
 }
 
 Model finish_fits(Passes& passes, const Moments& moments, const Finishing& how, const Matrix& solutions,
@@ -89,6 +141,9 @@ Model finish_fits(Passes& passes, const Moments& moments, const Finishing& how, 
   const MinimumNormMap& minimum_norm = how.minimum_norm;
   // The estimate of the error does not see through the links.
   const bool always_refine = how.refines_all || minimum_norm.is_linked();
+  const auto is_allowed = [&](const Regression& fit) {
+    return fit.error <= allowed_error(how.tolerance) * fit.largest_term(moments);
+  };
 
   fits.clear();
   fits.reserve(moments.targets());
@@ -96,13 +151,13 @@ Model finish_fits(Passes& passes, const Moments& moments, const Finishing& how, 
   for (const Index t : targets) {
     const Vector w = solutions.col(t);
     Regression& fit = fits.emplace_back(moments, moments.features + t, minimum_norm.kept(), w);
-    const double error = solver.error_of_fit(w, moments.norm[fit.target]);
-    if (always_refine || !meets_contract(error, fit.largest_term(moments))) jobs.push_back({&fit, &solver});
+    fit.error = kEstimateMargin * solver.error_of_fit(w, moments.norm[fit.target]);
+    if (always_refine || !is_allowed(fit)) jobs.push_back({&fit, &solver});
   }
   refine(passes, moments, std::move(jobs), &minimum_norm,
          is_small(passes.rows()) ? Goal::every_digit : Goal::own_digits);
   for (const Regression& fit : fits) {
-    if (how.is_truncated || fit.error <= kContractError * fit.largest_term(moments)) continue;
+    if (how.is_truncated || is_allowed(fit)) continue;
     fail(ErrorCode::invalid_data, "f64 cannot resolve this fit: column ", solver.weakest_column(),
          " (counting from 0) is too nearly a combination of others. Leave out the rows whose values or weights dwarf "
          "the rest, or that column; or set rank_tolerance to 1e-10, to count it as dependent");
@@ -111,9 +166,13 @@ Model finish_fits(Passes& passes, const Moments& moments, const Finishing& how, 
 }
 
 Result ClosedForm::result(Model model) const {
-  return {std::move(model),       std::ssize(basis.kept.columns()),
-          basis.kept.condition(), dependencies(basis, moments.features),
-          passes.count(),         passes.device()};
+  return {std::move(model),
+          std::ssize(basis.kept.columns()),
+          basis.kept.condition(),
+          dependencies(basis, moments.features),
+          passes.count(),
+          passes.device(),
+          worst_error_.value_or(kContractError)};
 }
 
 Vector ClosedForm::residual_squares() {
@@ -154,6 +213,8 @@ Vector ClosedForm::residual_squares() {
 
 // It is the QR factor of the kept columns with the penalty's rows stacked below them.
 TriangularFactor ClosedForm::with_penalty(const TriangularFactor& kept) const {
+  // The fit's own factor is as accurate as one that is made from a Cholesky factor.
+  if (ridge_factor_ && kept.gram_condition() == TriangularFactor::kFromGram) return *ridge_factor_;
   Backend& backend = passes.backend();
   const Index order = kept.u().rows;
   Matrix penalty = minimum_norm_->penalty_root();

@@ -12,8 +12,9 @@ namespace linreg {
 struct Finishing {
   const TriangularFactor& solver;
   const MinimumNormMap& minimum_norm;
-  bool is_truncated;  ///< As in Basis.
-  bool refines_all;   ///< Even the solutions that meet the contract already.
+  bool is_truncated;     ///< As in Basis.
+  bool refines_all;      ///< Even the solutions that meet the contract already.
+  double tolerance = 0;  ///< As in Options.
 };
 
 /// Refines the `solutions` of some targets as far as the contract needs, and leaves them in `fits`. Throws Error if f64
@@ -34,7 +35,7 @@ class ClosedForm {
   TriangularFactor solver_for(Penalty penalty);
   /// A model with the rank and the rest: by default, the fit of all targets with the options' ridge.
   [[nodiscard]] Result result(Model model) const;
-  Result result() { return result(solve({ridge_}, first_indices(moments.targets()))); }
+  Result result();
 
   /// Of the last fit: the weighted sum of squared residuals of each target, in the frame. It takes a pass if the
   /// Gram matrix cannot give ten digits of it.
@@ -58,14 +59,21 @@ class ClosedForm {
   Basis basis;
   /// Of the last fit, for each target. Valid as long as this is.
   std::vector<Regression> fits;
+  /// As in Options. It is not taken from them, since statistics need all the digits of a fit.
+  double tolerance = 0;
 
  private:
   [[nodiscard]] bool is_outweighed(const Penalty& penalty) const;
   /// Makes the map of least norm. Gives the penalised equations, solved, or nothing if `basis` has the solutions.
   std::optional<Solved> prepare(Penalty penalty);
   Solved solve_penalised(const Penalty& penalty);
+  std::optional<Model> solve_without_links();
+  void note_errors(const TriangularFactor& solver);
 
   std::optional<MinimumNormMap> minimum_norm_;
+  std::optional<TriangularFactor> ridge_factor_{};  // Of the last fit, if that had the options' ridge and no links.
+  bool has_own_rank_rule_ = false;                  // Whether the options had a `rank_tolerance`.
+  std::optional<double> worst_error_{};             // Of all fits so far.
 };
 
 }  // namespace linreg

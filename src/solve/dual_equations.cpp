@@ -92,7 +92,7 @@ DualFits DualEquations::fit(const Matrix& y, const ColumnSizes& targets, Backend
     fits.largest[t] = std::max({targets.typical[t], std::abs(fits.intercepts[t]),
                                 w.col(t).cwiseAbs().cwiseProduct(columns.typical).maxCoeff()});
     fits.errors[t] = shown + kShareOfMeasured * hidden * fits.dual.col(t).norm();
-    return meets_contract(fits.errors[t], fits.largest[t]);
+    return kEstimateMargin * fits.errors[t] <= allowed_error(tolerance) * fits.largest[t];
   };
 
   Indices open = first_indices(k);

@@ -53,6 +53,7 @@ struct DualEquations {
   double weight;  ///< The sum of the weights.
   ColumnSizes columns;
   DenseMatrix metric{};  ///< M. If it is empty, M is I.
+  double tolerance = 0;  ///< As in Options, for `fit`.
 
   /// The estimated largest magnitude of each column of X.
   [[nodiscard]] Vector peaks() const;

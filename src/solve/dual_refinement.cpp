@@ -113,6 +113,7 @@ bool DualRefinement::refine(DualFits& fits, const Indices& places, const Indices
       if (!converged[i]) continue;
       w.col(some[i]) = rounded(regressions[i].w);
       fits.intercepts[some[i]] = rounded(regressions[i].b);
+      fits.errors[some[i]] = kSafeError * fits.largest[some[i]];
     }
   }
   return all;

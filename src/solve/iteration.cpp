@@ -35,6 +35,11 @@ constexpr double kLeastNullShare = 1e-6;
 /// As a share of a usual column's squares.
 constexpr double kNegligibleRidge = 1e-6;
 
+/// A tolerance can only tighten it, since the first steps show too little of the condition to stop on.
+double error_of_iteration(const Options& options) {
+  return options.tolerance > 0 ? std::min(options.tolerance, kIterationError) : kIterationError;
+}
+
 Indices columns_that_vary(const Moments& moments) {
   Indices columns = first_indices(moments.features);
   std::erase_if(columns, [&](Index j) { return moments.norm[j] <= kConstantRoundings * kRoundoff * moments.size[j]; });
@@ -50,6 +55,7 @@ class Iteration {
         map_(moments_, columns_that_vary(moments_), {}, {options.ridge}),
         kept_(map_.kept()),
         most_steps_(most_steps),
+        error_(error_of_iteration(options)),
         scales_(Array::Map(&moments_.frame.scale[1], moments_.features)(kept_)),
         centres_(Array::NullaryExpr(scales_.size(), [&](Index i) { return rounded(moments_.centre(kept_[i])); })),
         penalties_(map_.penalty_diagonal().array().square()),
@@ -104,7 +110,7 @@ class Iteration {
 
   [[nodiscard]] double allowed_error(const Regression& fit) const {
     const double largest = (rounded(fit.w).array().abs() * peaks_).maxCoeff();
-    return kIterationError * std::max({largest, std::abs(fit.b.high), target_peaks_[fit.target - moments_.features]});
+    return error_ * std::max({largest, std::abs(fit.b.high), target_peaks_[fit.target - moments_.features]});
   }
 
   [[nodiscard]] double callers_norm(const Eigen::Ref<const Vector>& gradient) const {
@@ -223,6 +229,7 @@ class Iteration {
   const MinimumNormMap map_;
   const Indices& kept_;
   Index most_steps_;
+  double error_;
   Index steps_ = 0;
   Array scales_, centres_, penalties_, diagonal_;
   Array unit_;     // The inverse of the diagonal.
@@ -243,7 +250,7 @@ Result solve_by_iteration(Passes& passes, const Options& options, Index most_ste
   const Rows& rows = passes.rows();
   check_memory(static_cast<double>(rows.x.cols) * (32 + 24 * static_cast<double>(rows.y.cols)), rows);
   Model model = Iteration(passes, options, most_steps).solve();
-  return {std::move(model), -1, kUnknown, {}, passes.count(), passes.device()};
+  return {std::move(model), -1, kUnknown, {}, passes.count(), passes.device(), error_of_iteration(options)};
 }
 
 }  // namespace linreg

@@ -46,6 +46,7 @@ KeptClosedForm::KeptClosedForm(ClosedForm& form, double ridge, const Lease& leas
       solver_(form.solver_for({ridge})),
       minimum_norm_(moments_, solver_.columns(), form.basis.links, {ridge}),
       is_truncated_(form.basis.is_truncated),
+      tolerance_(form.tolerance),
       linked_(linked_positions(form.basis)),
       u_(lease, solver_.u()) {
   solver_.replace_u({});
@@ -110,14 +111,15 @@ Matrix KeptClosedForm::measure_and_solve(RowPasses& passes, Moments& moments) co
   }
 }
 
-Model KeptClosedForm::solve(RowPasses& passes) const {
+void KeptClosedForm::solve(RowPasses& passes, Result& result) const {
   Moments moments = moments_;
   const Matrix solutions = measure_and_solve(passes, moments);
   TriangularFactor solver = solver_;
   solver.replace_u(u_.on(passes.backend()));
   std::vector<Regression> fits;
-  return finish_fits(passes, moments, {solver, minimum_norm_, is_truncated_, false}, solutions,
-                     first_indices(moments.targets()), fits);
+  static_cast<Model&>(result) = finish_fits(passes, moments, {solver, minimum_norm_, is_truncated_, false, tolerance_},
+                                            solutions, first_indices(moments.targets()), fits);
+  result.estimated_error = worst_error(fits, moments);
 }
 
 KeptRowSpace::KeptRowSpace(const RowSpace& space, const Options& options, const Lease& lease)
@@ -166,6 +168,7 @@ KeptFactor::KeptFactor(RowPasses& passes, const Options& options) {
   }
   if (!row_space_) {
     ClosedForm form(passes, options);
+    form.tolerance = options.tolerance;
     closed_form_.emplace(form, options.ridge, lease);
     findings_ = form.result({});
   }
@@ -177,7 +180,8 @@ KeptFactor::KeptFactor(RowPasses& passes, const Options& options) {
 
 Result KeptFactor::solve(RowPasses& passes) const {
   Result result = findings_;
-  static_cast<Model&>(result) = row_space_ ? row_space_->solve(passes) : closed_form_->solve(passes);
+  if (row_space_) static_cast<Model&>(result) = row_space_->solve(passes);
+  if (closed_form_) closed_form_->solve(passes, result);
   result.passes = passes.count();
   return result;
 }

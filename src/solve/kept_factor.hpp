@@ -21,8 +21,8 @@ class KeptClosedForm {
   KeptClosedForm& operator=(const KeptClosedForm&) = delete;
 
   /// One pass and one wait, unless the error estimate calls for refinement or a target's squares leave the range of
-  /// f64.
-  [[nodiscard]] Model solve(RowPasses& passes) const;
+  /// f64. It gives `result` the model and its estimated error.
+  void solve(RowPasses& passes, Result& result) const;
 
   // A queued solve starts in the same way.
 
@@ -56,6 +56,7 @@ class KeptClosedForm {
   TriangularFactor solver_;  // Without U.
   MinimumNormMap minimum_norm_;
   bool is_truncated_;
+  double tolerance_;
   Indices linked_;
   KeptMatrix u_;
   KeptMatrix frame_;    // Of [1 X], as in CrossRequest.

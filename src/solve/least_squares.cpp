@@ -5,6 +5,7 @@
 #include "solve/closed_form.hpp"
 #include "solve/iteration.hpp"
 #include "solve/method.hpp"
+#include "solve/rough_fit.hpp"
 #include "solve/row_space.hpp"
 
 namespace linreg {
@@ -26,9 +27,13 @@ Result solve_least_squares(Passes& passes, const Options& options) {
     }
   }
   if (const std::optional<RowSpace> space = RowSpace::of_any_rank(passes, options)) {
-    if (auto result = space->solve(std::vector(passes.rows().y.cols, options.ridge))) return std::move(*result);
+    if (auto result = space->solve(std::vector(passes.rows().y.cols, options.ridge), options.tolerance))
+      return std::move(*result);
   }
-  return ClosedForm(passes, options).result();
+  if (std::optional<Result> result = fit_from_rough_gram(passes, options)) return std::move(*result);
+  ClosedForm form(passes, options);
+  form.tolerance = options.tolerance;
+  return form.result();
 }
 
 Result solve_stream(FactorPasses& passes, const Options& options) {

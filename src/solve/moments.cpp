@@ -91,38 +91,50 @@ void Moments::resize_targets(Index count) {
   cross = {};
 }
 
+void read_sums(DenseMatrix sums, const DenseMatrix& shift, Detail detail, Moments& moments) {
+  Backend& backend = sums.backend();
+  const Index d = moments.features;
+  const Index targets = sums.rows - 1 - d;
+  moments.sums = GramSums(std::move(sums), moments.intercept, shift);
+  DenseMatrix cross;
+  if (detail == Detail::gram) {
+    cross = backend.allocate(d, targets);
+    moments.sums.centre({}, {}, d, cross);
+    cross = backend.download(cross);
+  }
+  read_columns(fetch(moments.sums.column_moments()), !shift.empty(), moments);
+  moments.cross = map_of(cross);
+}
+
+DenseMatrix sample_weights(Passes& passes) {
+  if (!passes.rows().weighted() || !passes.has_rows()) return {};
+  const DenseMatrix sample = passes.sample(spread_rows(passes.rows().count(), kRowsForWeight), passes.backend());
+  return passes.backend().download(sample.share(sample.col(0)));
+}
+
+void note_ordinary_weight(const MatrixRef& some_weights, Index rows, Moments& moments) {
+  if (const double ordinary = ordinary_weight(some_weights) * moments.frame.weight_scale; ordinary > 0)
+    moments.peak_excess = excess_of_peaks(moments.weight / static_cast<double>(rows), ordinary);
+}
+
 Moments measure(Passes& passes, bool intercept, Detail detail) {
-  Backend& backend = passes.backend();
   const Rows& rows = passes.rows();
   const Index d = rows.x.cols + (detail == Detail::everything ? rows.y.cols : 0);
   const Index leading = detail == Detail::columns ? 1 : 1 + d;
   Moments moments{Frame(rows.columns()), d, intercept};
   moments.roundoff *= passes.gram_error();
-  DenseMatrix some_weights;
-  if (rows.weighted() && passes.has_rows() && detail == Detail::gram) {
-    const DenseMatrix sample = passes.sample(spread_rows(rows.count(), kRowsForWeight), backend);
-    some_weights = backend.download(sample.share(sample.col(0)));
-  }
+  const DenseMatrix some_weights = detail == Detail::gram ? sample_weights(passes) : DenseMatrix();
 
   for (int pass = 1;; ++pass) {
     // The first shifts are found on the backend, and reach the host with the sums.
     const DenseMatrix shift = pass == 1 && intercept ? passes.typical_row() : DenseMatrix();
     moments.sums = {};
-    moments.sums = GramSums(passes.gram({moments.frame, leading, shift}), intercept, shift);
-    DenseMatrix cross;
-    if (detail == Detail::gram) {
-      cross = backend.allocate(d, rows.y.cols);
-      moments.sums.centre({}, {}, d, cross);
-      cross = backend.download(cross);
-    }
-    read_columns(fetch(moments.sums.column_moments()), !shift.empty(), moments);
+    read_sums(passes.gram({moments.frame, leading, shift}), shift, detail, moments);
     if (!moments.frame.checked && !in_range(moments)) {
       if (rescale(passes, moments.frame) || !moments.size.allFinite()) continue;
     }
     if (pass < kMostPasses && reshift(moments)) continue;
-    moments.cross = map_of(cross);
-    if (const double ordinary = ordinary_weight(some_weights) * moments.frame.weight_scale; ordinary > 0)
-      moments.peak_excess = excess_of_peaks(moments.weight / static_cast<double>(rows.count()), ordinary);
+    note_ordinary_weight(some_weights, rows.count(), moments);
     return moments;
   }
 }

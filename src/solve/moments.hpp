@@ -35,6 +35,13 @@ struct Moments {
 /// How much to measure: each column by itself; the Gram matrix too; or that with the targets counted as features.
 enum class Detail { columns, gram, everything };
 
+/// Fills in `moments` from the answer to a GramRequest in their frame, which had this `shift` if any. It waits.
+void read_sums(DenseMatrix sums, const DenseMatrix& shift, Detail detail, Moments& moments);
+
+/// Queues the download of a few rows' weights, if there are any. After a wait, they give `peak_excess`.
+DenseMatrix sample_weights(Passes& passes);
+void note_ordinary_weight(const MatrixRef& some_weights, Index rows, Moments& moments);
+
 /// One pass and one wait for most data. More if the squares leave the range of f64, or if the sample misjudged a
 /// centre. Throws Error for a value that is not finite and for bad weights.
 Moments measure(Passes& passes, bool intercept, Detail detail);

@@ -66,7 +66,8 @@ void refine(Passes& passes, const Moments& moments, std::vector<Refinement> jobs
         regression.squares = slopes[i].squares_after(moments, step, plain.col(i - first));
         const double error = solver.error_of_step(step, penalised.col(i - first));
         const bool shrinks = converges(error, last_errors[i]);
-        regression.error = shrinks ? error : regression.largest_change(moments, step);
+        regression.error = solver.error().of_compensated_gradient(*regression.squares) +
+                           (shrinks ? error : regression.largest_change(moments, step));
         if (error > wanted_error(regression, moments, goal) && shrinks) {
           jobs[unfinished] = jobs[i];
           last_errors[unfinished++] = error;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backend/accuracy.hpp"
+
 namespace linreg {
 
 Regression::Regression(const Moments& moments, Index of, std::span<const Index> on, const Vector& slopes)
@@ -63,6 +65,14 @@ Matrix slopes_of(std::span<const Regression> regressions) {
   return slopes;
 }
 
+double worst_error(std::span<const Regression> fits, const Moments& moments) {
+  double worst = kRoundoff;  // The coefficients are rounded to f64.
+  for (const Regression& fit : fits) {
+    if (fit.error > 0) worst = std::max(worst, fit.error / fit.largest_term(moments));
+  }
+  return worst;
+}
+
 namespace {
 
 /// From z^T S r for the column of ones, and for each of the regression's columns.
@@ -78,24 +88,33 @@ Slope centre_slope(const Moments& moments, const Regression& regression, DoubleD
 
 }  // namespace
 
-std::vector<Slope> plain_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions) {
-  const auto is_one = [](double scale) { return scale == 1; };
-  if (!is_one(moments.frame.weight_scale) || !std::ranges::all_of(moments.frame.scale, is_one)) return {};
+std::vector<Slope> plain_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions,
+                                bool subtract_y) {
+  // The pass works in the caller's units.
+  const auto is_moderate = [](double scale) { return is_within(scale, kMagnitudeRange); };
+  if (!is_within(moments.frame.weight_scale, kWeightRange) || !std::ranges::all_of(moments.frame.scale, is_moderate))
+    return {};
   const Index p = 1 + moments.features;
-  Matrix c = Matrix::Zero(p, moments.targets());
+  Matrix c = Matrix::Zero(p, subtract_y ? moments.targets() : std::ssize(regressions));
   for (const Regression* regression : regressions) {
     auto column = c.col(regression->target - moments.features);
     column[0] = rounded(regression->b);
     for (std::size_t i = 0; i < regression->w.size(); ++i)
-      column[1 + regression->columns[i]] = rounded(regression->w[i]);
+      column[1 + regression->columns[i]] = rounded(regression->w[i]) * moments.scale(regression->columns[i]);
+    column /= moments.scale(regression->target);
   }
-  const std::vector<double> values = passes.gradient(span_of(c), true);
+  const std::vector<double> values = passes.gradient(span_of(c), subtract_y);
   if (values.empty() || !Vector::Map(values.data(), std::ssize(values)).allFinite()) return {};
   std::vector<Slope> slopes;
   for (const Regression* regression : regressions) {
     const double* const sums = &values[(regression->target - moments.features) * (p + 2)];
-    const auto of_column = [&](std::size_t i) { return DoubleDouble{sums[1 + regression->columns[i]]}; };
-    slopes.push_back(centre_slope(moments, *regression, {sums[0]}, of_column, sums[p]));
+    const double scale = moments.scale(regression->target);
+    const double unit = scale * moments.frame.weight_scale;
+    const auto of_column = [&](std::size_t i) {
+      const Index j = regression->columns[i];
+      return DoubleDouble{sums[1 + j] * moments.scale(j) * unit};
+    };
+    slopes.push_back(centre_slope(moments, *regression, {sums[0] * unit}, of_column, sums[p] * scale * unit));
   }
   return slopes;
 }

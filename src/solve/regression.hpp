@@ -32,12 +32,15 @@ struct Regression {
   DoubleDouble b;
   /// The weighted sum of squared residuals, where refinement has found it.
   std::optional<double> squares{};
-  /// After refinement: an estimate of the error that is left in any term.
+  /// An estimate of the error that is left in any term.
   double error = 0;
 };
 
 /// The coefficients of regressions on the same columns, side by side.
 Matrix slopes_of(std::span<const Regression> regressions);
+
+/// As Result::estimated_error.
+double worst_error(std::span<const Regression> fits, const Moments& moments);
 
 /// Half the gradient of the weighted residual sum of squares.
 struct Slope {
@@ -60,7 +63,8 @@ Frame unshifted(Frame frame);
 /// The slopes of all `regressions`, with every digit, from one compensated pass.
 std::vector<Slope> exact_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions);
 /// Those of fits to targets, from a pass in plain f64, which runs at the speed of memory. None if the rows no longer
-/// exist, or need scaling.
-std::vector<Slope> plain_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions);
+/// exist, or need extreme scaling. Without `subtract_y`, they are the slopes for targets of zero, numbered from 0.
+std::vector<Slope> plain_slopes(Passes& passes, const Moments& moments, std::span<Regression* const> regressions,
+                                bool subtract_y = true);
 
 }  // namespace linreg

@@ -289,22 +289,23 @@ Matrix RowSpace::reflect_back(const Matrix& columns) const {
   return all;
 }
 
-std::optional<Model> RowSpace::solve_targets(double penalty, const Indices& targets) const {
+std::optional<DualFits> RowSpace::solve_targets(double penalty, const Indices& targets, double tolerance) const {
   if (penalty > 0 && !is_within(penalty, kMagnitudeRange)) return std::nullopt;
-  const DualEquations dual = equations(penalty);
+  DualEquations dual = equations(penalty);
+  dual.tolerance = tolerance;
   const Matrix y = map_of(fetch(columns(d_, k_)))(Eigen::all, targets);
   const Matrix compressed = elimination_ ? elimination_->compress(y) : y;
   DualFits fits = dual.fit(compressed, sizes_(Eigen::seqN(d_, k_))(targets), passes_.host());
   if (!fits.errors.allFinite()) return std::nullopt;
   // What f64 cannot resolve has no exact fit to be measured against.
-  if (is_truncated_ && penalty == 0) return std::move(static_cast<Model&>(fits));
+  if (is_truncated_ && penalty == 0) return fits;
   const bool has_dropped = elimination_ && elimination_->dropped() > 0;
   if (has_dropped)
     fits.errors += error_from_residual(dual) * (y - elimination_->expand(compressed)).colwise().norm().transpose();
 
   Indices open = first_indices(y.cols());
   std::erase_if(open, [&](Index t) {
-    return passes_.has_rows() ? meets_contract(fits.errors[t], fits.largest[t])
+    return passes_.has_rows() ? kEstimateMargin * fits.errors[t] <= allowed_error(tolerance) * fits.largest[t]
                               : is_truncated_ || fits.errors[t] <= kMostStreamError * fits.largest[t];
   });
   if (!open.empty()) {
@@ -317,18 +318,24 @@ std::optional<Model> RowSpace::solve_targets(double penalty, const Indices& targ
     if (is_truncated_ || u_.rows > rank_) refinement.on_rows = nullptr;
     if (!refinement.refine(fits, open, targets) && !is_truncated_) return std::nullopt;
   }
-  return std::move(static_cast<Model&>(fits));
+  return fits;
 }
 
-std::optional<Result> RowSpace::solve(std::span<const double> penalties) const {
+std::optional<Result> RowSpace::solve(std::span<const double> penalties, double tolerance) const {
   const Index reads = passes_.count();
-  Result result{{}, rank_, unit_condition_, {}, 0, passes_.device()};
+  Result result{{}, rank_, unit_condition_, {}, 0, passes_.device(), kRoundoff};
   for (const auto& [penalty, targets] : places_of(penalties)) {
-    std::optional<Model> some = solve_targets(penalty, targets);
+    std::optional<DualFits> some = solve_targets(penalty, targets, tolerance);
     if (!some) return std::nullopt;
     const Index count = std::ssize(targets);
+    for (Index t = 0; t < count; ++t) {
+      // The estimate has its margin as far as the fit was accepted with one.
+      const double error = some->errors[t] > 0 ? some->errors[t] / some->largest[t] : 0;
+      result.estimated_error =
+          std::max({result.estimated_error, error, std::min(kEstimateMargin * error, allowed_error(tolerance))});
+    }
     if (count == k_) {
-      static_cast<Model&>(result) = std::move(*some);
+      static_cast<Model&>(result) = std::move(static_cast<Model&>(*some));
       break;
     }
     result.coefficients.resize(d_ * k_);

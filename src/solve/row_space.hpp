@@ -28,7 +28,7 @@ class RowSpace {
   static std::optional<RowSpace> of_stream(Passes& passes, const RowFactor& factor, const Options& options);
 
   /// With a penalty for each target. Nothing if the error might be too large.
-  [[nodiscard]] std::optional<Result> solve(std::span<const double> penalties) const;
+  [[nodiscard]] std::optional<Result> solve(std::span<const double> penalties, double tolerance = 0) const;
 
   /// The rows of [s X Y] that have weight, with X in an orthonormal basis of them. Any subset of these rows has the
   /// same ridge predictions.
@@ -57,7 +57,7 @@ class RowSpace {
   [[nodiscard]] bool rows_are_even() const;
   [[nodiscard]] bool is_connected() const;
   [[nodiscard]] double estimate_unit_condition() const;
-  [[nodiscard]] std::optional<Model> solve_targets(double penalty, const Indices& targets) const;
+  [[nodiscard]] std::optional<DualFits> solve_targets(double penalty, const Indices& targets, double tolerance) const;
   [[nodiscard]] double error_from_residual(const DualEquations& equations) const;
   /// Undoes the reflection: from columns with an entry for each row of B to those with one for each row of the copy.
   [[nodiscard]] Matrix reflect_back(const Matrix& columns) const;

@@ -14,6 +14,11 @@ constexpr Index kGroupRows = 64;
 /// Downloads that are not doubles, for the next ones of these sizes.
 std::deque<const std::vector<Index>*> expected_integers;
 
+/// While this many columns are being refined, each gradient and its step are this much smaller than the last.
+constexpr double kContraction = 1e-4;
+Index refined_columns = 0;
+double size_of_step = 1;
+
 /// Device memory with nothing behind it.
 std::shared_ptr<void> allocate(Index values) {
   void* start = nullptr;
@@ -48,6 +53,20 @@ std::function<void()> fit_call(const Case& job) {
   Resident data(job);
   data.options.ridge = WithRidge ? 0.1 : 0;
   return [data] { expect_easy(fit(data.x, data.y, data.options), data.x, 1); };
+}
+
+/// On a card with TF32. The other calls see one without, and so show what the rungs in f64 cost.
+std::function<void()> rough_fit_call(const Case& job) {
+  const int generation = std::exchange(emulator::settings().generation, 9);
+  const Resident data(job);
+  emulator::settings().generation = generation;
+  return [data] {
+    refined_columns = data.x.cols;
+    size_of_step = 1;
+    const Result result = fit(data.x, data.y, data.options);
+    refined_columns = 0;
+    expect(result.rank == data.x.cols && result.passes > 1 && result.passes <= 5, "refined a rough Gram matrix");
+  };
 }
 
 std::function<void()> masked_fit_call(const Case& job) {
@@ -199,7 +218,10 @@ void answer_as_easy_data(void* to, std::size_t bytes, bool was_cleared) {
   } else if (was_cleared) {
     std::memset(to, 0, bytes);
   } else {
-    std::fill_n(static_cast<double*>(to), bytes / sizeof(double), 3.0);
+    const auto count = static_cast<Index>(bytes / sizeof(double));
+    const bool is_gradient = refined_columns > 0 && count == refined_columns + 3;
+    if (is_gradient) size_of_step *= kContraction;
+    std::fill_n(static_cast<double*>(to), count, is_gradient || count == refined_columns ? 3 * size_of_step : 3);
   }
 }
 
@@ -214,6 +236,7 @@ std::vector<Case> all_cases() {
   add("fit", fit_call<false>, {32, 2048}, 100);
   add("fit_with_mask", masked_fit_call, {8, 32});
   add("fit_with_ridge", fit_call<true>, {32, 512, 4096});
+  add("rough_fit", rough_fit_call, {1024, 2048});
   add("kept_solve", kept_solve_call, {8, 500, 4096});
   add("kept_solve", kept_solve_call, {500}, 100);
   add("queued_solve", queued_solve_call, {8, 500, 4096});

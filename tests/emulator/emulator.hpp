@@ -24,6 +24,9 @@ struct Settings {
   void (*answer)(void* to, std::size_t bytes, bool was_cleared) = nullptr;
   /// If it is set, it is called before each kernel is queued.
   std::function<void()> before_kernel{};
+  /// By default the card has fast f64 and no TF32, as a V100 has, so that every Gram pass is in f64.
+  int single_to_double_ratio = 2;
+  int generation = 7;
 };
 Settings& settings();
 

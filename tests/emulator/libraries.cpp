@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "cusolverDn.h"
 #include "graphs.hpp"
@@ -130,6 +131,36 @@ cublasStatus_t cublasDgemmBatched(cublasHandle_t handle, cublasOperation_t op_a,
       for (const double* pointer : std::initializer_list<const double*>{a[i], b[i], c[i]})
         emulator::require_device(pointer);
       cblas_dgemm(CblasColMajor, to_blas(op_a), to_blas(op_b), m, n, k, times, a[i], lda, b[i], ldb, plus, c[i], ldc);
+    }
+  });
+}
+
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m,
+                                          int n, int k, const void* alpha, const void* a, cudaDataType /*type_a*/,
+                                          int lda, long long step_a, const void* b, cudaDataType /*type_b*/, int ldb,
+                                          long long step_b, const void* beta, void* c, cudaDataType /*type_c*/, int ldc,
+                                          long long step_c, int count, cublasComputeType_t compute,
+                                          cublasGemmAlgo_t /*algorithm*/) {
+  check_leading_dimensions(op_a, op_b, m, n, k, lda, ldb, ldc);
+  const auto scalar = [](const void* value) { return *static_cast<const float*>(value); };
+  return queue(handle, {a, b, c}, [=, times = scalar(alpha), plus = scalar(beta)] {
+    // TF32 is the coarser way to get 11 bits: it cuts off the rest.
+    const std::uint32_t kept_bits = compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? ~0U << 13 : ~0U;
+    const auto packed = [&](const void* from, long long first, int rows, int cols, int leading) {
+      std::vector<float> copy;
+      for (long long j = 0; j < cols; ++j) {
+        const std::uint32_t* const column = static_cast<const std::uint32_t*>(from) + first + j * leading;
+        for (int i = 0; i < rows; ++i) copy.push_back(std::bit_cast<float>(column[i] & kept_bits));
+      }
+      return copy;
+    };
+    const auto [rows_a, cols_a] = op_a == CUBLAS_OP_N ? std::pair(m, k) : std::pair(k, m);
+    const auto [rows_b, cols_b] = op_b == CUBLAS_OP_N ? std::pair(k, n) : std::pair(n, k);
+    for (int i = 0; i < count; ++i) {
+      cblas_sgemm(CblasColMajor, to_blas(op_a), to_blas(op_b), m, n, k, times,
+                  packed(a, i * step_a, rows_a, cols_a, lda).data(), rows_a,
+                  packed(b, i * step_b, rows_b, cols_b, ldb).data(), rows_b, plus, static_cast<float*>(c) + i * step_c,
+                  ldc);
     }
   });
 }

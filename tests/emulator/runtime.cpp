@@ -246,8 +246,9 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*index*/) {
   return call([&] { *properties = {"emulated device"}; });
 }
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int /*index*/) {
-  return call(
-      [&] { *value = which == cudaDevAttrMultiProcessorCount ? settings().processors : settings().shared_memory; });
+  const emulator::Settings& card = settings();
+  const int values[] = {card.processors, card.shared_memory, card.single_to_double_ratio, card.generation};
+  return call([&] { *value = values[which]; });
 }
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   bind_context();

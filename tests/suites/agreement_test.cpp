@@ -226,5 +226,20 @@ TEST_P(Agreement, PredictWritesTheOutputAndNothingElse) {
   }
 }
 
+TEST_P(Agreement, LongColumnMajorRowsAreReadInStrips) {
+  const Problem problem = random_problem(kEmulated ? 331 : 2531, 515, 1, true).stored_as(ElementType::f32);
+  const Model model = random_model(515, 1);
+  const Gradient wanted = oracle_gradient(problem, model);
+  for (const ElementType type : {ElementType::f32, ElementType::f64}) {
+    const Call call = prepare(problem, {type, Layout::col_major});
+    EXPECT_LT(
+        relative_error(gradient(call.x.view(), call.y.view(), model, call.options).coefficients, wanted.coefficients),
+        1e-13);
+    const Stored out(problem.y, {}, GetParam().memory);
+    predict(call.x.view(), model, out.view(), device_);
+    EXPECT_TRUE(out.read().isApprox(oracle_predict(problem.x, model), 1e-14));
+  }
+}
+
 }  // namespace
 }  // namespace linreg::test

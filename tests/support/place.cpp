@@ -44,7 +44,7 @@ Stored::Stored(const Matrix& values, Storage storage, Memory memory)
   std::tie(view_.row_stride, view_.col_stride) = strides(storage.layout, values.rows(), values.cols());
   const Index span = std::abs((values.rows() - 1) * view_.row_stride + (values.cols() - 1) * view_.col_stride);
   origin_ = 1 + (storage.layout == Layout::reversed ? span : 0);
-  with_element_type(storage.type, [&](auto type) {
+  with_float_type(storage.type, [&](auto type) {
     using T = decltype(type);
     const auto held = std::make_shared<std::vector<T>>(span + 2, NAN);
     for (Index j = 0; j < values.cols(); ++j) {

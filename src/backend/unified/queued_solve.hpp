@@ -138,9 +138,7 @@ struct AdvanceFits {
     const double fitted = lanes.sum(rank, [&](Index i) { return steps(i, t) * right_sides(i, t); });
     const double estimate = factor.of_solution(length, ::sqrt(::fabs(fitted)));
     const double change = lanes.largest(rank, [&](Index i) { return ::fabs(step(i)) * kept.peaks[i]; });
-    // No step removes the compensated gradient's own rounding, the roundoff times that of a sum in f64. This bound on
-    // it is not low, as estimates can be, and so needs none of their margin.
-    const double noise = kSafeError / kContractError * kRoundoff * factor.sensitivity * ::sqrt(residual_squares);
+    const double noise = factor.of_compensated_gradient(residual_squares) / kEstimateMargin;
     lanes.each(1, [&](Index /*i*/) {
       const double mean_residual = targets.intercept ? gradient(t * (rank + 2), 0) / targets.weight : 0;
       fits.b(t) -= moved + DoubleDouble{mean_residual};

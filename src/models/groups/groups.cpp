@@ -95,7 +95,9 @@ class Groups {
         RowPasses passes(local);
         if (fit_.statistics) return summarize(passes, {.rows = &passes, .given_rows = rows.count()}, options_, {});
         Summary plain;
-        static_cast<Result&>(plain) = solve_least_squares(passes, options_);
+        Options strict = options_;
+        strict.tolerance = 0;  // A group's status needs its rank.
+        static_cast<Result&>(plain) = solve_least_squares(passes, strict);
         return plain;
       });
     });
