@@ -54,6 +54,11 @@ class Budgets(unittest.TestCase):
         for row, moved in self.each("ridge_folds", "leave_one_out"):
             self.assertLess(moved, 8 * max(row["columns"], 512) ** 2, row)
 
+    def test_a_penalty_for_each_target_moves_only_vectors(self):
+        for row, moved in self.each("search_targets", "given_penalties"):
+            self.assertLess(moved, 50 * row["columns"] * row["targets"], row)
+            self.assertLessEqual(row["waits"], 10, row)
+
     def test_a_lasso_or_bounds_bring_one_square_matrix_to_the_host_for_each_fold(self):
         for row, moved in self.each("lasso", "lasso_folds", "bounded"):
             folds = 5 if row["call"] == "lasso_folds" else 1

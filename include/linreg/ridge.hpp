@@ -10,6 +10,10 @@ enum class Validation {
   generalized,    ///< (RSS / sum of weights) / (1 - effective parameters / n)^2. No further pass.
   k_fold,         ///< Each fold is predicted from the others. No further pass.
   leave_one_out,  ///< Each row is predicted from the others, exactly. One further pass; penalties must be positive.
+  /// As `k_fold`, but a score is 1 - R^2, averaged over the folds, as in scikit-learn. In a fold where a target is
+  /// constant, that is 0 if it is predicted exactly, and else 1.
+  k_fold_r_squared,
+  none,  ///< No search and no scores: `penalties` has the penalty of each target.
 };
 
 struct RidgeOptions {

@@ -1,5 +1,6 @@
 """Linear regression on CPUs and NVIDIA GPUs, with scikit-learn's interface."""
 
+from ._classifiers import RidgeClassifier, RidgeClassifierCV
 from ._core import version as __version__
 from ._descent import DescentRegressor
 from ._estimators import LinearRegression, Ridge
@@ -24,6 +25,8 @@ __all__ = [
     "LinearRegression",
     "Ridge",
     "RidgeCV",
+    "RidgeClassifier",
+    "RidgeClassifierCV",
     "RollingFits",
     "Summary",
     "__version__",

@@ -14,7 +14,9 @@ from ._libraries import export, is_single, on_gpu, to_host, write_beside
 from ._order import require_column_order, require_row_order
 
 
-class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class LinearEstimator(BaseEstimator):
+    """What regressors and classifiers share."""
+
     device: str
     fit_intercept: bool
 
@@ -101,11 +103,6 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():  # scikit-learn's check takes as long as a small prediction.
             check_is_fitted(self)
 
-    def predict(self, X: Any) -> Any:
-        """X @ coef_.T + intercept_, on X's device: in float32 if X and the fitted y both are, and else in float64."""
-        self._check_fitted()
-        return self._predict(self._features(X, reset=False))
-
     def _predict(self, x: Any) -> Any:
         coef, intercept = self.coef_, self.intercept_
         w = np.ascontiguousarray(coef, np.float64)
@@ -115,6 +112,13 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
             _core.predict(export(x), w, b, out, self._device(x))
 
         return write_beside(x, (x.shape[0], *w.shape[:-1]), write, may_be_single=self._target_was_single)
+
+
+class LinearModel(MultiOutputMixin, RegressorMixin, LinearEstimator):
+    def predict(self, X: Any) -> Any:
+        """X @ coef_.T + intercept_, on X's device: in float32 if X and the fitted y both are, and else in float64."""
+        self._check_fitted()
+        return self._predict(self._features(X, reset=False))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None) -> float:
         """R^2, averaged over the targets. With a `mask`, it copies the rows where that is True, and scores those."""

@@ -15,10 +15,16 @@ from ._constraints import NO_ERRORS_UNDER_CONSTRAINTS, Columns, Constrainable
 from ._covariance import to_summary_options, ways_of
 from ._libraries import export, is_single, write_beside
 from ._order import require_row_order, require_value_order
+from ._sparse import is_sparse
 from ._summary import Summary
 from ._transactions import all_or_nothing, one_at_a_time
 
 Model = TypeVar("Model", bound="ClosedForm")
+
+# Values of the C++ enumeration Validation.
+LEAVE_ONE_OUT, K_FOLD_R_SQUARED, NO_VALIDATION = 2, 3, 4
+# Past this, a fit of a sparse X iterates, and so has no decomposition for targets to share.
+_MOST_FACTORED_COLUMNS = 4096
 
 
 class Deferred:
@@ -328,6 +334,10 @@ class Ridge(ClosedForm):
         if np.shape(self.alpha) != tuple(y.shape[1:]):
             raise ValueError(f"there are {np.size(self.alpha)} values of alpha, but y has the shape {tuple(y.shape)}")
         require_value_order("alpha", self.alpha, "y", self._target_columns)
+        if not is_sparse(x) or x.shape[1] < min(x.shape[0], _MOST_FACTORED_COLUMNS):
+            options = {"penalties": to_parameters(self.alpha, "alpha"), "validation": NO_VALIDATION}
+            self._keep(_core.fit_ridge(self._problem(x, y, sample_weight, mask), options), y)
+            return self
         fits = [_core.fit(self._problem(x, y[:, t], sample_weight, mask, alpha)) for t, alpha in enumerate(self.alpha)]
         joined = {name: np.concatenate([fit[name] for fit in fits]) for name in ("coefficients", "intercepts")}
         self._keep({**fits[0], **joined, "passes": sum(fit["passes"] for fit in fits)}, y)

@@ -12,30 +12,88 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_ro
 
 from . import _core
 from ._arrays import Floats, to_mask, to_weights
-from ._base import LinearModel
-from ._estimators import Ridge
+from ._base import LinearEstimator, LinearModel
+from ._estimators import K_FOLD_R_SQUARED, LEAVE_ONE_OUT, Ridge
 from ._folds import USE_GROUP_SPLITTER, Splits, as_folds, as_runs, kept_rows_of, list_splits
 from ._libraries import to_host
 from ._transactions import all_or_nothing
-
-# Values of the C++ enumeration Validation.
-K_FOLD, LEAVE_ONE_OUT = 1, 2
 
 
 def _routing_is_on() -> bool:
     return bool(get_config()["enable_metadata_routing"])
 
 
-class RidgeCV(LinearModel):
+class PenaltySearch(LinearEstimator):
+    """The splits, scorers and metadata of a search for `alpha`."""
+
+    cv: Any
+    scoring: Any
+
+    # Under scikit-learn's metadata routing it is the splitter that asks for the groups.
+    __metadata_request__fit = {"groups": False}
+
+    def get_metadata_routing(self) -> Any:
+        """As in scikit-learn: the estimator takes `sample_weight`, and the splitter and scorer what they request."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        if self.cv is not None and self.scoring is not None:
+            router.add(scorer=self._scorer(), method_mapping=MethodMapping().add(caller="fit", callee="score"))
+        return router
+
+    def _scorer(self) -> Any:
+        """Without `scoring`, the estimator's own score, with the weights of the fit."""
+        return check_scoring(self._ridge(), self.scoring)
+
+    def _one_penalty(self) -> Any:
+        """The estimator whose `alpha` is searched for."""
+        raise NotImplementedError
+
+    def _ridge(self) -> Any:
+        ridge = self._one_penalty()
+        if _routing_is_on():
+            ridge.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        return ridge
+
+    def _route(self, weights: Any, groups: Any, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The metadata for the splitter, and that for a grid search besides the weights."""
+        for_splitter = {} if groups is None else {"groups": groups}
+        if not _routing_is_on():
+            if params:
+                raise TypeError(
+                    f"{type(self).__name__}.fit takes {sorted(params)} only with enable_metadata_routing=True"
+                )
+            return for_splitter, {}
+        given = {**params, **for_splitter}
+        for_scorer = get_routing_for_object(self._scorer()).consumes("score", given)
+        if weights is not None and get_routing_for_object(self.cv).consumes("split", ["sample_weight"]):
+            params = {**params, "sample_weight": weights}
+        routed = process_routing(self, "fit", **params)  # The splitter gets the groups whether it asks or not.
+        return {**for_splitter, **routed["splitter"]["split"]}, {name: given[name] for name in for_scorer}
+
+    def _score_by_fits(
+        self, x: Any, y: Any, weights: Any, mask: Any, alphas: Floats, splits: Splits, for_scorer: dict[str, Any]
+    ) -> Any:
+        """The mean score of each penalty, from a fit for each split."""
+        cv = splits if mask is None else kept_rows_of(splits, to_host(mask))
+        search = GridSearchCV(
+            self._ridge(), {"alpha": alphas}, cv=cv, scoring=self.scoring, refit=False, error_score="raise"
+        )
+        search.fit(x, y, **for_scorer, **({} if weights is None else {"sample_weight": weights}))
+        return search.cv_results_["mean_test_score"]
+
+
+def is_at_edge(chosen: Any, alphas: Floats) -> bool:
+    return bool(np.ptp(alphas) > 0 and np.isin(chosen, [alphas.min(), alphas.max()]).any())
+
+
+class RidgeCV(PenaltySearch, LinearModel):
     """Without `cv`, exact leave-one-out. With it, the mean R^2 over the splits, as in scikit-learn.
 
-    Splits that test each row once take one or two passes over X in all. Other splits, and any `scoring`, take a fit for
+    Splits that test each row once take one pass over X in all. Other splits, and any `scoring`, take a fit for
     each split and penalty. `gcv_mode` has no effect. `scores_` has the score of each penalty; higher is better.
     """
 
     _flattens_one_target = True
-    # Under scikit-learn's metadata routing it is the splitter that asks for the groups.
-    __metadata_request__fit = {"groups": False}
 
     def __init__(
         self,
@@ -58,37 +116,8 @@ class RidgeCV(LinearModel):
         self.alpha_per_target = alpha_per_target
         self.device = device
 
-    def get_metadata_routing(self) -> Any:
-        """As in scikit-learn: the estimator takes `sample_weight`, and the splitter and scorer what they request."""
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
-        if self.cv is not None and self.scoring is not None:
-            router.add(scorer=self._scorer(), method_mapping=MethodMapping().add(caller="fit", callee="score"))
-        return router
-
-    def _scorer(self) -> Any:
-        """Without `scoring`, R^2 with the weights of the fit."""
-        return check_scoring(self._ridge(), self.scoring)
-
-    def _ridge(self) -> Ridge:
-        ridge = Ridge(fit_intercept=self.fit_intercept, device=self.device, statistics=False)
-        if _routing_is_on():
-            ridge.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
-        return ridge
-
-    def _route(self, weights: Any, groups: Any, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The metadata for the splitter, and that for a grid search besides the weights."""
-        for_splitter = {} if groups is None else {"groups": groups}
-        if not _routing_is_on():
-            if params:
-                raise TypeError(f"RidgeCV.fit takes {sorted(params)} only with enable_metadata_routing=True")
-            return for_splitter, {}
-        given = {**params, **for_splitter}
-        for_scorer = get_routing_for_object(self._scorer()).consumes("score", given)
-        if weights is not None and get_routing_for_object(self.cv).consumes("split", ["sample_weight"]):
-            params = {**params, "sample_weight": weights}
-        routed = process_routing(self, "fit", **params)  # The splitter gets the groups whether it asks or not.
-        return {**for_splitter, **routed["splitter"]["split"]}, {name: given[name] for name in for_scorer}
+    def _one_penalty(self) -> Ridge:
+        return Ridge(fit_intercept=self.fit_intercept, device=self.device, statistics=False)
 
     @all_or_nothing
     def fit(
@@ -112,7 +141,7 @@ class RidgeCV(LinearModel):
             raise ValueError(f"leave-one-out would test each row against others of its group. {USE_GROUP_SPLITTER}")
         else:
             self._leave_one_out(x, y, weights, mask, alphas)
-        self.at_edge_ = bool(np.ptp(alphas) > 0 and np.isin(self.alpha_, [alphas.min(), alphas.max()]).any())
+        self.at_edge_ = is_at_edge(self.alpha_, alphas)
         return self
 
     def _leave_one_out(self, x: Any, y: Any, weights: Any, mask: Any, alphas: Floats) -> None:
@@ -143,28 +172,15 @@ class RidgeCV(LinearModel):
         """`runs` is the number of folds if they are runs of rows, and else 0. `splits` lists them on demand."""
         if self.alpha_per_target:
             raise ValueError("cv!=None and alpha_per_target=True are incompatible")
-        result = None
-        if self.scoring is None:
-            folds = None if runs else as_folds(splits(), x.shape[0])
-            if runs or folds is not None:
-                options = {"penalties": alphas, "validation": K_FOLD, "folds": runs, "fold_labels": folds}
-                result = _core.fit_ridge(self._problem(x, y, weights, mask), options)
-        if result is not None and np.all(result["fold_variances"] > 0):
-            variances = result["fold_variances"].reshape(-1, 1, len(result["intercepts"]))
-            self.scores_ = 1 - np.mean(
-                result["fold_scores"].reshape(len(variances), len(alphas), -1) / variances, (0, 2)
-            )
+        folds = None if runs or self.scoring is not None else as_folds(splits(), x.shape[0])
+        if self.scoring is None and (runs or folds is not None):
+            options = {"penalties": alphas, "validation": K_FOLD_R_SQUARED, "folds": runs, "fold_labels": folds}
+            result = _core.fit_ridge(self._problem(x, y, weights, mask), options)
+            self.scores_ = 1 - result["scores"].reshape(len(alphas), -1).mean(axis=1)
+            self.alpha_ = float(result["chosen"][0])
         else:
-            cv = splits() if mask is None else kept_rows_of(splits(), to_host(mask))
-            search = GridSearchCV(
-                self._ridge(), {"alpha": alphas}, cv=cv, scoring=self.scoring, refit=False, error_score="raise"
-            )
-            search.fit(x, y, **for_scorer, **({} if weights is None else {"sample_weight": weights}))
-            self.scores_ = search.cv_results_["mean_test_score"]
-        best = int(np.argmax(self.scores_))
-        self.alpha_, self.best_score_ = float(alphas[best]), float(self.scores_[best])
-        if result is None or result["chosen"][0] != self.alpha_:
-            passes = 0 if result is None else result["passes"]
+            self.scores_ = self._score_by_fits(x, y, weights, mask, alphas, splits(), for_scorer)
+            self.alpha_ = float(alphas[np.argmax(self.scores_)])
             result = _core.fit(self._problem(x, y, weights, mask, self.alpha_))
-            result["passes"] += passes
+        self.best_score_ = float(self.scores_[alphas == self.alpha_][0])
         self._keep(result, y)

@@ -23,6 +23,7 @@ static_assert(static_cast<int>(ErrorCode::team_failure) == LINREG_TEAM_FAILURE &
               static_cast<int>(ElementType::u8) == LINREG_U8 && static_cast<int>(Memory::device) == LINREG_DEVICE &&
               static_cast<int>(Covariance::hac) == LINREG_HAC &&
               static_cast<int>(Validation::leave_one_out) == LINREG_LEAVE_ONE_OUT &&
+              static_cast<int>(Validation::none) == LINREG_NO_VALIDATION &&
               static_cast<int>(Interval::prediction) == LINREG_PREDICTION &&
               static_cast<int>(QueuedStatus::bad_x) == LINREG_QUEUED_BAD_X);
 

@@ -15,6 +15,8 @@ namespace linreg {
 class SparseMatrix;
 struct CallFlags;
 struct Conclusion;
+struct PathErrors;
+struct RidgePath;
 struct SmallFit;
 struct UnifiedKernel;
 struct WindowRequest;
@@ -129,6 +131,7 @@ class Backend {
   /// Row i of the answer is the sum of rows i to i + `span` - 1 of a column-major matrix, which has at least so many.
   virtual DenseMatrix moving_sums(const MatrixRef& values, Index span) = 0;
   virtual LeftOutErrors leave_one_out(const Rows& rows, const Projection& projection) = 0;
+  virtual PathErrors score_path(const Rows& rows, const RidgePath& path) = 0;
 
   /// Writes the record of each easy group, and lists the others. Groups start at `cuts`, less the first of those. The
   /// cuts may also lie on the host.

@@ -10,6 +10,7 @@
 #include "backend/unified/moments.hpp"
 #include "backend/unified/new_targets.hpp"
 #include "backend/unified/queued_solve.hpp"
+#include "backend/unified/ridge.hpp"
 #include "backend/unified/selectors.hpp"
 
 namespace linreg {
@@ -20,6 +21,8 @@ struct UnifiedKernel
                    unified::FinishGradient, unified::Gather, unified::Medians, unified::NormalizeLongest,
                    unified::Probes, unified::RidgeCoefficients, unified::RightSides, unified::Scatter, unified::Square,
                    unified::Symmetrize, unified::TargetFrames,
+                   // The search for a ridge penalty.
+                   unified::DivideByShifted, unified::QuadraticForms,
                    // The solve of a kept factor.
                    unified::AdvanceFits, unified::ExpandFits, unified::GatherTargets, unified::JudgeDualFits,
                    unified::JudgeFits, unified::SampleTargets, unified::StepRightSides, unified::SubtractMultiple,

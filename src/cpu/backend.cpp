@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "backend/algebra.hpp"
+#include "backend/ridge_path.hpp"
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
 #include "cpu/dots.hpp"
@@ -200,6 +201,10 @@ class Cpu final : public Backend {
 
   LeftOutErrors leave_one_out(const Rows& rows, const Projection& projection) override {
     return cpu::leave_one_out(rows, projection, threads_);
+  }
+
+  PathErrors score_path(const Rows& rows, const RidgePath& path) override {
+    return cpu::score_path(rows, path, threads_);
   }
 
   std::vector<Index> fit_groups(const Rows& rows, const Labels& cuts, const SmallFit& fit,

@@ -27,6 +27,7 @@ std::vector<double> robust_meat(const Rows& rows, const Projection& projection, 
 void run_scores(const Rows& rows, const Projection& projection, std::span<const Index> cuts, const MatrixRef& sums,
                 int threads);
 LeftOutErrors leave_one_out(const Rows& rows, const Projection& projection, int threads);
+PathErrors score_path(const Rows& rows, const RidgePath& path, int threads);
 
 std::vector<Index> fit_groups(const Rows& rows, std::span<const Index> cuts, const SmallFit& fit,
                               const OutputView& records, int threads);

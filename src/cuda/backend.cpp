@@ -7,6 +7,7 @@
 #include "cuda/cross_products.hpp"
 #include "cuda/gram.hpp"
 #include "cuda/projection.hpp"
+#include "cuda/ridge_path.hpp"
 #include "cuda/series.hpp"
 #include "cuda/sparse.hpp"
 #include "cuda/transfer.hpp"
@@ -255,6 +256,11 @@ class Cuda final : public Gpu {
   LeftOutErrors leave_one_out(const Rows& rows, const Projection& projection) override {
     const Entered entered(index_);
     return cuda::leave_one_out(libraries(), rows, projection);
+  }
+
+  PathErrors score_path(const Rows& rows, const RidgePath& path) override {
+    const Entered entered(index_);
+    return cuda::score_path(libraries(), rows, path);
   }
 
   std::vector<Index> fit_groups(const Rows& rows, const Labels& cuts, const SmallFit& fit,

@@ -12,7 +12,8 @@ module linreg_c
     enumerator :: linreg_host = 0, linreg_device
     enumerator :: linreg_classical = 0, linreg_hc0, linreg_hc1, linreg_hc2, linreg_hc3, linreg_cluster, linreg_hac
     enumerator :: linreg_confidence = 0, linreg_prediction
-    enumerator :: linreg_generalized = 0, linreg_k_fold, linreg_leave_one_out
+    enumerator :: linreg_generalized = 0, linreg_k_fold, linreg_leave_one_out, linreg_k_fold_r_squared, &
+                  linreg_no_validation
     enumerator :: linreg_converged = 0, linreg_epoch_limit, linreg_callback
     enumerator :: linreg_group_ok = 0, linreg_group_rank_deficient, linreg_group_empty, linreg_group_bad_data
     enumerator :: linreg_group_overflow

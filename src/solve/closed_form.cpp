@@ -15,10 +15,6 @@ namespace {
 /// residuals keeps about ten digits.
 constexpr double kLeastShareForPlainResiduals = 1e-13;
 
-/// A ridge outweighs the rounding of any relation, which is at most f32's, if its root is this share of each column's
-/// length: ten thousand times as much.
-constexpr double kLeastOutweighingRoot = 1e4 * kSingleRounding;
-
 Matrix solve_with(const TriangularFactor& triangle, const Moments& moments) {
   return triangle.solve(moments.cross(triangle.columns(), Eigen::all));
 }

@@ -118,6 +118,11 @@ void note_ordinary_weight(const MatrixRef& some_weights, Index rows, Moments& mo
 }
 
 Moments measure(Passes& passes, bool intercept, Detail detail) {
+  return measure(passes, intercept, detail, [&](const GramRequest& request) { return passes.gram(request); });
+}
+
+Moments measure(Passes& passes, bool intercept, Detail detail,
+                const std::function<DenseMatrix(const GramRequest&)>& gram) {
   const Rows& rows = passes.rows();
   const Index d = rows.x.cols + (detail == Detail::everything ? rows.y.cols : 0);
   const Index leading = detail == Detail::columns ? 1 : 1 + d;
@@ -129,7 +134,7 @@ Moments measure(Passes& passes, bool intercept, Detail detail) {
     // The first shifts are found on the backend, and reach the host with the sums.
     const DenseMatrix shift = pass == 1 && intercept ? passes.typical_row() : DenseMatrix();
     moments.sums = {};
-    read_sums(passes.gram({moments.frame, leading, shift}), shift, detail, moments);
+    read_sums(gram({moments.frame, leading, shift}), shift, detail, moments);
     if (!moments.frame.checked && !in_range(moments)) {
       if (rescale(passes, moments.frame) || !moments.size.allFinite()) continue;
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "data/passes.hpp"
 #include "solve/gram_sums.hpp"
 
@@ -45,5 +47,8 @@ void note_ordinary_weight(const MatrixRef& some_weights, Index rows, Moments& mo
 /// One pass and one wait for most data. More if the squares leave the range of f64, or if the sample misjudged a
 /// centre. Throws Error for a value that is not finite and for bad weights.
 Moments measure(Passes& passes, bool intercept, Detail detail);
+/// The same, where `gram` stands in for that of `passes`.
+Moments measure(Passes& passes, bool intercept, Detail detail,
+                const std::function<DenseMatrix(const GramRequest&)>& gram);
 
 }  // namespace linreg

@@ -8,6 +8,20 @@
 
 namespace linreg {
 
+double sensitivity_of(const Moments& moments, const Indices& columns, const Vector& norm,
+                      const Eigen::Ref<const Matrix>& responses) {
+  constexpr Index kProbes = ConditionEstimate::kProbes;
+  double amplification = 0;
+  Eigen::Matrix<double, 1, kProbes> intercept = Eigen::Matrix<double, 1, kProbes>::Zero();
+  for (Index i = 0; i < norm.size(); ++i) {
+    const double centre = rounded(moments.centre(columns[i]));
+    const double peak = estimated_peak(centre, moments.norm[columns[i]] / std::sqrt(moments.weight));
+    amplification = std::max(amplification, peak / norm[i] * responses.row(i).norm());
+    intercept += centre / norm[i] * responses.row(i);
+  }
+  return moments.roundoff * std::max(amplification, intercept.norm()) / std::sqrt(double{kProbes});
+}
+
 TriangularFactor::TriangularFactor(const Moments& moments, Indices columns, DenseMatrix u, Vector norm,
                                    double gram_condition, const ConditionEstimate* estimate)
     : columns_(std::move(columns)),
@@ -23,18 +37,7 @@ TriangularFactor::TriangularFactor(const Moments& moments, Indices columns, Dens
   }
   inverse_norm_ = estimate->inverse_norm();
   norm_of_u_ = estimate->norm();
-
-  constexpr Index kProbes = ConditionEstimate::kProbes;
-  const auto responses = estimate->responses();
-  double amplification = 0;
-  Eigen::Matrix<double, 1, kProbes> intercept = Eigen::Matrix<double, 1, kProbes>::Zero();
-  for (Index i = 0; i < u_.cols; ++i) {
-    const double centre = rounded(moments.centre(columns_[i]));
-    const double peak = estimated_peak(centre, moments.norm[columns_[i]] / std::sqrt(moments.weight));
-    amplification = std::max(amplification, peak / norm_[i] * responses.row(i).norm());
-    intercept += centre / norm_[i] * responses.row(i);
-  }
-  sensitivity_ = moments.roundoff * std::max(amplification, intercept.norm()) / std::sqrt(double{kProbes});
+  sensitivity_ = sensitivity_of(moments, columns_, norm_, estimate->responses());
 }
 
 double TriangularFactor::condition() const {

@@ -6,6 +6,11 @@
 
 namespace linreg {
 
+/// `FactorError::sensitivity` for the equations of some columns, from the `responses` H^-1 z to random probes z. H is
+/// their matrix, with each column divided by its `norm`.
+double sensitivity_of(const Moments& moments, const Indices& columns, const Vector& norm,
+                      const Eigen::Ref<const Matrix>& responses);
+
 /// The solver for some independent columns of X, which also knows how far to trust itself.
 ///
 /// It holds an upper triangular U with unit columns and a diagonal N, where N U^T U N is the columns' centred Gram

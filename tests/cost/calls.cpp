@@ -134,6 +134,17 @@ std::function<void()> ridge_call(const Case& job) {
   };
 }
 
+/// Twenty penalties: tried for each target, or dealt out among them.
+template <Validation Kind>
+std::function<void()> each_target_call(const Case& job) {
+  RidgeOptions ridge{.validation = Kind, .per_target = true};
+  for (Index i = 0; i < (Kind == Validation::none ? job.targets : 20); ++i)
+    ridge.penalties.push_back(std::pow(0.5, i % 20));
+  return [data = Resident(job), ridge] {
+    expect_easy(fit_ridge(data.x, data.y, data.options, ridge), data.x, Kind == Validation::none ? 1 : 2);
+  };
+}
+
 /// The made-up Gram matrix is not one of real data, so the penalty leaves every coefficient zero, and the bounds fix
 /// them. That spares only the host's steps, which move nothing over the bus.
 template <Index Folds>
@@ -249,6 +260,8 @@ std::vector<Case> all_cases() {
   add("queued_predict", queued_call<true>, {8, 2048});
   add("queued_predict", queued_call<true>, {128}, 100);
   add("ridge_folds", ridge_call<Validation::k_fold>, {512, 2048});
+  add("search_targets", each_target_call<Validation::leave_one_out>, {2048}, 100);
+  add("given_penalties", each_target_call<Validation::none>, {2048}, 100);
   add("lasso", lasso_call<0>, {32, 512});
   add("lasso_folds", lasso_call<5>, {32, 512});
   add("bounded", bounded_call, {32, 512});

@@ -201,7 +201,7 @@ Matrix leave_one_out_scores(const Spectrum& spectrum, RowPasses& passes, std::sp
   for (Index first = 0; first < scores.cols(); first += batch) {
     const std::span some = penalties.subspan(first, std::min(batch, scores.cols() - first));
     const Matrix sums = interpolation ? interpolation->sums(some) : sums_by_pass(spectrum, passes, basis, some);
-    for (Index i = 0; i < sums.size(); ++i) scores(i % k, first + i / k) = spectrum.to_mean(sums(i % k, i / k), i % k);
+    scores.middleCols(first, sums.cols()) = sums / spectrum.form.moments.weight;
   }
   return scores;
 }

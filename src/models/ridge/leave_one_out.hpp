@@ -5,8 +5,8 @@
 
 namespace linreg {
 
-/// The mean squared error of each row when it is left out: one row for each target, and one column for each of the
-/// ascending, positive `penalties`.
+/// The mean squared error of each row when it is left out, in the frame: one row for each target, and one column for
+/// each of the ascending, positive `penalties`.
 Matrix leave_one_out_scores(const Spectrum& spectrum, RowPasses& passes, std::span<const double> penalties);
 
 }  // namespace linreg

@@ -5,7 +5,9 @@
 #include "base/parallel.hpp"
 #include "data/checks.hpp"
 #include "data/factor_passes.hpp"
+#include "models/ridge/dual.hpp"
 #include "models/ridge/folds.hpp"
+#include "models/ridge/primal.hpp"
 #include "models/ridge/search.hpp"
 #include "solve/row_space.hpp"
 
@@ -14,22 +16,22 @@ namespace {
 
 constexpr auto kCode = ErrorCode::invalid_argument;
 
-void check_ridge(const Options& options, const RidgeOptions& ridge) {
+void check_ridge(const Options& options, const RidgeOptions& ridge, Index targets) {
   if (options.ridge != 0) fail(kCode, "Options::ridge must be 0 where the penalty is to be chosen");
-  if (ridge.validation < Validation::generalized || ridge.validation > Validation::leave_one_out)
+  if (ridge.validation < Validation::generalized || ridge.validation > Validation::none)
     fail(kCode, "the kind of validation is unknown");
-  if (ridge.fold_labels.count > 0 && ridge.validation != Validation::k_fold)
+  if (ridge.fold_labels.count > 0 && !has_folds(ridge))
     fail(kCode, "folds are given, but the validation is not k-fold");
+  if (ridge.validation == Validation::none && std::ssize(ridge.penalties) != targets)
+    fail(kCode, "without validation each target needs a penalty, but there are ", targets, " targets and ",
+         ridge.penalties.size(), " penalties");
+  if (ridge.validation == Validation::none && ridge.keep_path)
+    fail(kCode, "without validation there is no path to keep");
   for (const double penalty : ridge.penalties) {
     check_options({.ridge = penalty});
     if (penalty == 0 && ridge.validation == Validation::leave_one_out)
       fail(kCode, "leave-one-out needs positive penalties");
   }
-}
-
-void check_folds(Index with_weight) {
-  if (with_weight < 2)
-    fail(ErrorCode::invalid_data, "k-fold validation needs two folds that have weight, and there is ", with_weight);
 }
 
 /// From the columns of [s X Y].
@@ -39,7 +41,7 @@ Rows rows_of(const DenseMatrix& table, Index targets) {
 }
 
 Indices fold_labels(RowPasses& passes, const RidgeOptions& ridge) {
-  if (ridge.validation != Validation::k_fold) return {};
+  if (!has_folds(ridge)) return {};
   if (passes.is_labelled()) return all_labels(passes);
   Indices labels;
   for (const Range& fold : consecutive_folds(passes.rows().count(), ridge.folds))
@@ -51,7 +53,7 @@ Indices fold_labels(RowPasses& passes, const RidgeOptions& ridge) {
 RidgeResult search_on_rows(RowPasses& passes, const Options& options, const RidgeOptions& ridge,
                            const Indices& labels) {
   Search search(passes, &passes, options, ridge);
-  if (ridge.validation != Validation::k_fold) return search.finish();
+  if (!has_folds(ridge)) return search.finish();
   Backend& backend = passes.backend();
   const DenseMatrix all = passes.copy_rows(backend);
   const Vector weights = to_host(all.share(all.col(0)));
@@ -117,11 +119,73 @@ Index folds_side_by_side(const RowFactor& all, Index folds, const RidgeOptions& 
   return count;
 }
 
+/// Whether the rows' Gram matrix is the better one to decompose. Where least squares passes nearly through every
+/// training row, the columns' one would leave residuals and leverages to cancel.
+bool prefers_dual(RowPasses& passes, const RidgeOptions& ridge) {
+  constexpr Index kMostRowsPerColumn = 4;  // Beyond this, copying the rows costs more than their Gram matrix.
+  constexpr Index kColumnsPerSpareRow = 16;
+  const Index d = passes.rows().x.cols;
+  if (is_wide(passes.rows())) return true;
+  if (ridge.validation == Validation::none || passes.rows().count() > kMostRowsPerColumn * d) return false;
+  const Index n = passes.weight_totals().rows;
+  const Index folds = passes.is_labelled() ? RidgeOptions().folds : std::max(Index{2}, ridge.folds);
+  return n - (has_folds(ridge) ? n / folds : 0) <= d + 2 + d / kColumnsPerSpareRow;
+}
+
+/// Whether the SVD of a QR factor, which has more digits, costs next to nothing or is the only way.
+bool needs_svd(const RowPasses& passes, const Options& options, const RidgeOptions& ridge) {
+  constexpr Index kLeastOrder = 32;
+  constexpr Index kLeastLongRow = 2048;
+  constexpr Index kMostFusedColumns = 128;  // Up to here, one GPU kernel scores the SVD's path.
+  const Rows& rows = passes.rows();
+  if (ridge.keep_path || options.rank_tolerance > 0) return true;
+  if (rows.y.cols >= kLeastOrder) return false;
+  if (is_wide(rows)) return rows.count() < kLeastOrder && rows.x.cols < kLeastLongRow;
+  const bool is_fused = passes.device() == DeviceKind::cuda && ridge.validation == Validation::leave_one_out;
+  return rows.x.cols < (is_fused ? kMostFusedColumns + 1 : kLeastOrder);
+}
+
+/// By the smaller Gram matrix. Nothing if that might leave too few digits, and no fit if only that might.
+std::optional<RidgeResult> search_by_gram(RowPasses& passes, const Options& options, const RidgeOptions& ridge) {
+  constexpr std::size_t kMostSeparateFits =
+      4;  // So many Cholesky factors of wide data cost less than its eigenvectors.
+  if (needs_svd(passes, options, ridge)) return std::nullopt;
+  if (ridge.standardize || std::ranges::count(ridge.penalties, 0.0) > 0 || !prefers_dual(passes, ridge))
+    return is_wide(passes.rows()) ? std::nullopt : search_primal(passes, options, ridge);
+  if (ridge.validation == Validation::none && places_of(ridge.penalties).size() <= kMostSeparateFits)
+    return std::nullopt;
+  std::optional<RidgeResult> found = search_dual(passes, options, ridge, fold_labels(passes, ridge));
+  passes.count_reads(found ? 1 : 0);
+  return found;
+}
+
+/// By the ladder of a plain fit, which it climbs once for each penalty that there is.
+Result fit_each_penalty(RowPasses& passes, const Options& options, const RidgeOptions& given) {
+  Options least = options;
+  least.ridge = std::ranges::min(given.penalties);
+  if (const std::optional<RowSpace> space = given.standardize ? std::nullopt : RowSpace::of_any_rank(passes, least)) {
+    if (std::optional<Result> fit = space->solve(given.penalties)) return std::move(*fit);
+  }
+  return Search(passes, &passes, options, given).finish();
+}
+
+/// Adds the fit at the chosen penalties, if it is missing.
+RidgeResult with_fit(RowPasses& passes, const Options& options, bool standardize, RidgeResult found) {
+  const RidgeOptions given{.penalties = found.chosen, .validation = Validation::none, .standardize = standardize};
+  if (found.intercepts.empty()) {
+    std::optional<RidgeResult> fit;
+    if (!found.scores.empty() && !is_wide(passes.rows())) fit = search_primal(passes, options, given);
+    static_cast<Result&>(found) = fit ? Result(std::move(*fit)) : fit_each_penalty(passes, options, given);
+  }
+  found.passes = std::max(passes.count(), Index{1});
+  found.device = passes.device();
+  return found;
+}
+
 }  // namespace
 
 RidgeResult fit_ridge(const std::vector<RowFactor>& folds, Index features, RowPasses* rows, const Options& options,
                       const RidgeOptions& ridge) {
-  check_ridge(options, ridge);
   const int threads = Lease::threads_of(options.device);
   const std::unique_ptr<Backend> host = make_host_backend(threads);
   const Index count = std::ssize(folds);
@@ -130,8 +194,9 @@ RidgeResult fit_ridge(const std::vector<RowFactor>& folds, Index features, RowPa
   for (Index i = count; i-- > 0;) (from[i] = from[i + 1]).merge(folds[i]);
   if (from[0].empty() && rows != nullptr) throw NoWeight();
   FactorPasses all(from[0], features, *host, rows);
+  check_ridge(options, ridge, all.rows().y.cols);
   Search search(all, rows, options, ridge);
-  if (ridge.validation != Validation::k_fold) return search.finish();
+  if (!has_folds(ridge)) return search.finish();
 
   check_folds(std::ranges::count(folds, false, &RowFactor::empty));
   const Index side_by_side = folds_side_by_side(from[0], count, ridge, threads);
@@ -162,15 +227,22 @@ RidgeResult fit_ridge(const std::vector<RowFactor>& folds, Index features, RowPa
 }
 
 RidgeResult fit_ridge(RowPasses& passes, const Options& options, const RidgeOptions& ridge) {
-  check_ridge(options, ridge);
   const Rows& rows = passes.rows();
+  check_ridge(options, ridge, rows.y.cols);
+  std::optional<RidgeResult> quick = search_by_gram(passes, options, ridge);
+  if (!quick && ridge.validation == Validation::none) quick = Scoreboard(ridge, ridge.penalties, {}, rows).choose();
+  if (quick) return with_fit(passes, options, ridge.standardize, std::move(*quick));
   if (is_wide(rows)) {
     const Indices labels = fold_labels(passes, ridge);
     std::optional<RidgeResult> found = search_rotated(passes, options, ridge, labels);
     return found ? std::move(*found) : search_on_rows(passes, options, ridge, labels);
   }
-  const bool labelled = passes.is_labelled() && ridge.validation == Validation::k_fold;
-  const bool consecutive = ridge.validation == Validation::k_fold && !labelled;
+  // A factor of [X Y] would take memory in the square of the targets.
+  constexpr Index kMostFactoredTargets = 1024;
+  if (!has_folds(ridge) && !ridge.keep_path && rows.y.cols > std::max(rows.x.cols, kMostFactoredTargets))
+    return Search(passes, &passes, options, ridge).finish();
+  const bool labelled = passes.is_labelled() && has_folds(ridge);
+  const bool consecutive = has_folds(ridge) && !labelled;
   const std::vector<Range> ranges =
       consecutive ? consecutive_folds(rows.count(), ridge.folds) : std::vector<Range>{{0, rows.count()}};
   check_memory(workspace_of_folds(std::ssize(ranges), 1, rows.columns()), rows);

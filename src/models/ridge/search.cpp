@@ -1,23 +1,17 @@
 #include "models/ridge/search.hpp"
 
 #include "base/interrupt.hpp"
-#include "data/checks.hpp"
 #include "models/descent/objective.hpp"
+#include "models/ridge/chosen_fits.hpp"
 #include "models/ridge/leave_one_out.hpp"
 
 namespace linreg {
 namespace {
 
-constexpr int kUsualPenalties = 50;
 /// So many models are multiplied with a fold at a time, which bounds the memory that their predictions take.
 constexpr Index kModelsPerBatch = 256;
-
-/// From one that changes the fit by a ten-thousandth, to one that leaves a hundredth of it.
-std::vector<double> usual_penalties(const Vector& squares) {
-  const double least = squares.size() > 0 ? 1e-4 * squares.minCoeff() : 1;
-  const double most = squares.size() > 0 ? 1e2 * squares.maxCoeff() : 1;
-  return to_vector(Eigen::ArrayXd::LinSpaced(kUsualPenalties, std::log(least), std::log(most)).exp());
-}
+/// What centring leaves of a constant, as a share of its length.
+constexpr double kConstantShare = 4 * kRoundoff;
 
 template <class F>
 void for_each_batch(std::span<const double> penalties, Index targets, F visit) {
@@ -41,7 +35,8 @@ Matrix squared_errors(const DenseMatrix& x, const MatrixRef& y, const MatrixRef&
 }
 
 /// Scores the path of a spectrum whose columns are all independent or constant. No model leaves the backend.
-Matrix score_on_backend(const Spectrum& spectrum, const DenseMatrix& test, std::span<const double> penalties) {
+Matrix score_on_backend(const Spectrum& spectrum, const DenseMatrix& test, const Scoreboard& board) {
+  const std::span<const double> penalties = board.penalties();
   Backend& backend = test.backend();
   const Moments& moments = spectrum.form.moments;
   const Index k = moments.targets();
@@ -61,120 +56,101 @@ Matrix score_on_backend(const Spectrum& spectrum, const DenseMatrix& test, std::
     squares.middleCols(first, std::ssize(some)) =
         squared_errors(centred.share(centred.columns(0, rank)), centred.columns(rank, k), spectrum.slopes(some));
   });
-  const auto units = scales.tail(k).cwiseInverse().eval();
+  const auto units = board.scales().cwiseQuotient(scales.tail(k)).eval();
   return units.asDiagonal() * (units.asDiagonal() * squares);
 }
 
 }  // namespace
 
 Search::Search(Passes& all, RowPasses* rows, const Options& options, const RidgeOptions& ridge)
-    : form_(all, options), rows_(rows), options_(options), ridge_(ridge), k_(all.rows().y.cols) {
-  if (ridge.validation != Validation::k_fold || ridge.penalties.empty() || ridge.keep_path)
-    spectrum_.emplace(form_, ridge.standardize);
-  out_.penalties = ridge.penalties.empty() ? usual_penalties(spectrum_->squares) : ridge.penalties;
-  const auto each = static_cast<double>(ridge.keep_path ? all.rows().x.cols + 2 : 2);
-  check_memory(each * static_cast<double>(out_.penalties.size() * k_), all.rows());
-  scores_ = Matrix::Zero(k_, std::ssize(out_.penalties));
+    : form_(all, options),
+      rows_(rows),
+      options_(options),
+      ridge_(ridge),
+      k_(all.rows().y.cols),
+      spectrum_(spectrum_if_needed()),
+      board_(ridge, ridge.penalties.empty() ? usual_penalties(spectrum_->ordinary_squares()) : ridge.penalties,
+             target_scales(form_.moments), all.rows()) {}
+
+std::optional<Spectrum> Search::spectrum_if_needed() {
+  const bool scores_all = !has_folds(ridge_) && ridge_.validation != Validation::none;
+  if (!scores_all && !ridge_.penalties.empty() && !ridge_.keep_path) return std::nullopt;
+  return std::optional<Spectrum>(std::in_place, form_, ridge_.standardize, ridge_.penalties);
 }
 
 FoldScore Search::score_fold(Passes& training, const DenseMatrix& test) const {
   Backend& backend = test.backend();
+  const std::span<const double> penalties = board_.penalties();
   ClosedForm form(training, options_);
   const bool independent = form.basis.links.empty();
   // A spectrum costs as much as this many separate fits.
   const Index break_even = independent && !is_wide(training.rows()) ? 4 + form.moments.features / 24 : 1;
   std::optional<Spectrum> spectrum;
-  if (scores_.cols() > break_even) spectrum.emplace(form, ridge_.standardize);
+  if (std::ssize(penalties) > break_even) spectrum.emplace(form, ridge_.standardize, penalties);
 
   const Index p = test.cols - k_;
-  FoldScore fold{Matrix(k_, scores_.cols()), Vector(k_)};
+  const DenseMatrix y = scaled(test.share(test.columns(p, k_)), {}, board_.scales());
+  FoldScore fold{Matrix(k_, penalties.size()), Vector(k_)};
   if (spectrum && independent) {
-    fold.squares = score_on_backend(*spectrum, test, out_.penalties);
+    fold.squares = score_on_backend(*spectrum, test, board_);
   } else {
-    for_each_batch(out_.penalties, k_, [&](Index first, std::span<const double> some) {
+    for_each_batch(penalties, k_, [&](Index first, std::span<const double> some) {
       Model models = spectrum ? spectrum->models(some) : Model();
       for (std::size_t l = 0; l < some.size() && !spectrum; ++l)
         append(models, form.solve({some[l], ridge_.standardize}, first_indices(k_)));
+      const Vector scales = board_.scales().replicate(std::ssize(some), 1);
       fold.squares.middleCols(first, std::ssize(some)) = squared_errors(
-          test.share(test.columns(0, p)), test.columns(p, k_), upload(backend, to_coefficients(models, p - 1)));
+          test.share(test.columns(0, p)), y, upload(backend, to_coefficients(models, p - 1) * scales.asDiagonal()));
     });
   }
 
-  const DenseMatrix targets = backend.download(test.share(test.columns(p, k_)));
+  const DenseMatrix targets = backend.download(y);
   const Vector roots = to_host(test.share(test.col(0)));
   fold.weight = roots.squaredNorm();
   for (Index t = 0; t < k_; ++t) {
-    const Vector y = map_of(targets).col(t);
-    fold.variances[t] = (y - roots * (roots.dot(y) / fold.weight)).squaredNorm() / fold.weight;
+    const Vector own = map_of(targets).col(t);
+    const double variation = (own - roots * (roots.dot(own) / fold.weight)).squaredNorm();
+    fold.variances[t] = std::sqrt(variation) > kConstantShare * own.norm() ? variation / fold.weight : 0;
   }
   return fold;
 }
 
-void Search::add(const FoldScore& fold) {
-  scores_ += fold.squares;
-  tested_weight_ += fold.weight;
-  for (const double sum : fold.squares.reshaped()) out_.fold_scores.push_back(sum / fold.weight);
-  out_.fold_variances.insert(out_.fold_variances.end(), fold.variances.begin(), fold.variances.end());
-}
-
 RidgeResult Search::finish() {
-  if (ridge_.validation == Validation::k_fold) scores_ /= tested_weight_;
-  if (ridge_.validation == Validation::generalized) score_generalized();
-  if (ridge_.validation == Validation::leave_one_out) score_leaving_one_out();
-  out_.scores = to_vector(scores_);
+  if (ridge_.validation == Validation::generalized) board_.set(score_generalized());
+  if (ridge_.validation == Validation::leave_one_out) board_.set(score_leaving_one_out());
+  RidgeResult found = std::move(board_).choose();
   if (ridge_.keep_path) {
-    for_each_batch(out_.penalties, k_,
-                   [&](Index /*first*/, std::span<const double> some) { append(out_.path, spectrum_->models(some)); });
+    for_each_batch(found.penalties, k_,
+                   [&](Index /*first*/, std::span<const double> some) { append(found.path, spectrum_->models(some)); });
   }
-  choose();
-  return std::move(out_);
+  static_cast<Result&>(found) = fit(found.chosen);
+  return found;
 }
 
-/// Generalized cross-validation (Golub, Heath and Wahba, 1979).
-void Search::score_generalized() {
-  const auto n = static_cast<double>(form_.passes.weight_totals().rows);
-  const Matrix squares = spectrum_->added_squares(out_.penalties).colwise() + form_.residual_squares();
-  const double spare = n - static_cast<double>(spectrum_->squares.size()) - (options_.intercept ? 1 : 0);
-  for (Index l = 0; l < scores_.cols(); ++l) {
-    const double penalty = out_.penalties[l];
-    const double free = (spare + (penalty / (spectrum_->squares.array() + penalty)).sum()) / n;
-    for (Index t = 0; t < k_; ++t)
-      scores_(t, l) = free > 0 ? spectrum_->to_mean(squares(t, l), t) / free / free : kUnknown;
-  }
+Matrix Search::score_generalized() {
+  const Index n = form_.passes.weight_totals().rows;
+  const Index spare = n - spectrum_->squares.size() - (options_.intercept ? 1 : 0);
+  Matrix scores = spectrum_->added_squares(board_.penalties()).colwise() + form_.residual_squares();
+  for (Index l = 0; l < scores.cols(); ++l)
+    scores.col(l) *= generalized_inflation(spectrum_->squares, board_.penalties()[l], n, spare) / form_.moments.weight;
+  return scores;
 }
 
-void Search::score_leaving_one_out() {
+Matrix Search::score_leaving_one_out() {
   if (rows_ == nullptr)
     fail(ErrorCode::invalid_argument, "leave-one-out needs the rows, and an accumulator has only their sums");
   if (form_.passes.weight_totals().rows < 2)
     fail(ErrorCode::invalid_data, "leave-one-out needs two rows of positive weight");
-  Indices order = first_indices(scores_.cols());
-  std::ranges::stable_sort(order, {}, [&](Index l) { return out_.penalties[l]; });
-  scores_(Eigen::all, order) =
-      leave_one_out_scores(*spectrum_, *rows_, to_vector(Vector::Map(out_.penalties.data(), scores_.cols())(order)));
+  return leave_one_out_scores(*spectrum_, *rows_, board_.penalties());
 }
 
 /// The path's own models are as accurate as QR's. The chosen ones take the whole ladder.
-void Search::choose() {
-  const auto [least, most] = std::ranges::minmax(out_.penalties);
-  for (Index t = 0; t < k_; ++t) {
-    const Eigen::ArrayXd scores = ridge_.per_target ? Vector(scores_.row(t)) : Vector(scores_.colwise().sum());
-    Index best = 0;
-    if (scores.isNaN().select(INFINITY, scores).minCoeff(&best) == INFINITY && least < most) {
-      fail(ErrorCode::overflow, "no penalty has a finite score: rescale y, or add rows");
-    }
-    const double chosen = out_.chosen.emplace_back(out_.penalties[best]);
-    out_.at_edge = out_.at_edge || (least < most && chosen > 0 && (chosen == least || chosen == most));
-  }
+Result Search::fit(std::span<const double> chosen) {
   const Index d = form_.moments.features;
   Model model{std::vector<double>(d * k_), std::vector<double>(k_)};
-  for (const auto& [penalty, targets] : places_of(out_.chosen)) {
-    const Model part = form_.solve({penalty, ridge_.standardize}, targets);
-    Matrix::Map(model.coefficients.data(), d, k_)(Eigen::all, targets) =
-        Matrix::Map(part.coefficients.data(), d, std::ssize(targets));
-    Vector::Map(model.intercepts.data(), k_)(targets) = Vector::Map(part.intercepts.data(), std::ssize(targets));
-  }
-  static_cast<Result&>(out_) = form_.result(std::move(model));
+  for (const auto& [penalty, targets] : places_of(chosen))
+    place_fits(form_.solve({penalty, ridge_.standardize}, targets), targets, model);
+  return form_.result(std::move(model));
 }
 
 }  // namespace linreg

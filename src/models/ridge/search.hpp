@@ -1,17 +1,13 @@
+// The ridge search by the SVD of a QR factor, for small inputs and for data that a Gram matrix cannot resolve.
 #pragma once
 
 #include <linreg/ridge.hpp>
 
 #include "data/row_passes.hpp"
+#include "models/ridge/scoreboard.hpp"
 #include "models/ridge/spectrum.hpp"
 
 namespace linreg {
-
-struct FoldScore {
-  Matrix squares;    ///< The weighted sum of squared errors, for each target and penalty.
-  Vector variances;  ///< Of each target.
-  double weight = 0;
-};
 
 /// Scores each penalty, and fits all rows with the best. Tall and wide data share it, and differ only in how they hold
 /// a fold.
@@ -24,24 +20,23 @@ class Search {
   /// weight, or any factor of them. It is safe from several threads.
   [[nodiscard]] FoldScore score_fold(Passes& training, const DenseMatrix& test) const;
   /// For k-fold validation, give it each fold in turn.
-  void add(const FoldScore& fold);
+  void add(const FoldScore& fold) { board_.add(fold); }
 
   RidgeResult finish();
 
  private:
-  void score_generalized();
-  void score_leaving_one_out();
-  void choose();
+  [[nodiscard]] std::optional<Spectrum> spectrum_if_needed();
+  Matrix score_generalized();
+  Matrix score_leaving_one_out();
+  Result fit(std::span<const double> chosen);
 
   ClosedForm form_;
-  std::optional<Spectrum> spectrum_;  // Unless only the folds need one.
   RowPasses* rows_;
   const Options& options_;
   const RidgeOptions& ridge_;
   Index k_;
-  Matrix scores_;
-  double tested_weight_ = 0;
-  RidgeResult out_;
+  std::optional<Spectrum> spectrum_;  // Unless only the folds need one.
+  Scoreboard board_;
 };
 
 }  // namespace linreg

@@ -7,24 +7,73 @@ namespace {
 
 /// Below this, a squared singular value is losing digits to underflow.
 constexpr double kLeastSquare = 1e-290;
+/// Columns whose lengths lie within so many bits of 1 have squares that are far from overflow and underflow.
+constexpr int kOrdinaryBits = 400;
+/// A ratio of lengths beyond so many bits is as good as infinite.
+constexpr int kWidestGap = 100;
+
+/// The exponents of the least and the largest length that the penalties compete with: their roots, or if they are yet
+/// to be chosen, the ordinary columns.
+std::pair<int, int> span_of_penalties(std::span<const double> penalties, std::vector<int> exponents) {
+  std::erase_if(exponents, [&](int exponent) { return !penalties.empty() || std::abs(exponent) > kOrdinaryBits; });
+  for (const double penalty : penalties) {
+    if (penalty > 0) exponents.push_back(std::ilogb(penalty) / 2);
+  }
+  if (exponents.empty() && penalties.empty())
+    fail(ErrorCode::overflow, "no penalty in f64 suits the units of X: rescale it, standardize, or give the penalties");
+  if (exponents.empty()) return {0, 0};
+  return {std::ranges::min(exponents), std::ranges::max(exponents)};
+}
+
+/// Powers of two that narrow each wider gap among the columns' lengths to `kWidestGap`, outwards from that span. No fit
+/// changes if they divide the roots of the columns' penalties, and the squares come into range.
+Vector narrow_gaps(const std::vector<int>& exponents, std::pair<int, int> span) {
+  Vector factors = Vector::Ones(std::ssize(exponents));
+  for (const int sign : {1, -1}) {
+    Indices outwards = first_indices(factors.size());
+    std::ranges::sort(outwards, {}, [&](Index j) { return sign * exponents[j]; });
+    int last = sign > 0 ? span.second : -span.first;
+    int removed = 0;
+    for (const Index j : outwards) {
+      if (sign * exponents[j] < last) continue;
+      removed += std::max(0, sign * exponents[j] - last - kWidestGap);
+      last = sign * exponents[j];
+      factors[j] = std::ldexp(factors[j], -sign * removed);
+    }
+  }
+  return factors;
+}
 
 }  // namespace
 
-Spectrum::Spectrum(ClosedForm& of, bool standardize)
+Spectrum::Spectrum(ClosedForm& of, bool standardize, std::span<const double> penalties)
     : form(of), minimum_norm_(form.moments, form.basis.kept.columns(), form.basis.links, {1, standardize}) {
   Backend& backend = form.passes.backend();
   const TriangularFactor& kept = form.basis.kept;
   const DenseMatrix u = backend.hold(kept.u());
   // With the penalty ||P w||^2, the SVD is that of R P^-1. Without dependent columns, P is diagonal.
+  Vector inverse_diagonal = minimum_norm_.penalty_diagonal().cwiseInverse();
+  const Vector lengths = kept.norm().cwiseProduct(inverse_diagonal);
+  Vector factors = Vector::Ones(lengths.size());
+  const auto is_ordinary = [](double length) { return is_within(length, std::ldexp(1.0, kOrdinaryBits)); };
+  if (!std::ranges::all_of(lengths, is_ordinary) && inverse_diagonal.allFinite()) {
+    std::vector<int> exponents(lengths.size());
+    for (Index j = 0; j < lengths.size(); ++j)
+      exponents[j] = std::ilogb(kept.norm()[j]) + std::ilogb(inverse_diagonal[j]);
+    const auto [least, most] = span_of_penalties(penalties, exponents);
+    factors = narrow_gaps(exponents, {least, most});
+    least_ordinary_ = std::ldexp(1.0, 2 * least - kWidestGap);
+    most_ordinary_ = std::ldexp(1.0, 2 * most + kWidestGap);
+  }
   std::optional<JacobiSvd> svd;
   if (minimum_norm_.is_linked()) {
-    const DenseMatrix inverse_penalty = upload(backend, minimum_norm_.inverse_penalty_root());
+    const DenseMatrix inverse_penalty = upload(backend, factors.asDiagonal() * minimum_norm_.inverse_penalty_root());
     svd.emplace(product(scaled(u, {}, kept.norm()), inverse_penalty), form.passes.host());
     directions = product(inverse_penalty, svd->v);
   } else {
-    const Vector inverse_penalty = minimum_norm_.penalty_diagonal().cwiseInverse();
-    svd.emplace(scaled(u, {}, kept.norm().cwiseProduct(inverse_penalty)), form.passes.host());
-    directions = scaled(svd->v, inverse_penalty, {});
+    inverse_diagonal.array() *= factors.array();
+    svd.emplace(scaled(u, {}, kept.norm().cwiseProduct(inverse_diagonal)), form.passes.host());
+    directions = scaled(svd->v, inverse_diagonal, {});
   }
   squares = std::move(svd->squares);
   if (!(squares.array() > kLeastSquare).all())
@@ -64,9 +113,10 @@ Matrix Spectrum::added_squares(std::span<const double> penalties) const {
   return added;
 }
 
-double Spectrum::to_mean(double sum, Index target) const {
-  const double scale = form.moments.scale(form.moments.features + target);
-  return sum / form.moments.weight / scale / scale;
+Vector Spectrum::ordinary_squares() const {
+  std::vector<double> ordinary = to_vector(squares);
+  std::erase_if(ordinary, [&](double square) { return square < least_ordinary_ || square > most_ordinary_; });
+  return Vector::Map(ordinary.data(), std::ssize(ordinary));
 }
 
 }  // namespace linreg

@@ -11,8 +11,9 @@ namespace linreg {
 /// Where there are several penalties, an answer has each target for each penalty in turn.
 class Spectrum {
  public:
-  /// It leaves the least-squares fit as the last of `of`, which must outlive it.
-  Spectrum(ClosedForm& of, bool standardize);
+  /// It leaves the least-squares fit as the last of `of`, which must outlive it. `penalties` are those that it
+  /// will be asked for, or none if they are to span `ordinary_squares`.
+  Spectrum(ClosedForm& of, bool standardize, std::span<const double> penalties);
 
   /// u . y / (u . u + penalty) for each direction.
   [[nodiscard]] DenseMatrix coefficients(std::span<const double> penalties) const;
@@ -24,8 +25,8 @@ class Spectrum {
   [[nodiscard]] Model models(std::span<const double> penalties) const;
   /// How much each penalty, a column, adds to the weighted sum of squared residuals of each target, a row.
   [[nodiscard]] Matrix added_squares(std::span<const double> penalties) const;
-  /// From a weighted sum of a target's squares to their mean in the caller's units.
-  [[nodiscard]] double to_mean(double sum, Index target) const;
+  /// The `squares`, but for those of columns whose own lie beyond the range of f64.
+  [[nodiscard]] Vector ordinary_squares() const;
 
   ClosedForm& form;
   DenseMatrix directions;
@@ -33,6 +34,8 @@ class Spectrum {
 
  private:
   MinimumNormMap minimum_norm_;
+  double least_ordinary_ = 0;
+  double most_ordinary_ = INFINITY;
   DenseMatrix held_squares_;
   DenseMatrix target_products_;  // u . y for each direction and target.
 };
