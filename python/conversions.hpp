@@ -99,6 +99,8 @@ class OptionsFromPython {
     } else if constexpr (std::is_same_v<Option, Labels>) {
       const Integers& integers = labels_.emplace_back(nb::cast<Integers>(from));
       option = {integers.data(), static_cast<Index>(integers.size())};
+    } else if constexpr (std::is_same_v<Option, std::vector<Labels>>) {
+      for (const nb::handle column : from) assign(option.emplace_back(), column);
     } else if constexpr (std::is_same_v<Option, std::vector<double>>) {
       option = values_of(nb::cast<Doubles>(from));
     } else if constexpr (std::is_enum_v<Option>) {
@@ -155,6 +157,10 @@ nb::object to_python(T value) {
     nb::list all;
     for (Dependency& dependency : value) all.append(nb::make_tuple(dependency.columns, dependency.exact));
     return all;
+  } else if constexpr (std::is_same_v<T, std::vector<Effects>>) {
+    nb::list all;
+    for (Effects& effects : value) all.append(to_python(std::move(effects)));
+    return all;
   } else {
     nb::dict members;
     describe(value, [&](const char* name, auto& member) { members[name] = to_python(std::move(member)); });
@@ -170,6 +176,11 @@ void from_python(nb::handle from, T& value) {
     value = static_cast<T>(nb::cast<int>(from));
   } else if constexpr (std::is_arithmetic_v<T>) {
     value = nb::cast<T>(from);
+  } else if constexpr (std::is_same_v<T, std::vector<Index>>) {
+    const auto integers = nb::cast<Integers>(from);
+    value.assign(integers.data(), integers.data() + integers.size());
+  } else if constexpr (std::is_same_v<T, std::vector<Effects>>) {
+    for (const nb::handle effects : from) from_python(effects, value.emplace_back());
   } else if constexpr (!std::is_same_v<T, std::vector<Dependency>>) {
     const auto members = nb::cast<nb::dict>(from);
     describe(value, [&](const char* name, auto& member) {

@@ -146,6 +146,11 @@ void define(nb::module_& module) {
     const Features features(x);
     released([&] { predict(features.view, {values_of(w), values_of(b)}, view_of(out), device); });
   });
+  module.def("predict_absorbed", [](const Array& x, const nb::dict& members, const Array& out, const nb::dict& given) {
+    const OptionsFromPython<Options> options(given);
+    const Summary model = summary_of(members);
+    released([&] { predict(view_of(x), options.value.absorb, model, view_of(out), options.value.device); });
+  });
   module.def("covariance",
              [](const nb::dict& summary, Index target) { return to_python(covariance(summary_of(summary), target)); });
   module.def(

@@ -65,7 +65,8 @@ expand_ranks(fortran/linreg_routines.f90.in routines)
 set(sources linreg_descriptors.c linreg_journal.c linreg_lease_table.c linreg_mpi_link.c linreg_c.f90
             linreg_errors.f90 linreg_arrays.f90 linreg_fields.f90 linreg_leases.f90 linreg_handles.f90
             linreg_mpi_teams.f90 linreg_option_types.f90 linreg_arguments.f90 linreg_members.f90 linreg_tables.f90
-            linreg_results.f90 linreg_calls.f90 linreg_queued.f90 linreg_states.f90 linreg_penalty_types.f90)
+            linreg_absorb.f90 linreg_results.f90 linreg_calls.f90 linreg_queued.f90 linreg_states.f90
+            linreg_penalty_types.f90)
 list(TRANSFORM sources PREPEND fortran/)
 list(APPEND sources ${accumulators} ${factorizations} ${penalties} ${routines} fortran/linreg.f90)
 list(TRANSFORM sources REPLACE ".*/" "" OUTPUT_VARIABLE names)

@@ -297,7 +297,7 @@ class Predict(Command):
         saved = (DATA / "model-v1.json").read_text()
         for damaged, text in {
             saved[:200]: "cannot be read",
-            saved.replace('"version": 1', '"version": 3'): "version '3'",
+            saved.replace('"version": 1', '"version": 4'): "version '4'",
             saved.replace('"kind=b",', ""): "do not match",
             "[" * 100_000: "not a linreg model",
         }.items():

@@ -86,6 +86,13 @@ class Budgets(unittest.TestCase):
             self.assertLessEqual(row["waits"], 5, row)
             self.assertLess(row["launches"], 20, row)
 
+    def test_absorbing_moves_four_bytes_for_a_label_and_the_means_of_each_level(self):
+        for row, moved in self.each("absorb"):
+            levels = row["rows"] / 4096
+            self.assertLess(moved, 100_000 + 8 * row["rows"] + 16 * (row["columns"] + 1) * levels, row)
+            self.assertLessEqual(row["waits"], 16, row)
+            self.assertLess(row["launches"], 100, row)
+
     def test_mini_batches_do_not_wait_for_their_steps(self):
         for row, moved in self.each("mini_batch_epoch"):
             self.assertLessEqual(row["waits"], 4, row)

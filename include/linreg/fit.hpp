@@ -26,6 +26,9 @@ struct Options {
   /// The error that a term w_j x_j may have, as a share of the largest term or target: from 1e-11 to below 1, or 0 for
   /// the default contract of 1e-11. Fewer digits can cost less. With one, a ridge may leave Result::rank undecided.
   double tolerance = 0.0;
+  /// The labels of each category whose fixed effects are fitted, as if each level had a dummy that no ridge penalises.
+  /// `fit` and `summarize` take them, without a team. See docs/absorb.md.
+  std::vector<Labels> absorb{};
 };
 
 /// Columns of X that determine one another, up to a constant if there is an intercept.

@@ -90,6 +90,14 @@ typedef struct {
   int64_t features, targets;
 } linreg_model;
 
+/* The fixed effects of one absorbed category, in host memory: `count` labels in ascending order, and a value for each
+ * of them, one target after another. */
+typedef struct {
+  const int64_t* levels;
+  const double* values;
+  int64_t count;
+} linreg_effects;
+
 /* For queued calls, to read or to write. An optional view is left out if it has no data, rows or columns. */
 typedef struct {
   linreg_view coefficients, intercepts;
@@ -123,6 +131,8 @@ typedef struct {
   linreg_team* team;
   linreg_mask mask; /* None if it has no data and no count. */
   double tolerance;
+  const linreg_labels* absorb; /* The labels of each absorbed category. */
+  int64_t absorb_count;
 } linreg_options;
 
 typedef struct {
@@ -284,6 +294,9 @@ LINREG_API linreg_status linreg_fit_rolling(linreg_view x, linreg_view y, int64_
 /* These write through `out`. `summary` is a result of linreg_summarize or linreg_accumulator_summarize. */
 LINREG_API linreg_status linreg_predict(linreg_view x, linreg_model model, linreg_view out,
                                         const linreg_device* device);
+/* `effects` has an entry for each category of the options. Of those, it takes the new rows' labels and the device. */
+LINREG_API linreg_status linreg_predict_absorbed(linreg_view x, linreg_model model, const linreg_effects* effects,
+                                                 linreg_view out, const linreg_options* options);
 LINREG_API linreg_status linreg_intervals(linreg_view x, const linreg_result* summary, int kind, double confidence,
                                           linreg_view out, const linreg_device* device);
 /* The same, with the weights of the new rows. Of the options, it takes those and the device. */
@@ -320,6 +333,10 @@ LINREG_API linreg_status linreg_table(const linreg_result* summary, const linreg
 /* The name of a member, counting from 0, or null if there are not so many. It lives as long as the result. */
 LINREG_API const char* linreg_member_name(const linreg_result* result, int64_t index);
 LINREG_API linreg_status linreg_get_model(const linreg_result* result, linreg_model* model);
+/* In place of linreg_get_model, for a fit that absorbed `count` categories. `effects` has room for so many. They live
+ * as long as the result, in which "effects.sizes" has the number of levels of each. */
+LINREG_API linreg_status linreg_get_absorbed_model(const linreg_result* result, linreg_model* model,
+                                                   linreg_effects* effects, int64_t count);
 LINREG_API linreg_status linreg_get_labels(const linreg_result* groups, linreg_labels* labels);
 /* A summary as bytes and back, in the manner of linreg_accumulator_save. The bytes are for copies within a program,
  * and not for storage: another version of linreg may not read them. */

@@ -27,6 +27,7 @@ enum class Reason : Index {
   faded_column = 1 << 12,
   unrecorded_decay = 1 << 13,  ///< The only one that leaves nothing NaN.
   negative_variance = 1 << 14,
+  absorbed = 1 << 15,
 };
 
 [[nodiscard]] constexpr bool has_reason(Index reasons, Reason reason) {

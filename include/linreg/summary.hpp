@@ -71,6 +71,10 @@ struct Summary : Result {
   Index lags = 0;                      ///< Of Covariance::hac.
   std::vector<double> cluster_counts;  ///< Of Covariance::cluster: how many clusters have weight, in each way.
   std::vector<double> durbin_watson;   ///< For each target, of its weighted residuals; or empty.
+
+  /// With absorbed categories, for each target: the share that X explains of what the categories leave.
+  std::vector<double> within_r_squared{};
+  Index singletons = 0;  ///< Rows that are alone in an absorbed level. They are not among `rows`.
 };
 
 /// `fit`, with its statistics. Classical ones take no further pass unless X is ill-conditioned, the fit nearly exact,

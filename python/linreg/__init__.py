@@ -1,5 +1,6 @@
 """Linear regression on CPUs and NVIDIA GPUs, with scikit-learn's interface."""
 
+from ._absorb import Effects
 from ._classifiers import RidgeClassifier, RidgeClassifierCV
 from ._core import version as __version__
 from ._descent import DescentRegressor
@@ -14,6 +15,7 @@ from ._summary import Summary
 
 __all__ = [
     "DescentRegressor",
+    "Effects",
     "ElasticNet",
     "ElasticNetCV",
     "Factorization",

@@ -131,6 +131,7 @@ def to_problem(
     rank_tolerance: float = 0.0,
     mask: Any = None,
     tolerance: float = 0.0,
+    absorb: list[Any] | None = None,
 ) -> _core.Problem:
     """`x` and `y` have been through `to_floats`."""
     if weights is not None:
@@ -140,4 +141,6 @@ def to_problem(
         options["weights"] = weights
     if mask is not None:
         options["mask"] = export(to_mask(mask, x.shape[0]))
+    if absorb:
+        options["absorb"] = absorb
     return _core.Problem(export(x), export(y), options)

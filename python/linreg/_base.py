@@ -32,9 +32,11 @@ class LinearEstimator(BaseEstimator):
     def _device(self, x: Any) -> _core.Device:
         return to_device(str(self.device), None if on_gpu(x) else getattr(self, "n_jobs", None))
 
-    def _problem(self, x: Any, y: Any, weights: Any, mask: Any, alpha: float = 0.0) -> _core.Problem:
+    def _problem(
+        self, x: Any, y: Any, weights: Any, mask: Any, alpha: float = 0.0, absorb: list[Any] | None = None
+    ) -> _core.Problem:
         of_rank, of_terms = getattr(self, "rank_tolerance", 0.0), getattr(self, "tolerance", 0.0)
-        return to_problem(x, y, weights, alpha, self.fit_intercept, self._device(x), of_rank, mask, of_terms)
+        return to_problem(x, y, weights, alpha, self.fit_intercept, self._device(x), of_rank, mask, of_terms, absorb)
 
     def _allows_no_features(self) -> bool:
         return False
@@ -73,6 +75,7 @@ class LinearEstimator(BaseEstimator):
         require_row_order(("X", "y", "sample_weight", "mask", kind), X, y, weights, mask, labels)
         x, targets = self._features(X, reset=True), to_floats(y, "y")
         self.__dict__.pop("_stream", None)
+        self.__dict__.pop("effects_", None)
         self._feature_columns = None if x is X else column_names(X)
         self._target_columns = None if targets is y else column_names(y)
         self._target_was_single = is_single(targets)
@@ -122,11 +125,13 @@ class LinearModel(MultiOutputMixin, RegressorMixin, LinearEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None) -> float:
         """R^2, averaged over the targets. With a `mask`, it copies the rows where that is True, and scores those."""
+        predictions, keep = (self.predict(X), None) if mask is None else self._predict_kept(X, mask)
+        return self._score(predictions, keep, X, y, sample_weight, mask)
 
+    def _score(self, predictions: Any, keep: Any, X: Any, y: Any, sample_weight: Any, mask: Any) -> float:
         def as_doubles(values: Any) -> Any:  # scikit-learn would sum float32 in float32.
             return None if values is None else to_host(values).astype(np.float64, copy=False)
 
-        predictions, keep = (self.predict(X), None) if mask is None else self._predict_kept(X, mask)
         targets = as_doubles(self._targets(X, y, sample_weight, mask))
         weights = as_doubles(to_weights(sample_weight, len(targets)))
         if keep is not None:

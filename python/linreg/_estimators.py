@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _core
-from ._arrays import to_options, to_parameters, to_weights
+from ._absorb import Category, Effects, codes_of, match_effects, to_categories, to_effects
+from ._arrays import to_mask, to_options, to_parameters, to_weights
 from ._base import LinearModel
 from ._columns import column_names
 from ._constraints import NO_ERRORS_UNDER_CONSTRAINTS, Columns, Constrainable
 from ._covariance import to_summary_options, ways_of
-from ._libraries import export, is_single, write_beside
+from ._libraries import export, is_single, to_host, write_beside
 from ._order import require_row_order, require_value_order
 from ._sparse import is_sparse
 from ._summary import Summary
@@ -52,6 +53,7 @@ class ClosedForm(Constrainable, LinearModel):
     durbin_watson = False
     _statistics: dict[str, Any] | Deferred | str | None  # Text says why there can be none.
     _has_intercept: bool  # Of the fit that was made; `set_params` may have changed `fit_intercept` since.
+    effects_: dict[Any, Effects]  # Only after a fit that absorbed categories.
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -69,8 +71,12 @@ class ClosedForm(Constrainable, LinearModel):
         cheap = not self.tolerance and d < n and d <= 640 and d * (y.shape[-1] if y.ndim == 2 else 1) <= 4096
         return cheap if self.statistics == "auto" else bool(self.statistics)
 
-    def _keep(self, result: dict[str, Any], y: Any, statistics: Deferred | None = None) -> None:
+    def _keep(
+        self, result: dict[str, Any], y: Any, statistics: Deferred | None = None, absorbed: list[Category] | None = None
+    ) -> None:
         super()._keep(result, y)
+        if absorbed:
+            self.effects_ = to_effects(absorbed, result["effects"], self.coef_.shape[:-1])
         self.condition_ = result["condition"]
         self.dependencies_ = result["dependencies"]
         self.n_iter_ = max(result["passes"], 1)
@@ -100,14 +106,57 @@ class ClosedForm(Constrainable, LinearModel):
         self._keep_without_statistics(result, y, NO_ERRORS_UNDER_CONSTRAINTS)
 
     def _fit(
-        self, x: Any, y: Any, weights: Any, mask: Any, covariance: str = "classical", clusters: Any = None
+        self,
+        x: Any,
+        y: Any,
+        weights: Any,
+        mask: Any,
+        covariance: str = "classical",
+        clusters: Any = None,
+        absorbed: list[Category] | None = None,
     ) -> None:
         wanted = to_summary_options(covariance, clusters, self.lags, self.durbin_watson)
-        problem = self._problem(x, y, weights, mask, self._alpha())
+        problem = self._problem(x, y, weights, mask, self._alpha(), codes_of(absorbed))
         if not wanted and not self._wants_statistics(x, y):
-            return self._keep(_core.fit(problem), y)
+            return self._keep(_core.fit(problem), y, None, absorbed)
         summary = _core.summarize(problem, wanted)
-        return self._keep(summary.result(), y, Deferred(summary.members))
+        return self._keep(summary.result(), y, Deferred(summary.members), absorbed)
+
+    def predict(self, X: Any, *, absorb: Any = None) -> Any:
+        """X @ coef_.T + intercept_, on X's device: in float32 if X and the fitted y both are, and else in float64.
+
+        After a fit that absorbed categories, `absorb` labels these rows likewise, and their levels' effects are added.
+        """
+        self._check_fitted()
+        x = self._features(X, reset=False)
+        return self._predict(x, None if absorb is None else to_categories(absorb, X, x.shape[0]))
+
+    def _predict(self, x: Any, absorbed: list[Category] | None = None) -> Any:
+        if absorbed is None:
+            if "effects_" in self.__dict__:
+                raise ValueError("the fit absorbed categories, so this call needs the labels of its rows as absorb")
+            return super()._predict(x)
+        labels, effects = match_effects(getattr(self, "effects_", {}), absorbed)
+        w = np.ascontiguousarray(self.coef_, np.float64)
+        b = np.full(w.shape[:-1] or 1, self.intercept_, np.float64)
+
+        def write(out: Any) -> None:
+            model = {"coefficients": w, "intercepts": b, "effects": effects}
+            _core.predict_absorbed(export(x), model, out, {"absorb": labels, "device": self._device(x)})
+
+        return write_beside(x, (x.shape[0], *w.shape[:-1]), write, may_be_single=self._target_was_single)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None, absorb: Any = None) -> float:
+        """R^2, averaged over the targets. With a `mask`, it copies the rows where that is True, and scores those."""
+        if absorb is None:
+            return super().score(X, y, sample_weight, mask=mask)
+        self._check_fitted()
+        x, keep = self._features(X, reset=False), None
+        absorbed = to_categories(absorb, X, x.shape[0])
+        if mask is not None:
+            keep = to_host(to_mask(mask, x.shape[0]))
+            x, absorbed = x[keep], [category._replace(codes=category.codes[keep]) for category in absorbed]
+        return self._score(self._predict(x, absorbed), keep, X, y, sample_weight, mask)
 
     def _further_data(self, X: Any, y: Any, weights: Any, mask: Any) -> tuple[Any, Any]:
         """X and y for a chunk that follows others."""
@@ -161,7 +210,9 @@ class ClosedForm(Constrainable, LinearModel):
         """Standard errors, tests and measures of fit. Print it for a regression table."""
         members = self._known()
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
-        return Summary(members, [str(name) for name in names], self.coef_.shape, self._has_intercept)
+        return Summary(
+            members, [str(name) for name in names], self.coef_.shape, self._has_intercept, getattr(self, "effects_", ())
+        )
 
     def predict_interval(
         self, X: Any, kind: str = "prediction", confidence: float = 0.95, sample_weight: Any = None
@@ -249,21 +300,25 @@ class LinearRegression(ClosedForm):
 
     @all_or_nothing
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None, *, mask: Any = None
+        self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None, *, mask: Any = None, absorb: Any = None
     ) -> "LinearRegression":
         """`clusters` labels the rows, in one column or two, for `covariance="cluster"`.
 
-        A `mask` keeps the rows where it is True.
+        A `mask` keeps the rows where it is True. `absorb` has a column of labels for each category whose fixed effects
+        are to be fitted. They go to `effects_`.
         """
         for way in ways_of(clusters):
             require_row_order(("X", "y", "sample_weight", "mask", "clusters"), X, y, sample_weight, mask, way)
-        x, y = self._first_data(X, y, sample_weight, mask)
+        x, targets = self._first_data(X, y, sample_weight, mask)
+        absorbed = None if absorb is None else to_categories(absorb, X, x.shape[0], y)
         if self._is_constrained():
             if clusters is not None:
                 raise ValueError(NO_ERRORS_UNDER_CONSTRAINTS)
-            self._fit_constrained(x, y, sample_weight, mask)
+            if absorb is not None:
+                raise ValueError("absorbed categories take no bounds, equalities or general ridge: use dummies")
+            self._fit_constrained(x, targets, sample_weight, mask)
             return self
-        self._fit(x, y, sample_weight, mask, self.covariance, clusters)
+        self._fit(x, targets, sample_weight, mask, self.covariance, clusters, absorbed)
         return self
 
 
@@ -323,22 +378,37 @@ class Ridge(ClosedForm):
         return float(np.ravel(self.alpha)[0])
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None) -> "Ridge":
-        x, y = self._first_data(X, y, sample_weight, mask)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None, absorb: Any = None) -> "Ridge":
+        """`mask` and `absorb` are as for LinearRegression. No effect is penalised."""
+        x, targets = self._first_data(X, y, sample_weight, mask)
+        absorbed = None if absorb is None else to_categories(absorb, X, x.shape[0], y)
+        y = targets
         if self._is_constrained():
+            if absorb is not None:
+                raise ValueError("absorbed categories take no bounds, equalities or general ridge: use dummies")
             self._fit_constrained(x, y, sample_weight, mask)
             return self
         if np.size(self.alpha) == 1:
-            self._fit(x, y, sample_weight, mask)
+            self._fit(x, y, sample_weight, mask, absorbed=absorbed)
             return self
         if np.shape(self.alpha) != tuple(y.shape[1:]):
             raise ValueError(f"there are {np.size(self.alpha)} values of alpha, but y has the shape {tuple(y.shape)}")
         require_value_order("alpha", self.alpha, "y", self._target_columns)
-        if not is_sparse(x) or x.shape[1] < min(x.shape[0], _MOST_FACTORED_COLUMNS):
+        if not absorbed and (not is_sparse(x) or x.shape[1] < min(x.shape[0], _MOST_FACTORED_COLUMNS)):
             options = {"penalties": to_parameters(self.alpha, "alpha"), "validation": NO_VALIDATION}
             self._keep(_core.fit_ridge(self._problem(x, y, sample_weight, mask), options), y)
             return self
-        fits = [_core.fit(self._problem(x, y[:, t], sample_weight, mask, alpha)) for t, alpha in enumerate(self.alpha)]
-        joined = {name: np.concatenate([fit[name] for fit in fits]) for name in ("coefficients", "intercepts")}
-        self._keep({**fits[0], **joined, "passes": sum(fit["passes"] for fit in fits)}, y)
+        labels = codes_of(absorbed)
+        fits = [
+            _core.fit(self._problem(x, y[:, t], sample_weight, mask, alpha, labels))
+            for t, alpha in enumerate(self.alpha)
+        ]
+        joined: dict[str, Any] = {
+            name: np.concatenate([fit[name] for fit in fits]) for name in ("coefficients", "intercepts")
+        }
+        joined["effects"] = [
+            {"levels": each[0]["levels"], "values": np.concatenate([effects["values"] for effects in each])}
+            for each in zip(*(fit["effects"] for fit in fits))
+        ]
+        self._keep({**fits[0], **joined, "passes": sum(fit["passes"] for fit in fits)}, y, None, absorbed)
         return self

@@ -1,7 +1,7 @@
 """The statistics of a fit, and their table."""
 
 import html
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ COVARIANCES = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac")
 
 # The bit of linreg::Reason that says there is no intercept. The table then has no row for one.
 _NO_INTERCEPT = 1
+# Likewise for absorbed categories, which span the constant.
+_ABSORBED = 1 << 15
 
 
 def _printable(name: str) -> str:
@@ -30,7 +32,14 @@ class Summary:
     `lower` and `upper` bound 95% intervals. Tests use Student's t, with `df_test` degrees of freedom.
     """
 
-    def __init__(self, members: dict[str, Any], names: list[str], shape: tuple[int, ...], has_intercept: bool) -> None:
+    def __init__(
+        self,
+        members: dict[str, Any],
+        names: list[str],
+        shape: tuple[int, ...],
+        has_intercept: bool,
+        absorbed: Iterable[Any] = (),
+    ) -> None:
         def of_terms(model: dict[str, Any]) -> tuple[Floats, Any]:
             return model["coefficients"].reshape(shape).copy(), of_targets(model["intercepts"])
 
@@ -60,6 +69,15 @@ class Summary:
         self.adjusted_r_squared = of_targets(members["adjusted_r_squared"])
         self.f_statistic = of_targets(members["f_statistic"])
         self.f_p_value = of_targets(members["f_p_value"])
+        # The number of levels of each absorbed category, by its name.
+        self.absorbed = {name: len(effects["levels"]) for name, effects in zip(absorbed, members.get("effects", ()))}
+        self.within_r_squared = of_targets(members["within_r_squared"]) if self.absorbed else None
+        self.singletons = members.get("singletons", 0)
+
+    # A summary that was pickled before categories could be absorbed has these defaults.
+    absorbed: dict[Any, int] = {}  # noqa: RUF012
+    within_r_squared: Any = None
+    singletons = 0
 
     # Version 0.1 stored none of the members behind these properties, so each falls back on what that version did.
 
@@ -115,13 +133,17 @@ class Summary:
         kind = "two-way cluster" if len(self.cluster_counts) == 2 else self.covariance_kind
         lags = "" if self.lags is None else f" with {self.lags} lag{'s' * (self.lags != 1)}"
         yield f"{self.rows} rows{left_out}, rank {self.rank}, {kind} standard errors{lags}{tests}"
+        if self.absorbed:
+            yield "Absorbed: " + ", ".join(f"{_printable(str(name))} ({n} levels)" for name, n in self.absorbed.items())
+        if self.singletons:
+            yield f"Rows left out for being alone in a level: {self.singletons}"
         for involved, exact in self._members["dependencies"]:
             yield f"{'Dependent' if exact else 'Nearly dependent'}: {', '.join(names[j] for j in involved)}"
         if not self.has_constant:
             yield "There is no constant, so R² and F measure y about zero."
-        elif not self._has_intercept:
+        elif not self._has_intercept and not self.absorbed:
             yield "The columns span a constant, so R² and F measure y about its mean."
-        yield from _core.explain(self._members.get("reasons", 0) & ~_NO_INTERCEPT)
+        yield from _core.explain(self._members.get("reasons", 0) & ~(_NO_INTERCEPT | _ABSORBED))
 
     def covariance(self, target: int = 0) -> Floats:
         """Of one target's estimates, the intercept last."""
@@ -136,9 +158,11 @@ class Summary:
         measures = {"R²": "r_squared", "residual SD": "residual_std", "F": "f_statistic", "AIC": "aic", "BIC": "bic"}
         if self.durbin_watson is not None:
             measures["Durbin-Watson"] = "durbin_watson"
+        if self.absorbed:
+            measures = {"R²": "r_squared", "within R²": "within_r_squared", **measures}
         for t in range(len(members["intercepts"])):
             cells = [["", "Estimate", "Std. error", test, f"P(>|{test}|)", "2.5 %", "97.5 %"]]
-            if self._has_intercept:
+            if self._has_intercept and not self.absorbed:
                 cells.append(["(intercept)"] + [_number(column["intercepts"][t]) for column in columns])
             for j, name in enumerate(names):
                 cells.append([name] + [_number(column["coefficients"][t * d + j]) for column in columns])

@@ -123,6 +123,7 @@ linreg_status linreg_weighted_intervals(linreg_view x, const linreg_result* summ
   return call_from_c([&] {
     const Options given = to_options(options);
     if (given.mask) fail(kCode, "intervals take no mask");
+    if (!given.absorb.empty()) fail(kCode, "intervals take no absorbed categories");
     intervals(to_view(x), held<Summary>(summary, "a summary"), static_cast<Interval>(kind), confidence, to_view(out),
               given.device, given.weights);
   });
@@ -181,6 +182,7 @@ const char* linreg_member_name(const linreg_result* result, int64_t index) {
 linreg_status linreg_get_model(const linreg_result* result, linreg_model* model) {
   const auto take = [&]<class T>(const T& value) {
     if constexpr (std::is_base_of_v<Model, T>) {
+      if (!value.effects.empty()) fail(kCode, "the model has absorbed effects: use linreg_get_absorbed_model");
       required(model) = from_model(value);
     } else {
       fail(kCode, "a gradient or the fits of groups are not one model");
@@ -244,6 +246,7 @@ linreg_status linreg_accumulator_add(linreg_accumulator* accumulator, linreg_vie
   return call_from_c([&] {
     const Options given = to_options(options);
     if (given.team != nullptr) fail(kCode, "`add` is not collective, and takes no team: each rank adds its own rows");
+    if (!given.absorb.empty()) fail(kCode, "an accumulator takes no absorbed categories");
     required(accumulator).value.add(to_view(x), to_view(y), given.weights, given.device, given.mask);
     accumulator->given_ridge |= given.ridge != 0;
     accumulator->given_no_intercept |= !given.intercept;

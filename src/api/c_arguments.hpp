@@ -113,6 +113,11 @@ inline void assign(std::vector<std::string>& option, const char* const* names, I
   for (Index i = 0; i < count; ++i) option.emplace_back(&required((&required(names))[i]));
 }
 inline void assign(Labels& option, const linreg_labels& labels) { option = to_labels(labels); }
+inline void assign(std::vector<Labels>& option, const linreg_labels* labels, Index count) {
+  if (count < 0 || (count == 0 && labels != nullptr))
+    fail(ErrorCode::invalid_argument, "categories to absorb are given, but their count is ", count);
+  for (Index i = 0; i < count; ++i) option.push_back(to_labels((&required(labels))[i]));
+}
 inline void assign(Device& option, const linreg_device* device) { option = to_device(device); }
 inline void assign(Team*& option, linreg_team* team) { option = team != nullptr ? team->value.get() : nullptr; }
 inline void assign(std::vector<double>& option, const double* values, Index count) {

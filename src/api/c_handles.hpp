@@ -41,6 +41,10 @@ struct linreg_result {
         converted[name + ".exact"].push_back(dependency.exact ? 1 : 0);
       }
       for (const char* part : {".columns", ".sizes", ".exact"}) list(name + part, converted[name + part]);
+    } else if constexpr (std::is_same_v<T, std::vector<linreg::Effects>>) {
+      for (const linreg::Effects& effects : member)
+        converted[name + ".sizes"].push_back(static_cast<double>(effects.levels.size()));
+      if (!member.empty()) list(name + ".sizes", converted[name + ".sizes"]);
     } else {
       describe(member, [&](const char* inner, auto& part) { list(name + "." + inner, part); });
     }

@@ -1,4 +1,5 @@
 // The public calls that find a model.
+#include "api/absorb.hpp"
 #include "api/call.hpp"
 #include "models/descent/descent.hpp"
 #include "models/inference/sandwich.hpp"
@@ -11,10 +12,12 @@
 namespace linreg {
 
 Result fit(const MatrixView& x, const MatrixView& y, const Options& options) {
+  if (absorbs(options)) return fit_absorbed(x, y, options);
   return run({x, y, options, Work::multiplying}, [&](Passes& passes) { return solve_least_squares(passes, options); });
 }
 
 Summary summarize(const MatrixView& x, const MatrixView& y, const Options& options, const SummaryOptions& summary) {
+  if (absorbs(options)) return summarize_absorbed(x, y, options, summary);
   Call call{x, y, options, Work::multiplying, [&] { return shared_options(summary); }, {}, summary_passes()};
   if (summary.covariance == Covariance::cluster) call.labels = summary.clusters;
   if (call.labels && summary.second_clusters.count != 0) call.second_labels = summary.second_clusters;

@@ -28,6 +28,7 @@ void describe_options(std::type_identity<Options> /*of*/, F&& option) {
   option("team", &Options::team, &C::team);
   option("mask", &Options::mask, &C::mask);
   option("tolerance", &Options::tolerance, &C::tolerance);
+  option("absorb", &Options::absorb, &C::absorb, &C::absorb_count);
 }
 
 template <class F>
@@ -130,7 +131,7 @@ void for_each_option(T& options, F visit) {
 template <class T>
 inline constexpr bool kIsLocalOption =
     std::is_same_v<T, std::optional<MatrixView>> || std::is_same_v<T, Labels> || std::is_same_v<T, Device> ||
-    std::is_same_v<T, std::optional<Mask>> || std::is_same_v<T, Team*> ||
+    std::is_same_v<T, std::optional<Mask>> || std::is_same_v<T, Team*> || std::is_same_v<T, std::vector<Labels>> ||
     std::is_same_v<T, decltype(DescentOptions::on_epoch)>;
 
 }  // namespace linreg

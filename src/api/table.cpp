@@ -81,6 +81,8 @@ class Table {
   }
 
  private:
+  [[nodiscard]] bool is_absorbed() const { return std::ssize(fit_.within_r_squared) == k_; }
+
   /// A summary may have been stored and read back.
   [[nodiscard]] bool is_whole() const {
     const auto has_targets = [&](const std::vector<double>* values) { return std::ssize(*values) == k_; };
@@ -109,7 +111,7 @@ class Table {
                                      number(50 * (1 + fit_.confidence)) + " %"});
     }
     std::string text = line("", width, entries);
-    for (Index j = has_intercept_ ? -1 : 0; j < d_; ++j) {
+    for (Index j = has_intercept_ && !is_absorbed() ? -1 : 0; j < d_; ++j) {
       const auto of = [&](const Model& model) { return j < 0 ? model.intercepts[t] : model.coefficients[t * d_ + j]; };
       entries = {number(of(fit_), 7)};
       if (has_tests_) {
@@ -123,8 +125,9 @@ class Table {
   }
 
   [[nodiscard]] std::string goodness_of_fit(Index t) const {
-    if (!has_tests_) return join("R² ", number(fit_.r_squared[t]), ".\n");
-    return join("R² ", number(fit_.r_squared[t]), ", adjusted ", number(fit_.adjusted_r_squared[t]),
+    const std::string within = is_absorbed() ? ", within " + number(fit_.within_r_squared[t]) : "";
+    if (!has_tests_) return join("R² ", number(fit_.r_squared[t]), within, ".\n");
+    return join("R² ", number(fit_.r_squared[t]), ", adjusted ", number(fit_.adjusted_r_squared[t]), within,
                 ". Residual standard deviation ", number(fit_.residual_std[t]), " on ",
                 degrees_of_freedom(fit_.df_residual), ".\nF ", number(fit_.f_statistic[t]), ", p ",
                 p_value_text(fit_.f_p_value[t]), ". Log-likelihood ", number(fit_.log_likelihood[t]), ", AIC ",
@@ -135,7 +138,8 @@ class Table {
   [[nodiscard]] std::string rows_used() const {
     const Index left_out = fit_.rows_of_weight_zero;
     return join(counted(fit_.rows, "row"), " used",
-                left_out > 0 ? join("; ", left_out, " left out by the mask or for a weight of zero") : "", ".\n");
+                left_out > 0 ? join("; ", left_out, " left out by the mask or for a weight of zero") : "",
+                fit_.singletons > 0 ? join("; ", fit_.singletons, " left out for being alone in a level") : "", ".\n");
   }
 
   [[nodiscard]] std::string dependencies() const {
@@ -144,7 +148,7 @@ class Table {
     for (const auto& [columns, exact] : fit_.dependencies) {
       const Index count = std::ssize(columns);
       text += !exact       ? "Nearly dependent, so sensitive to the last digits"
-              : count == 1 ? "Constant"
+              : count == 1 ? is_absorbed() ? "Explained by the absorbed categories" : "Constant"
                            : "Dependent on each other";
       for (Index i = 0; i < std::min(count, kMostShown); ++i) text += (i == 0 ? ": " : ", ") + features_[columns[i]];
       text += count > kMostShown ? join(", and ", count - kMostShown, " more.\n") : ".\n";
@@ -163,13 +167,13 @@ class Table {
                    degrees_of_freedom(fit_.df_test), ".\n");
     }
     if (!has_statistics_) return text;
-    if (!has_intercept_) {
+    if (!has_intercept_ && !is_absorbed()) {
       text += fit_.has_constant ? "The columns span a constant, so R² and F measure the target about its mean.\n"
                                 : "There is no constant, so R² and F measure the target about zero.\n";
     }
     // Only what the table shows needs a reason: under a ridge that is R² alone, and a missing intercept has no line.
-    const Index shown =
-        penalised_ ? static_cast<Index>(Reason::constant_target) : ~static_cast<Index>(Reason::no_intercept);
+    const Index shown = penalised_ ? static_cast<Index>(Reason::constant_target)
+                                   : ~(static_cast<Index>(Reason::no_intercept) | static_cast<Index>(Reason::absorbed));
     for (const std::string& sentence : explain(fit_.reasons & shown)) text += sentence + "\n";
     return text;
   }

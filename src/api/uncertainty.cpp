@@ -22,7 +22,7 @@ struct Parts {
         !(uncertainty.outside.empty() || has(uncertainty.outside, 1 + d))) {
       fail(ErrorCode::invalid_argument, "the summary is incomplete: it must come from `summarize`");
     }
-    check_model(summary, d, k);
+    check_model({summary.coefficients, summary.intercepts}, d, k);  // A covariance needs no effects.
   }
 
   [[nodiscard]] Eigen::Map<const Matrix> basis() const { return {uncertainty.basis.data(), 1 + d, width}; }

@@ -15,6 +15,8 @@ namespace linreg {
 class SparseMatrix;
 struct CallFlags;
 struct Conclusion;
+struct Demeaning;
+struct LevelSumsRequest;
 struct PathErrors;
 struct RidgePath;
 struct SmallFit;
@@ -139,6 +141,10 @@ class Backend {
                                         const OutputView& records) = 0;
   /// A column for each window, with its record. The rows have been checked. See windows.hpp.
   virtual DenseMatrix fit_windows(const Rows& rows, const WindowRequest& request) = 0;
+
+  /// Writes each demeaned row of [X Y] to a column of the packed `out`. This and the next are in demeaning.hpp.
+  virtual void demean(const Rows& rows, const Demeaning& demeaning, const MatrixRef& out) = 0;
+  virtual DenseMatrix level_sums(const Rows& rows, const Demeaning& demeaning, const LevelSumsRequest& request) = 0;
 
   virtual Scan scan(const Rows& rows) = 0;
   virtual WeightTotals weight_totals(const MatrixView& weights) = 0;

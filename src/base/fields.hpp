@@ -12,6 +12,12 @@ void describe(Model& model, F&& field) {
 }
 
 template <class F>
+void describe(Effects& effects, F&& field) {
+  field("levels", effects.levels);
+  field("values", effects.values);
+}
+
+template <class F>
 void describe(Dependency& dependency, F&& field) {
   field("columns", dependency.columns);
   field("exact", dependency.exact);
@@ -23,6 +29,7 @@ void describe(Result& result, F&& field) {
   field("rank", result.rank);
   field("condition", result.condition);
   field("dependencies", result.dependencies);
+  field("effects", result.effects);  // Only the model of a Result can have any.
   field("passes", result.passes);
   field("device", result.device);
   field("estimated_error", result.estimated_error);
@@ -88,6 +95,8 @@ void describe(Summary& summary, F&& field) {
   field("lags", summary.lags);
   field("cluster_counts", summary.cluster_counts);
   field("durbin_watson", summary.durbin_watson);
+  field("within_r_squared", summary.within_r_squared);
+  field("singletons", summary.singletons);
 }
 
 template <class F>

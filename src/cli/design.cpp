@@ -154,6 +154,11 @@ Dataset::Dataset(Source& source, const Roles& roles) : names_(source.names()) {
     if (!name.empty()) extras.push_back(names.find(name));
   }
   std::set<Index> taken(extras.begin(), extras.end());
+  const std::vector<Index> absorbed = names.find_all(roles.absorb);
+  for (const Index j : absorbed) {
+    if (std::ranges::count(absorbed, j) > 1) fail(Status::usage, "column {} is absorbed twice", in_quotes(all[j]));
+    taken.insert(j);
+  }
   if (targets.empty()) {
     Index last = std::ssize(all) - 1;
     while (last > 0 && taken.contains(last)) --last;
@@ -184,6 +189,7 @@ Dataset::Dataset(Source& source, const Roles& roles) : names_(source.names()) {
   }
   for (const Index j : targets) requests.push_back({j, 0});
   if (!roles.weights.empty()) requests.push_back({extras.front(), 0});
+  for (const Index j : absorbed) requests.push_back({j, std::numeric_limits<Index>::max(), true});
   if (!roles.labels.empty()) requests.push_back({extras.back(), std::numeric_limits<Index>::max(), true});
   if (!roles.second_labels.empty())
     requests.push_back({names.find(roles.second_labels), requests.back().most_levels, true});
@@ -193,6 +199,7 @@ Dataset::Dataset(Source& source, const Roles& roles) : names_(source.names()) {
 }
 
 void Dataset::sort_columns(const std::vector<Request>& requests, std::size_t features, const Roles& roles) {
+  const std::size_t ways = (roles.labels.empty() ? 0 : 1) + (roles.second_labels.empty() ? 0 : 1);  // They come last.
   for (std::size_t j = 0; j < requests.size(); ++j) {
     Column& column = table_.columns[j];
     const bool asked_for = j >= features || requests[j].most_levels > kUsualLevels;
@@ -210,6 +217,8 @@ void Dataset::sort_columns(const std::vector<Request>& requests, std::size_t fea
       left_out_.emplace_back(column.name, reason);
     } else if (j < features || is_outcome) {
       (is_outcome ? outcomes_ : features_).push_back(std::move(column));
+    } else if (j + ways < requests.size()) {
+      absorbed_.push_back(std::move(column));
     } else {
       (labels_ ? second_labels_ : labels_) = std::move(column);
     }
@@ -223,9 +232,11 @@ Design Dataset::design(bool look_for_gaps) const {
   std::vector<Column> needed = columns;
   if (labels_) needed.push_back(*labels_);
   if (second_labels_) needed.push_back(*second_labels_);
+  needed.insert(needed.end(), absorbed_.begin(), absorbed_.end());
   const auto x = features_.empty() ? values.slice_cols(0, 0) : view_of(features_, values);
   const auto y = view_of(std::span(outcomes_).first(targets_), values);
-  look_for_gaps = table_.has_gaps.value_or(look_for_gaps || !x || !y || labels_) || !table_.totals.empty();
+  look_for_gaps =
+      table_.has_gaps.value_or(look_for_gaps || !x || !y || labels_ || !absorbed_.empty()) || !table_.totals.empty();
   const std::vector<bool> kept = look_for_gaps ? complete_rows(needed, table_) : std::vector<bool>(values.rows, true);
 
   const Index dropped = look_for_gaps ? std::count(kept.begin(), kept.end(), false) : 0;
@@ -250,6 +261,13 @@ Design Dataset::design(bool look_for_gaps) const {
   if (labels_) design.label_names = label_rows(*labels_, values, kept, design.labels, design.notes);
   if (second_labels_) label_rows(*second_labels_, values, kept, design.second_labels, design.notes);
   design.kept = kept;
+  for (const Column& column : absorbed_) {
+    Absorbed& absorbed = design.absorbed.emplace_back(Absorbed{column.name});
+    absorbed.levels = label_rows(column, values, kept, absorbed.labels, design.notes);
+  }
+  // A column may be both absorbed and the clusters.
+  std::set<std::string> said;
+  std::erase_if(design.notes, [&](const std::string& note) { return !said.insert(note).second; });
 
   const bool weighted = std::ssize(outcomes_) > targets_;
   if (x && y && dropped == 0) {

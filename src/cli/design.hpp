@@ -1,6 +1,7 @@
 // From a table's columns to the matrices of a regression.
 #pragma once
 
+#include "cli/absorb.hpp"
 #include "cli/table.hpp"
 
 namespace linreg::cli {
@@ -9,9 +10,10 @@ namespace linreg::cli {
 struct Roles {
   std::vector<std::string> targets{}, features{}, categorical{};
   std::string weights{};
-  std::string labels{};         ///< A column that sorts the rows into groups, clusters or folds.
-  bool no_features = false;     ///< Whether the model is an intercept alone.
-  std::string second_labels{};  ///< Beside `labels`, for two-way clusters.
+  std::string labels{};               ///< A column that sorts the rows into groups, clusters or folds.
+  bool no_features = false;           ///< Whether the model is an intercept alone.
+  std::string second_labels{};        ///< Beside `labels`, for two-way clusters.
+  std::vector<std::string> absorb{};  ///< Columns of categories whose effects are fitted and not listed.
 };
 
 /// A column of the file as a model uses it.
@@ -48,6 +50,7 @@ struct Design {
   Index rows_of_weight_zero = 0;  ///< Among those of `x`.
   std::vector<Index> second_labels{};
   std::vector<bool> kept{};  ///< For each row of the file, whether it is one of `x`.
+  std::vector<Absorbed> absorbed{};
 
   [[nodiscard]] Index rows_used() const { return x.rows - rows_of_weight_zero; }
 };
@@ -68,6 +71,7 @@ class Dataset {
   std::vector<std::string> names_;
   std::vector<Column> features_, outcomes_;  // Outcomes are the targets, and then the weights.
   std::optional<Column> labels_, second_labels_;
+  std::vector<Column> absorbed_;
   Index targets_ = 0;
   std::vector<std::pair<std::string, std::string>> left_out_;
 };

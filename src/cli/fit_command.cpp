@@ -44,6 +44,7 @@ Outcome solve(FitArguments arguments, Design design) {
   const Design& data = outcome.design;
   Options options = arguments.options;
   options.weights = data.weights;
+  options.absorb = labels_of(data.absorbed, 0, data.x.rows);
   if (!data.labels.empty())
     (arguments.choose_ridge ? arguments.ridge.fold_labels : arguments.summary.clusters) = labels(data.labels);
   arguments.summary.second_clusters = labels(data.second_labels);
@@ -127,6 +128,12 @@ void run_fit(const FitArguments& arguments) {
       fail(Status::usage, "{} is the input: choose another name for the output", printable(output));
   }
   if (is_same_file(arguments.save, arguments.plot)) fail(Status::usage, "--save and --plot name the same file");
+  if (!arguments.roles.absorb.empty() && (arguments.by_groups || arguments.window || arguments.descend ||
+                                          arguments.choose_ridge || arguments.penalties.apply())) {
+    fail(Status::usage,
+         "absorbed categories need one fit in closed form: not --by, --rolling, --solver gd, a ridge search, "
+         "the lasso or constraints");
+  }
   Input input = recognise(open_input(arguments.path), arguments.form);
   if (input.is_libsvm) {
     check_no_roles(arguments.roles);

@@ -161,6 +161,14 @@ std::string to_json(const Outcome& outcome) {
   out["category_tests"] = tests_as_json("category", outcome.category_tests, outcome.design);
   out["has_constant"] = outcome.has_statistics ? Json(fit.has_constant) : Json();
   out["reasons"] = explain(known.reasons);
+  if (!fit.effects.empty()) {
+    out["rows"] = outcome.design.rows_used() - fit.singletons;
+    out["singletons"] = outcome.has_statistics ? Json(fit.singletons) : Json();
+    members.each_target("within_r_squared", fit.within_r_squared);
+    for (std::size_t c = 0; c < fit.effects.size(); ++c)
+      out["absorbed"].push_back(
+          {{"column", outcome.design.absorbed[c].column}, {"levels", fit.effects[c].levels.size()}});
+  }
   if (const auto& descent = outcome.descent) {
     out["descent"] = {{"epochs", descent->losses.size()},
                       {"stop_reason", kStopNames[static_cast<int>(descent->stop_reason)]},

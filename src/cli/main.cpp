@@ -171,6 +171,7 @@ void add_fit(CLI::App& app, FitArguments& arguments) {
   add_list(fit, "--target", roles.targets, "What to predict (default: the last column)");
   add_list(fit, "--features", roles.features, "What to predict it from, as A,B (default: all other columns)");
   add_list(fit, "--categorical", roles.categorical, "Features whose numbers are codes, not amounts");
+  add_list(fit, "--absorb", roles.absorb, "Categories whose fixed effects are fitted and not listed");
   fit.add_option("--weights", roles.weights, "A column of sample weights")->type_name("NAME");
   fit.add_option("--by", roles.labels, "Fit each value of this column on its own")->type_name("NAME");
   fit.add_flag("!--no-intercept", arguments.options.intercept, "Fit through the origin");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <set>
 
 #include "base/fields.hpp"
@@ -14,11 +15,14 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kFormat = "linreg model";
-constexpr int kNewestVersion = 2;
+constexpr int kNewestVersion = 3;
+
+/// The oldest that can hold the model, so that older releases go on reading what they can.
+int version_for(const Outcome& outcome) { return outcome.design.absorbed.empty() ? 2 : 3; }
 
 bool has_intervals(const Outcome& outcome) {
   const Summary& summary = outcome.summary;
-  bool finite = outcome.has_statistics && summary.df_test > 0;
+  bool finite = outcome.has_statistics && summary.df_test > 0 && summary.effects.empty();
   Uncertainty parts = summary.uncertainty;
   describe(parts, [&](const char* /*name*/, const std::vector<double>& values) {
     finite = finite && std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
@@ -40,12 +44,30 @@ void read_uncertainty(const Json& part, int version, Summary& summary) {
   describe(summary.uncertainty, [&](const char* name, std::vector<double>& values) { part.at(name).get_to(values); });
 }
 
+Json effects_by_level(const Absorbed& absorbed, const Effects& effects) {
+  Json levels = Json::array();
+  for (const Index label : effects.levels) levels.push_back(absorbed.levels[label]);
+  return {{"column", absorbed.column}, {"levels", std::move(levels)}, {"effects", effects.values}};
+}
+
+void read_effects(const Json& entry, SavedModel& model) {
+  const Absorbed& absorbed = model.absorbed.emplace_back(Absorbed{entry.at("column"), entry.at("levels")});
+  Effects& effects =
+      model.summary.effects.emplace_back(Effects{std::vector<Index>(absorbed.levels.size()), entry.at("effects")});
+  std::iota(effects.levels.begin(), effects.levels.end(), 0);
+  if (std::set<std::string_view>(absorbed.levels.begin(), absorbed.levels.end()).size() < absorbed.levels.size())
+    fail(Status::bad_data, "the model repeats a level of {}", in_quotes(absorbed.column));
+  if (effects.levels.empty() || effects.values.size() != effects.levels.size() * model.targets.size())
+    fail(Status::bad_data, "the model is damaged: the levels and effects of {} do not match",
+         in_quotes(absorbed.column));
+}
+
 }  // namespace
 
 std::string to_model_file(const Outcome& outcome) {
   const Summary& summary = outcome.summary;
   Json out{{"format", kFormat},
-           {"version", kNewestVersion},
+           {"version", version_for(outcome)},
            {"targets", outcome.design.targets},
            {"variables", Json::array()}};
   for (const Variable& variable : outcome.design.variables) {
@@ -57,6 +79,8 @@ std::string to_model_file(const Outcome& outcome) {
   out["terms"] = term_names(outcome.design.variables);
   out["coefficients"] = summary.coefficients;
   out["intercepts"] = summary.intercepts;
+  for (std::size_t c = 0; c < summary.effects.size(); ++c)
+    out["absorbed"].push_back(effects_by_level(outcome.design.absorbed[c], summary.effects[c]));
   if (has_intervals(outcome)) {
     Json part{{"covariance", kCovarianceNames[static_cast<int>(summary.covariance)]},
               {"df_residual", summary.df_residual},
@@ -101,6 +125,9 @@ SavedModel from_model_file(std::string_view text) try {
   if (k == 0 || in.at("terms") != terms || summary.intercepts.size() != k ||
       summary.coefficients.size() != k * terms.size()) {
     fail(Status::bad_data, "the model is damaged: its variables, terms and coefficients do not match");
+  }
+  if (in.contains("absorbed")) {
+    for (const Json& entry : in.at("absorbed")) read_effects(entry, model);
   }
   if (in.contains("uncertainty")) read_uncertainty(in.at("uncertainty"), version, summary);
   return model;

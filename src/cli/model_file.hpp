@@ -8,8 +8,9 @@ namespace linreg::cli {
 struct SavedModel {
   std::vector<Variable> variables;
   std::vector<std::string> targets;
-  Summary summary;    ///< The model, and what intervals need if the fit had standard errors.
-  TrainingFile file;  ///< Empty in the files of release 0.1.
+  Summary summary;                   ///< The model, and what intervals need if the fit had standard errors.
+  TrainingFile file;                 ///< Empty in the files of release 0.1.
+  std::vector<Absorbed> absorbed{};  ///< With no labels. Their effects are in `summary`.
 };
 
 std::string to_model_file(const Outcome& outcome);

@@ -125,23 +125,41 @@ std::string draw(Chart chart, double left, double top) {
   return svg + "</g>\n";
 }
 
-/// `rows` are the sample. Residuals are times the root of the weight, so that all should have one spread.
+/// The predictions for some rows, one after another.
+std::vector<double> predict_rows(const Outcome& outcome, const std::vector<Index>& rows) {
+  const Design& design = outcome.design;
+  std::vector<double> x, predictions(rows.size() * design.y.cols);
+  std::vector<Absorbed> absorbed(design.absorbed.size());
+  for (const Index row : rows) {
+    for (Index j = 0; j < design.x.cols; ++j) x.push_back(element(design.x, row, j));
+    for (std::size_t c = 0; c < absorbed.size(); ++c) absorbed[c].labels.push_back(design.absorbed[c].labels[row]);
+  }
+  const Index n = std::ssize(rows);
+  if (n == 0) return predictions;
+  predict(row_major(x.data(), n, design.x.cols), labels_of(absorbed, 0, n), outcome.summary,
+          row_major(predictions.data(), n, design.y.cols), Device::cpu());
+  return predictions;
+}
+
+/// `rows` are the sample, and have weight. Residuals are times the root of the weight, so that all should have one
+/// spread.
 void add_diagnostics(const Outcome& outcome, Index t, const std::vector<Index>& rows, std::vector<Chart>& charts) {
   const Design& design = outcome.design;
   const std::string& name = design.targets[t];
   const std::string residual = design.weights ? "weighted residual" : "residual";
   Chart fit{"Fitted against actual", name, "fitted", {}, 1};
   Chart residuals{"Residuals against fitted", "fitted " + name, residual, {}, 0};
-  std::vector<double> errors, fitted(design.y.cols);
+  std::vector<double> errors;
+  const std::vector<double> predictions = predict_rows(outcome, rows);
   double length = 0;
-  for (const Index row : rows) {
+  for (Index at = 0; at < std::ssize(rows); ++at) {
+    const Index row = rows[at];
     const double weight = design.weights ? element(*design.weights, row, 0) : 1;
-    if (weight == 0) continue;
-    predict(design.x.slice_rows(row, 1), outcome.summary, row_major(fitted.data(), 1, design.y.cols), Device::cpu());
-    errors.push_back((element(design.y, row, t) - fitted[t]) * std::sqrt(weight));
+    const double fitted = predictions[at * design.y.cols + t];
+    errors.push_back((element(design.y, row, t) - fitted) * std::sqrt(weight));
     length = std::hypot(length, errors.back());
-    fit.points.push_back({element(design.y, row, t), fitted[t]});
-    residuals.points.push_back({fitted[t], errors.back()});
+    fit.points.push_back({element(design.y, row, t), fitted});
+    residuals.points.push_back({fitted, errors.back()});
   }
   std::ranges::sort(errors);
   const auto n = static_cast<double>(errors.size());
@@ -215,6 +233,8 @@ std::string to_svg(const Outcome& outcome) {
                                     : static_cast<Index>(std::fmod(static_cast<double>(i) * std::numbers::phi, 1) *
                                                          static_cast<double>(n)));
   }
+  const auto& weights = outcome.design.weights;
+  std::erase_if(rows, [&](Index row) { return weights && element(*weights, row, 0) == 0; });
   std::vector<Chart> charts;
   for (Index t = 0; t < std::min(k, kMostTargets); ++t) add_diagnostics(outcome, t, rows, charts);
   if (outcome.descent) {

@@ -38,19 +38,18 @@ Index place_in_name(std::string_view name) {
 
 /// Without a header only its place tells what a column is, so the file must hold the model's variables alone, or have
 /// them where the training file did. One more column may be an index in front, and one less may be the target.
-void check_places(Index width, const SavedModel& model) {
-  if (model.variables.empty() || width == std::ssize(model.variables)) return;
+void check_places(Index width, const std::vector<Variable>& variables, const SavedModel& model) {
+  if (variables.empty() || width == std::ssize(variables)) return;
   const std::vector<std::string>& columns = model.file.columns;
   // A model that does not list the columns shows at least those that it uses.
-  Index trained =
-      std::ssize(columns.empty() ? model.targets : columns) + (columns.empty() ? std::ssize(model.variables) : 0);
+  Index trained = std::ssize(columns.empty() ? model.targets : columns) + (columns.empty() ? std::ssize(variables) : 0);
   const Names names(columns);
   const auto place_of = [&](const std::string& name) {
     return columns.empty() ? place_in_name(name) : names.find(name) + 1;
   };
   Index last_variable = 0;
   bool in_place = true;
-  for (const Variable& variable : model.variables) {
+  for (const Variable& variable : variables) {
     last_variable = std::max(last_variable, place_of(variable.column));
     in_place = in_place && place_of(variable.column) == place_in_name(variable.column);
   }
@@ -64,7 +63,7 @@ void check_places(Index width, const SavedModel& model) {
   fail(Status::bad_data,
        "the file has {} columns and no header, and the training file had {}, so it is not clear which is which: add a "
        "header with the model's names, such as {}",
-       width, trained, in_quotes(model.variables[0].column));
+       width, trained, in_quotes(variables[0].column));
 }
 
 Table read_columns(Input input, const PredictArguments& arguments, const SavedModel& model) {
@@ -75,14 +74,16 @@ Table read_columns(Input input, const PredictArguments& arguments, const SavedMo
   form.missing.insert(form.missing.end(), model.file.missing.begin(), model.file.missing.end());
   const auto source = open_table(input.file, form, std::move(input.head));
   const Names names(source->names());
+  std::vector<Variable> variables = model.variables;
+  for (const Absorbed& absorbed : model.absorbed) variables.push_back({absorbed.column, absorbed.levels});
   std::vector<Request> requests;
-  for (const Variable& variable : model.variables) {
+  for (const Variable& variable : variables) {
     const bool is_text = !variable.levels.empty();
     requests.push_back(
         {names.find(variable.column), is_text ? std::numeric_limits<Index>::max() : 0, is_text, variable.levels});
   }
   if (arguments.weights) requests.push_back({names.find(*arguments.weights), 0});
-  if (!source->has_header()) check_places(std::ssize(source->names()), model);
+  if (!source->has_header()) check_places(std::ssize(source->names()), variables, model);
   Table table = source->read(requests);
   for (std::size_t j = 0; j < requests.size(); ++j) {
     const Column& column = table.columns[j];
@@ -135,7 +136,9 @@ void predict_libsvm(Input input, const PredictArguments& arguments, const SavedM
 }  // namespace
 
 void run_predict(const PredictArguments& arguments) {
-  const SavedModel model = read_model(arguments.model);
+  SavedModel model = read_model(arguments.model);
+  if (arguments.interval && !model.absorbed.empty())
+    fail(Status::usage, "a model with absorbed categories gives no intervals: their effects have no standard errors");
   if (arguments.interval && model.summary.uncertainty.basis.empty()) {
     fail(Status::usage,
          "the model has no standard errors, so it gives no intervals: ridge, or too few rows, leave it without");
@@ -145,6 +148,9 @@ void run_predict(const PredictArguments& arguments) {
   const Table table = read_columns(std::move(input), arguments, model);
   const Encoder encoder(model.variables, table.columns);
   encoder.check_levels(table);
+  std::vector<bool> has_labels(table.values.rows, true);
+  for (std::size_t c = 0; c < model.absorbed.size(); ++c)
+    label_new_rows(model.absorbed[c], table.columns[model.variables.size() + c], table, has_labels);
   for (const std::string& note : table.notes) fmt::print(stderr, "linreg: {}\n", note);
 
   const Index d = encoder.width();
@@ -160,7 +166,8 @@ void run_predict(const PredictArguments& arguments) {
     const Index count = std::min(height, table.values.rows - first);
     for (Index i = 0; i < count; ++i) {
       const std::span terms = std::span(x).subspan(i * d, d);
-      complete[i] = !table.is_total(first + i) && encoder.encode(table.values, first + i, terms.data());
+      complete[i] =
+          !table.is_total(first + i) && has_labels[first + i] && encoder.encode(table.values, first + i, terms.data());
       if (!complete[i]) std::ranges::fill(terms, 0.0);
       if (std::ranges::any_of(terms, [](double value) { return std::isinf(value); }))
         fail(Status::bad_data, "row {} has an infinite value", first + i + 1);
@@ -170,7 +177,8 @@ void run_predict(const PredictArguments& arguments) {
       weights[i] = has_weight[i] ? weight : 1;
     }
     const MatrixView rows = row_major(x.data(), count, d);
-    predict(rows, model.summary, row_major(predictions.data(), count, k), arguments.device);
+    predict(rows, labels_of(model.absorbed, first, count), model.summary, row_major(predictions.data(), count, k),
+            arguments.device);
     if (arguments.interval)
       intervals(rows, model.summary, *arguments.interval, arguments.confidence, row_major(bounds.data(), count, 2 * k),
                 arguments.device,

@@ -6,8 +6,9 @@
 namespace linreg::cli {
 namespace {
 
-std::string what_was_used(const Design& design) {
-  std::string text = counted(design.rows_used(), "row") + " used";
+std::string what_was_used(const Design& design, Index singletons = 0) {
+  std::string text = counted(design.rows_used() - singletons, "row") + " used";
+  if (singletons > 0) text += fmt::format("; {} left out for being alone in a level", singletons);
   if (design.rows_left_out > 0) text += fmt::format("; {} left out for a missing value", design.rows_left_out);
   if (design.rows_of_weight_zero > 0)
     text += fmt::format("; {} left out for a weight of zero", design.rows_of_weight_zero);
@@ -20,7 +21,7 @@ std::string what_was_used(const Design& design) {
 
 std::string how_it_was_fitted(const Outcome& outcome) {
   if (outcome.is_constrained) return describe_penalties(outcome);
-  std::string text;
+  std::string text = describe_absorbed(outcome.design.absorbed, outcome.summary.effects);
   if (outcome.search) {
     text += fmt::format("Ridge {} was the best of {} by cross-validation{}.\n", number(outcome.ridge),
                         outcome.search->penalties.size(),
@@ -42,8 +43,8 @@ std::string to_text(const Outcome& outcome) {
   Summary shown = outcome.summary;
   if (!outcome.has_statistics) shown.r_squared.clear();
   if (!outcome.intercept) shown.reasons |= static_cast<Index>(Reason::no_intercept);
-  return table(shown, {term_names(outcome.design.variables), outcome.design.targets, what_was_used(outcome.design),
-                       how_it_was_fitted(outcome)}) +
+  return table(shown, {term_names(outcome.design.variables), outcome.design.targets,
+                       what_was_used(outcome.design, shown.singletons), how_it_was_fitted(outcome)}) +
          tests_as_text("Category", outcome.category_tests, outcome.design.targets) +
          tests_as_text("Restrictions", outcome.tests, outcome.design.targets);
 }

@@ -8,6 +8,7 @@
 #include "backend/ridge_path.hpp"
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
+#include "cpu/demean.hpp"
 #include "cpu/dots.hpp"
 #include "cpu/eigenvectors.hpp"
 #include "cpu/factorizations.hpp"
@@ -216,6 +217,13 @@ class Cpu final : public Backend {
     DenseMatrix records = allocate(request.fit.record_size(), request.windows());
     cpu::fit_windows(rows, request, records, threads_);
     return records;
+  }
+
+  void demean(const Rows& rows, const Demeaning& demeaning, const MatrixRef& out) override {
+    cpu::demean(rows, demeaning, out.data, threads_);
+  }
+  DenseMatrix level_sums(const Rows& rows, const Demeaning& demeaning, const LevelSumsRequest& request) override {
+    return cpu::level_sums(rows, demeaning, request, *this, threads_);
   }
 
   Scan scan(const Rows& rows) override { return cpu::scan(rows, threads_); }

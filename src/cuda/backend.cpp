@@ -5,6 +5,7 @@
 #include "backend/unified_kernel.hpp"
 #include "cuda/algebra.hpp"
 #include "cuda/cross_products.hpp"
+#include "cuda/demean.hpp"
 #include "cuda/gram.hpp"
 #include "cuda/projection.hpp"
 #include "cuda/ridge_path.hpp"
@@ -276,6 +277,19 @@ class Cuda final : public Gpu {
     DenseMatrix records = allocate(request.fit.record_size(), request.windows());
     cuda::fit_windows(workspace(), rows, request, records);
     return records;
+  }
+
+  void demean(const Rows& rows, const Demeaning& demeaning, const MatrixRef& out) override {
+    const Entered entered(index_);
+    cuda::demean(workspace(), rows, demeaning, out);
+  }
+
+  DenseMatrix level_sums(const Rows& rows, const Demeaning& demeaning, const LevelSumsRequest& request) override {
+    const Entered entered(index_);
+    DenseMatrix sums = allocate(request.height(rows), request.width());
+    run(unified::Fill{sums, 0, 0});
+    cuda::add_level_sums(workspace(), rows, demeaning, request, sums);
+    return sums;
   }
 
   Scan scan(const Rows& rows) override {

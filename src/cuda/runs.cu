@@ -3,6 +3,7 @@
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_select.cuh>
 
+#include "cuda/cub_call.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/lanes.cuh"
 
@@ -26,14 +27,6 @@ __global__ void survey_kernel(const Index* labels, Index count, Index* numbers, 
 /// Ends the list of starts with the number of rows.
 __global__ void close_kernel(Index* starts, Index runs, Index count) {
   if (grid_index() == 0) starts[runs] = count;
-}
-
-/// CUB's algorithms are called twice: first to size their scratch memory.
-template <class F>
-void call_cub(Workspace& workspace, F algorithm) {
-  std::size_t bytes = 0;
-  check(algorithm(nullptr, bytes), "sorting labels");
-  check(algorithm(workspace.reserve<char>(Use::partials, static_cast<Index>(bytes)), bytes), "sorting labels");
 }
 
 }  // namespace

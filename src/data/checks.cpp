@@ -149,6 +149,9 @@ void check_options(const Options& options) {
   if (options.tolerance != 0 && !(options.tolerance >= kContractError && options.tolerance < 1)) {
     fail(kCode, "tolerance must be 0, or at least ", kContractError, " and below 1, but it is ", options.tolerance);
   }
+  // The calls that take categories have moved them out of the options by now: see api/absorb.hpp.
+  if (!options.absorb.empty())
+    fail(kCode, "this call cannot absorb categories: only `fit` and `summarize` can, and not with a team");
 }
 
 Rows checked_problem(const MatrixView& x, const MatrixView& y, const Options& options, bool may_be_empty) {
@@ -166,6 +169,8 @@ Rows checked_problem(const MatrixView& x, const MatrixView& y, const Options& op
 
 void check_model(const Model& model, Index features, Index targets) {
   constexpr auto kCode = ErrorCode::invalid_argument;
+  if (!model.effects.empty())
+    fail(kCode, "the model has absorbed effects, which only `predict` can use, given the labels of the rows");
   if (std::ssize(model.intercepts) != targets) {
     fail(kCode, "the model has ", model.intercepts.size(), " intercepts, but there are ", targets, " targets");
   }

@@ -84,6 +84,13 @@ RowsCopy LabelledRows::fetch(Range places) {
   if (runs_.order.empty()) return {local_.block(places.first, places.count)};
   const auto chosen = [&](Memory memory) { return order_in(memory).slice(places); };
   if (local_.sparse() != nullptr) return local_.sparse()->expand(chosen(local_.lease().memory()));
+  if (DerivedRows* const derived = local_.derived()) {
+    const DenseMatrix copy = derived->sample({chosen(Memory::host).data, static_cast<std::size_t>(places.count)});
+    const MatrixView all = copy.view(copy.memory());
+    const Rows& shape = local_.rows();
+    return {{all.slice_cols(1, shape.x.cols), all.slice_cols(shape.predictors(), shape.y.cols), all.slice_cols(0, 1)},
+            copy.storage()};
+  }
   if (local_.block_rows() == n) return local_.backend().gather(local_.block(0, n), chosen(local_.lease().memory()));
   const RowsCopy copy = gather_in_place(chosen);
   return {local_.bring(copy), copy.storage};

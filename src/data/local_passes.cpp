@@ -101,6 +101,7 @@ Rows LocalPasses::bring(Rows part, int side) {
 
 Rows LocalPasses::block(Index first, Index count) {
   if (sparse_) return sparse_->expand(Range{first, count});
+  if (derived_ != nullptr) return derived_->block(first, count);
   if (block_rows_ < rows_.count()) return bring(rows_.slice(first, count), 0);
   if (!whole_) whole_ = bring(rows_, 0);
   return count == rows_.count() ? *whole_ : whole_->slice(first, count);
@@ -148,6 +149,7 @@ DenseMatrix LocalPasses::sum_blocks(Range range, Pass pass) {
 
 DenseMatrix LocalPasses::sample_here(std::span<const Index> chosen, Memory memory) {
   Backend& into = lease_->owner_of(memory);
+  if (derived_ != nullptr) return into.hold(derived_->sample(chosen));
   DenseMatrix values = into.allocate(std::ssize(chosen), rows_.columns());
   if (!rows_.weighted()) into.run(unified::Fill{values.col(0), 1, 1});
   Index left = rows_.weighted() ? 0 : 1;

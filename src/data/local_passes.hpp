@@ -36,6 +36,22 @@ auto with_cpu_fallback(const Device& device, const Rows& rows, Work work, Attemp
   return attempt(Device::cpu());
 }
 
+/// Rows that are computed from the caller's as they are loaded, and so lie nowhere as a whole. Each function means what
+/// it means in LocalPasses.
+class DerivedRows {
+ public:
+  virtual ~DerivedRows() = default;
+
+  /// X and y have no data. The weights are in the backend's memory.
+  [[nodiscard]] virtual Rows shape() const = 0;
+  [[nodiscard]] virtual Index block_rows() const = 0;
+  virtual Rows block(Index first, Index count) = 0;
+  /// In the backend's memory.
+  virtual DenseMatrix sample(std::span<const Index> chosen) = 0;
+  /// As in Passes.
+  [[nodiscard]] virtual std::span<const double> column_noise() const = 0;
+};
+
 /// The passes over the rows that this process holds. Each means what it means in Backend. With no rows, its answers
 /// are empty.
 ///
@@ -51,6 +67,14 @@ class LocalPasses {
       : rows_(part), lease_(whole.lease_), block_rows_(part.count()) {
     if (part.x.is_sparse()) open_sparse();
   }
+  /// Rows that are derived from those of `source`, on the same hardware and under the same labels.
+  LocalPasses(const LocalPasses& source, DerivedRows& derived)
+      : rows_(derived.shape()),
+        lease_(source.lease_),
+        block_rows_(derived.block_rows()),
+        labels_(source.labels_),
+        second_labels_(source.second_labels_),
+        derived_(&derived) {}
 
   /// Arguments number the rows across all ranks, and this is the number of the first one here.
   void set_first_row(Index row) { first_row_ = row; }
@@ -61,6 +85,8 @@ class LocalPasses {
   [[nodiscard]] const Labels& second_labels() const { return second_labels_.values; }
   /// Null unless X is sparse. `rows().x` then gives only its shape, and `block` and its like give dense rows.
   [[nodiscard]] SparseRows* sparse() const { return sparse_.get(); }
+  /// If it is not null, `rows()` has no X or y to read: only blocks and samples have.
+  [[nodiscard]] DerivedRows* derived() const { return derived_; }
   [[nodiscard]] Lease& lease() const { return *lease_; }
   [[nodiscard]] Backend& backend() const { return lease_->backend(); }
   [[nodiscard]] double gram_error() const { return backend().gram_error(rows_.columns()); }
@@ -89,6 +115,8 @@ class LocalPasses {
   Rows bring(const Rows& part) { return bring(part, 0); }
   /// Calls `visit` with each block of the rows in `range` that are here, and the number of its first row among those.
   void for_each_block(Range range, const std::function<void(const Rows&, Index)>& visit);
+  /// Calls `write` with each block in turn and the place for its part of `out`. Returns whether all calls were true.
+  bool write_blocks(const OutputView& out, const std::function<bool(const Rows&, const OutputView&)>& write);
 
  private:
   [[nodiscard]] bool is_away(const MatrixView& view) const { return view.cols > 0 && view.memory != lease_->memory(); }
@@ -97,7 +125,6 @@ class LocalPasses {
   DenseMatrix sample_here(std::span<const Index> chosen, Memory memory);
   OutputView local_buffer(int slot, const MatrixView& like, int side);
   Rows bring(Rows part, int side);
-  bool write_blocks(const OutputView& out, const std::function<bool(const Rows&, const OutputView&)>& write);
   template <class Pass>
   DenseMatrix sum_blocks(Range range, Pass pass);
 
@@ -112,6 +139,7 @@ class LocalPasses {
   IndexArray labels_, second_labels_;
   std::shared_ptr<void> folded_weights_;
   std::shared_ptr<SparseRows> sparse_;
+  DerivedRows* derived_ = nullptr;
 };
 
 }  // namespace linreg

@@ -16,8 +16,11 @@ class Passes {
 
   /// For the shape and the types alone.
   [[nodiscard]] virtual const Rows& rows() const = 0;
-  /// Whether the rows still exist, and not only their factor.
+  /// Whether the caller's rows can still be read, and not only their factor or rows that were derived from them.
   [[nodiscard]] virtual bool has_rows() const = 0;
+  /// For derived rows, whose digits say nothing of their rounding: the weighted length of the errors in each column
+  /// of X. Otherwise it is empty.
+  [[nodiscard]] virtual std::span<const double> column_noise() const { return {}; }
   /// How often X has been read.
   [[nodiscard]] virtual Index count() const = 0;
   [[nodiscard]] virtual double gram_error() const = 0;

@@ -27,7 +27,10 @@ class RowPasses final : public Passes {
   [[nodiscard]] bool has_tried_gpu() const { return has_tried_gpu_; }
   [[nodiscard]] bool is_labelled() const { return labelled_ || local_->labels().count > 0; }
 
-  [[nodiscard]] bool has_rows() const override { return true; }
+  [[nodiscard]] bool has_rows() const override { return local_->derived() == nullptr; }
+  [[nodiscard]] std::span<const double> column_noise() const override {
+    return has_rows() ? std::span<const double>() : local_->derived()->column_noise();
+  }
 
   DenseMatrix typical_row() override;
   std::vector<ColumnDigits> digits(Index sampled_rows) override;

@@ -9,7 +9,7 @@ module linreg
   use linreg_mpi_teams
   use linreg_option_types, only: linreg_options, linreg_descent_options, linreg_summary_options, &
                                  linreg_ridge_options, linreg_group_options, linreg_rolling_options
-  use linreg_members, only: linreg_terms, linreg_dependency, linreg_group_fits
+  use linreg_members, only: linreg_terms, linreg_dependency, linreg_group_fits, linreg_effects
   use linreg_results, only: linreg_result, linreg_covariance, linreg_explain
   use linreg_routines
   use linreg_penalty_types, only: linreg_lasso_options, linreg_constraints

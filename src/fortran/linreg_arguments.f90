@@ -29,6 +29,9 @@ module linreg_arguments
     type(field) :: fields(the_labels)
     !> During `next_slab`, the fields above are slabs of these.
     type(layout), allocatable :: wholes(:)
+    !> The labels of absorbed categories, and those of each category as C takes them.
+    type(field) :: absorb
+    type(linreg_labels), allocatable :: categories(:)
   end type
 
 contains

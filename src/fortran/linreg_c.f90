@@ -70,6 +70,13 @@ module linreg_c
     type(c_ptr) :: device = c_null_ptr, team = c_null_ptr
     type(c_mask) :: mask = c_mask()
     real(c_double) :: tolerance = 0
+    type(c_ptr) :: absorb = c_null_ptr
+    integer(c_int64_t) :: absorb_count = 0
+  end type
+
+  type, bind(c) :: c_effects
+    type(c_ptr) :: levels = c_null_ptr, values = c_null_ptr
+    integer(c_int64_t) :: count = 0
   end type
 
   type, bind(c) :: c_descent_options
@@ -224,6 +231,21 @@ module linreg_c
       type(linreg_view), value :: x, out
       type(linreg_model), value :: model
       type(c_ptr), value :: device
+    end function
+    integer(c_int) function c_predict_absorbed(x, model, effects, out, options) bind(c, name='linreg_predict_absorbed')
+      import
+      type(linreg_view), value :: x, out
+      type(linreg_model), value :: model
+      type(c_effects), intent(in) :: effects(*)
+      type(c_options), intent(in) :: options
+    end function
+    integer(c_int) function c_get_absorbed_model(result, model, effects, count) &
+        bind(c, name='linreg_get_absorbed_model')
+      import
+      type(c_ptr), value :: result
+      type(linreg_model), intent(inout) :: model
+      type(c_effects), intent(inout) :: effects(*)
+      integer(c_int64_t), value :: count
     end function
     integer(c_int) function c_weighted_intervals(x, summary, kind, confidence, out, options) &
         bind(c, name='linreg_weighted_intervals')

@@ -4,6 +4,8 @@ module linreg_calls
   use linreg_errors
   use linreg_option_types
   use linreg_arguments
+  use linreg_absorb
+  use linreg_members, only: linreg_effects
   use linreg_results
   implicit none
   private
@@ -18,6 +20,7 @@ contains
     class(*), intent(inout), optional :: stat
     type(c_ptr) :: fresh
     call place_rows(given)
+    call place_absorb(given)
     if (is_ready(given)) given%status = c_fit(given%views(the_x), given%views(the_y), given%options, fresh)
     call keep(given, fresh, result, stat)
   end subroutine
@@ -61,6 +64,7 @@ contains
     call take_labels(given, more%clusters, 'clusters', clusters)
     call move_alloc(given%fields(the_labels)%copy, first_copy)
     call take_labels(given, more%second_clusters, 'second_clusters', second_clusters)
+    call place_absorb(given)
     if (is_ready(given)) given%status = c_summarize(given%views(the_x), given%views(the_y), given%options, more, fresh)
     call keep(given, fresh, result, stat)
   end subroutine
@@ -115,12 +119,19 @@ contains
     call keep(given, fresh, result, stat, has_windows=.true.)
   end subroutine
 
-  subroutine run_predict(given, model, stat)
+  subroutine run_predict(given, model, stat, effects)
     type(arguments), intent(inout), target :: given
     type(linreg_model), intent(in) :: model
     class(*), intent(inout), optional :: stat
+    type(linreg_effects), intent(in), target, optional :: effects(:)
     do while (next_slab(given))
-      given%status = c_predict(given%views(the_x), model, given%views(the_out), given%options%device)
+      if (present(effects)) then
+        call predict_with_effects(given, model, effects)
+      else if (allocated(given%categories)) then
+        given%status = refuse('`absorb` is given, but the model has no absorbed effects')
+      else
+        given%status = c_predict(given%views(the_x), model, given%views(the_out), given%options%device)
+      end if
     end do
     call end_slabs(given, c_null_ptr, stat)
   end subroutine

@@ -3,7 +3,7 @@ module linreg_members
   use linreg_c
   implicit none
   private
-  public :: set_member, set_group_member, set_dependencies, clear_members
+  public :: set_member, set_group_member, set_dependencies, set_effects, clear_members
 
   !> A value for each term of a model.
   type, public :: linreg_terms
@@ -15,6 +15,12 @@ module linreg_members
   type, public :: linreg_dependency
     integer, allocatable :: columns(:)
     logical :: exact = .true.
+  end type
+
+  !> The fixed effects of one absorbed category.
+  type, public :: linreg_effects
+    integer(c_int64_t), allocatable :: levels(:)  !< The labels, ascending.
+    real(c_double), allocatable :: values(:, :)   !< (levels, k)
   end type
 
   !> The group is the last index. For fits on the device, it has only the labels.
@@ -50,6 +56,10 @@ module linreg_members
     integer(c_int64_t) :: lags = -1
     integer(c_int64_t), allocatable :: cluster_counts(:)
     type(linreg_terms), allocatable :: std_errors, t_values, p_values, lower, upper
+    ! Absorbed categories.
+    type(linreg_effects), allocatable :: effects(:)
+    real(c_double), allocatable :: within_r_squared(:)
+    integer(c_int64_t) :: singletons = -1
     ! A search over p penalties, in f folds.
     real(c_double), allocatable :: penalties(:), chosen(:)
     real(c_double), allocatable :: scores(:, :), fold_scores(:, :, :)  !< (k, p), (k, p, f)
@@ -116,6 +126,8 @@ contains
     case ('p_values.coefficients', 'p_values.intercepts'); call set_terms(self%p_values)
     case ('lower.coefficients', 'lower.intercepts'); call set_terms(self%lower)
     case ('upper.coefficients', 'upper.intercepts'); call set_terms(self%upper)
+    case ('within_r_squared'); if (size(values) > 0) self%within_r_squared = values
+    case ('singletons'); self%singletons = int(values(1), c_int64_t)
     case ('penalties'); self%penalties = values
     case ('chosen'); self%chosen = values
     case ('scores'); if (size(values) > 0) call set_matrix(self%scores, values, k, p)
@@ -178,6 +190,27 @@ contains
       before = before + int(sizes(i))
     end do
   end subroutine
+
+  !> From the handle of a result that absorbed so many categories.
+  integer(c_int) function set_effects(self, handle, count) result(status)
+    type(members), intent(inout) :: self
+    type(c_ptr), intent(in) :: handle
+    integer(c_int64_t), intent(in) :: count
+    type(linreg_model) :: model
+    type(c_effects) :: held(count)
+    integer(c_int64_t), pointer :: levels(:)
+    real(c_double), pointer :: values(:, :)
+    integer(c_int64_t) :: c
+    status = c_get_absorbed_model(handle, model, held, count)
+    if (status /= linreg_ok) return
+    allocate (self%effects(count))
+    do c = 1, count
+      call c_f_pointer(held(c)%levels, levels, [held(c)%count])
+      call c_f_pointer(held(c)%values, values, [held(c)%count, model%targets])
+      self%effects(c)%levels = levels
+      self%effects(c)%values = values
+    end do
+  end function
 
   subroutine set_matrix(member, values, rows, cols)
     real(c_double), allocatable, intent(out) :: member(:, :)

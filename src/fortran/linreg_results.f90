@@ -64,6 +64,7 @@ contains
       result%groups%labels = held + result%label_shift
     end if
     if (present(has_windows)) allocate (result%windows)
+    if (given%options%absorb_count > 0) call check(set_effects(result%members, fresh, given%options%absorb_count))
     if (place_of(result, 'uncertainty.basis') > 0) call check(save_bytes(c_summary_save, fresh, result%summary))
     if (all(result%named%view%memory == linreg_host)) then
       call c_result_free(fresh)

@@ -71,6 +71,8 @@ double usual_length(Passes& passes, const Moments& moments, const std::vector<Co
 /// The length of each column's rounding errors, if each value had the largest.
 Vector rounding_lengths(Passes& passes, const Moments& moments, const std::vector<ColumnDigits>& digits) {
   return Vector::NullaryExpr(moments.features, [&](Index j) {
+    if (const auto noise = passes.column_noise(); !noise.empty())
+      return noise[j] * moments.scale(j) * std::sqrt(moments.frame.weight_scale);
     if (passes.has_rows()) return digits[j].rounding() * moments.size[j];
     return digits[j].rounding() *
            std::min(moments.size[j], kMostRoundedSize * usual_length(passes, moments, digits, j));
@@ -274,6 +276,8 @@ Basis find_basis(Passes& passes, Moments& moments, const Indices& columns, doubl
     digits = passes.digits(kRowsForRounding);
     rule.rounding = rounding_lengths(passes, moments, digits)(columns).cwiseQuotient(norms);
   };
+
+  if (!passes.column_noise().empty()) measure_rounding();  // It may be coarser still.
 
   std::optional<Basis> basis;
   if (is_wide(passes.rows())) {

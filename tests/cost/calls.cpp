@@ -217,6 +217,18 @@ std::function<void()> sparse_call(const Case& job) {
   };
 }
 
+/// One category, which also gives the clusters. The host numbers the labels, so they are real.
+std::function<void()> absorb_call(const Case& job) {
+  std::vector<Index> units(job.rows);
+  for (Index i = 0; i < job.rows; ++i) units[i] = i / 4096;
+  return [data = Resident(job), units] {
+    Options options = data.options;
+    options.absorb = {labels(units)};
+    const Summary summary = summarize(data.x, data.y, options, {Covariance::cluster, labels(units)});
+    expect_easy(summary, data.x, 3);
+  };
+}
+
 }  // namespace
 
 // With every double 3, the columns have unit variance and lie near their shifts, the factor is well conditioned, and
@@ -271,6 +283,7 @@ std::vector<Case> all_cases() {
   cases.push_back({"rolling", Index{1} << 18, 6, 1, rolling_call});  // Its result is real memory on the host.
   cases.push_back({"sparse_fit", 2'000'000, 2000, 1, sparse_call<true>});
   cases.push_back({"sparse_gradient", 2'000'000, 100'000, 1, sparse_call<false>});
+  cases.push_back({"absorb", Index{1} << 20, 8, 1, absorb_call});
   // Each of these comes again with an eighth of the rows, which must take as many launches.
   const auto add_twice = [&](const char* name, auto prepare) {
     for (const Index d : {32, 128}) {

@@ -29,6 +29,7 @@ constexpr std::pair<Reason, const char*> kSentences[] = {
      "so the standard errors are too small if it had decayed."},
     {Reason::negative_variance,
      "Two-way clusters give a term a negative variance, as they can when they are few, so it has no standard error."},
+    {Reason::absorbed, "The absorbed categories span the constant, so the intercept has no standard error or test."},
 };
 
 }  // namespace

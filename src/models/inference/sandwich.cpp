@@ -1,13 +1,14 @@
 #include "models/inference/sandwich.hpp"
 
 #include "data/checks.hpp"
+#include "models/inference/absorbed.hpp"
 #include "models/inference/clusters.hpp"
 #include "models/inference/serial.hpp"
 
 namespace linreg {
 
 Sandwich::Sandwich(RowPasses& rows, const Projection& projection, const SummaryOptions& wanted, double n,
-                   double df_residual)
+                   double df_residual, AbsorbedRows* absorbed)
     : df(df_residual) {
   const Covariance kind = wanted.covariance;
   if (kind == Covariance::hac) lags = choose_lags(wanted.lags, static_cast<Index>(n));
@@ -17,7 +18,10 @@ Sandwich::Sandwich(RowPasses& rows, const Projection& projection, const SummaryO
   if (std::isnan(df_residual)) {
     correction = kUnknown;
   } else if (kind == Covariance::cluster) {
-    ClusterMeat meat = cluster_meat(rows, projection);
+    // The pairs of two ways may be as many as the rows, and so have no table of their own.
+    const bool has_table = absorbed != nullptr && wanted.second_clusters.count == 0;
+    ClusterMeat meat = has_table ? cluster_meat(*absorbed, projection) : cluster_meat(rows, projection);
+    if (absorbed != nullptr) df_residual += static_cast<double>(absorbed->nested_parameters());
     cluster_counts = meat.counts;
     const double clusters = std::ranges::min(meat.counts);
     df = clusters > 1 ? clusters - 1 : kUnknown;

@@ -7,10 +7,13 @@
 
 namespace linreg {
 
+class AbsorbedRows;
+
 struct Sandwich {
   /// One pass, or three for two-way clusters. There are `n` rows of positive weight, which leave `df_residual` degrees
   /// of freedom. If that is NaN, so are the middles.
-  Sandwich(RowPasses& rows, const Projection& projection, const SummaryOptions& wanted, double n, double df_residual);
+  Sandwich(RowPasses& rows, const Projection& projection, const SummaryOptions& wanted, double n, double df_residual,
+           AbsorbedRows* absorbed);
 
   std::vector<double> middles;         ///< As in Uncertainty.
   double df;                           ///< Of the tests: n - p, or G - 1 for G clusters. NaN if there are none.

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "backend/small_fit.hpp"
+#include "data/absorbed_rows.hpp"
 #include "data/checks.hpp"
 #include "models/inference/breach.hpp"
 #include "models/inference/decay.hpp"
@@ -98,6 +99,7 @@ class Statistics {
   void count_degrees_of_freedom() {
     const auto n = static_cast<double>(out_.rows);
     parameters_ = static_cast<double>(out_.rank) + (options_.intercept ? 1 : 0);
+    if (evidence_.absorbed != nullptr) parameters_ += static_cast<double>(evidence_.absorbed->parameters());
     const double log_of_sum = std::log(moments_.weight) - std::log(moments_.frame.weight_scale);
     // Rows that all weigh the same have the same errors, whether that came from weights or from decay.
     note(Reason::unrecorded_decay, evidence_.unrecorded_rows > kNegligibleRows && !are_even(totals_, log_of_sum));
@@ -139,7 +141,7 @@ class Statistics {
   /// A coefficient is known only if no relation among the columns involves it; the intercept, if none has a constant.
   void find_estimable() {
     estimable_.assign(1 + d_, true);
-    estimable_[0] = options_.intercept;
+    estimable_[0] = options_.intercept && evidence_.absorbed == nullptr;
     if (out_.rank == d_) return;
     const double rounding = 8 * std::max(kSuspectRoundings * form_.basis.rounding, options_.rank_tolerance);
     Vector outside = Vector::Zero(1 + d_);
@@ -194,7 +196,8 @@ class Statistics {
 
   void find_middles() {
     const Projection projection = projection_for("robust errors need");
-    Sandwich sandwich(*evidence_.rows, projection, wanted_, static_cast<double>(out_.rows), divisor_);
+    Sandwich sandwich(*evidence_.rows, projection, wanted_, static_cast<double>(out_.rows), divisor_,
+                      evidence_.absorbed);
     out_.lags = sandwich.lags;
     out_.cluster_counts = sandwich.cluster_counts;
     differences_ = std::move(sandwich.differences);

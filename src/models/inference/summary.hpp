@@ -7,6 +7,8 @@
 
 namespace linreg {
 
+class AbsorbedRows;
+
 void check_confidence(double confidence);
 
 /// How many standard errors an interval extends to each side.
@@ -18,6 +20,7 @@ struct Evidence {
   const DecayRecord* decay = nullptr;  ///< If they have decayed.
   double unrecorded_rows = 0;          ///< As in Stream.
   Index given_rows = 0;                ///< Those of weight zero included.
+  AbsorbedRows* absorbed = nullptr;    ///< If the rows are what some categories leave.
 };
 
 Summary summarize(Passes& passes, const Evidence& evidence, const Options& options, const SummaryOptions& wanted);
