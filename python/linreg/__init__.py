@@ -6,6 +6,7 @@ from ._core import version as __version__
 from ._descent import DescentRegressor
 from ._estimators import LinearRegression, Ridge
 from ._factorization import Factorization
+from ._formula import FormulaSummary, ols
 from ._functions import Gradient, GroupFits, fit_groups, gradient
 from ._joint_test import JointTest
 from ._lasso import ElasticNet, ElasticNetCV, Lasso, LassoCV, enet_path, lasso_path
@@ -19,6 +20,7 @@ __all__ = [
     "ElasticNet",
     "ElasticNetCV",
     "Factorization",
+    "FormulaSummary",
     "Gradient",
     "GroupFits",
     "JointTest",
@@ -37,4 +39,5 @@ __all__ = [
     "fit_rolling",
     "gradient",
     "lasso_path",
+    "ols",
 ]

@@ -7,6 +7,7 @@
 
 #include "base/views.hpp"
 #include "cli/failure.hpp"
+#include "cli/formula_design.hpp"
 #include "cli/levels.hpp"
 #include "cli/names.hpp"
 
@@ -68,6 +69,14 @@ std::vector<bool> complete_rows(const std::vector<Column>& columns, const Table&
   const auto worst = std::ranges::max_element(gaps);
   fail(Status::bad_data, "every row lacks a value; column {} lacks {} of {}. Choose other columns with --features",
        in_quotes(columns[worst - gaps.begin()].name), *worst, values.rows);
+}
+
+std::vector<std::string> names_without(const std::vector<std::string>& names, const std::set<Index>& taken) {
+  std::vector<std::string> rest;
+  for (Index j = 0; j < std::ssize(names); ++j) {
+    if (!names[j].empty() && !taken.contains(j)) rest.push_back(names[j]);
+  }
+  return rest;
 }
 
 /// The levels of a category, with notes on those that may be slips of the keyboard.
@@ -159,6 +168,12 @@ Dataset::Dataset(Source& source, const Roles& roles) : names_(source.names()) {
     if (std::ranges::count(absorbed, j) > 1) fail(Status::usage, "column {} is absorbed twice", in_quotes(all[j]));
     taken.insert(j);
   }
+  if (!roles.formula.empty()) {
+    formula_ = parse_formula(roles.formula, &names, names_without(all, taken));
+    for (const Request& target : requests_for(*formula_, formula_->targets, names, 0, 0))
+      targets.push_back(target.column);
+  }
+  const bool needs_features = !roles.no_features && !formula_;
   if (targets.empty()) {
     Index last = std::ssize(all) - 1;
     while (last > 0 && taken.contains(last)) --last;
@@ -171,10 +186,10 @@ Dataset::Dataset(Source& source, const Roles& roles) : names_(source.names()) {
         fail(Status::usage, "column {} is used twice among the target and the features", in_quotes(all[j]));
     }
   }
-  for (Index j = 0; j < std::ssize(all) && roles.features.empty() && !roles.no_features; ++j) {
+  for (Index j = 0; j < std::ssize(all) && roles.features.empty() && needs_features; ++j) {
     if (!all[j].empty() && !taken.contains(j) && !modelled.contains(j)) features.push_back(names.find(all[j]));
   }
-  if (features.empty() && !roles.no_features)
+  if (features.empty() && needs_features)
     fail(Status::bad_data, "there is no column besides the target {}: check --separator, or give --intercept-only",
          in_quotes(all[targets[0]]));
   for (const Index j : categorical) {
@@ -187,6 +202,8 @@ Dataset::Dataset(Source& source, const Roles& roles) : names_(source.names()) {
     const bool coded = std::ranges::find(categorical, j) != categorical.end();
     requests.push_back({j, coded || !roles.features.empty() ? kMostLevels : kUsualLevels, coded});
   }
+  if (formula_) requests = requests_for(*formula_, formula_->terms, names, kUsualLevels, kMostLevels);
+  const std::size_t feature_count = requests.size();
   for (const Index j : targets) requests.push_back({j, 0});
   if (!roles.weights.empty()) requests.push_back({extras.front(), 0});
   for (const Index j : absorbed) requests.push_back({j, std::numeric_limits<Index>::max(), true});
@@ -195,7 +212,18 @@ Dataset::Dataset(Source& source, const Roles& roles) : names_(source.names()) {
     requests.push_back({names.find(roles.second_labels), requests.back().most_levels, true});
   table_ = source.read(requests);
   targets_ = std::ssize(targets);
-  sort_columns(requests, features.size(), roles);
+  sort_columns(requests, feature_count, roles);
+  if (formula_) settle_formula(names);
+}
+
+/// Only now is it known which columns cannot be features, and a dot does not stand for those.
+void Dataset::settle_formula(const Names& names) {
+  std::set<std::string_view> unusable;
+  for (const auto& [column, reason] : left_out_) unusable.insert(column);
+  std::vector<std::string> usable = formula_->dot;
+  if (std::erase_if(usable, [&](const std::string& column) { return unusable.contains(column); }) > 0)
+    formula_ = parse_formula(formula_->text, &names, usable);
+  check_quantities(*formula_, features_);
 }
 
 void Dataset::sort_columns(const std::vector<Request>& requests, std::size_t features, const Roles& roles) {
@@ -206,7 +234,7 @@ void Dataset::sort_columns(const std::vector<Request>& requests, std::size_t fea
     const bool is_outcome = j >= features && !requests[j].as_text;
     if (is_outcome && column.has_text) {
       fail(Status::bad_data, "column {} must hold numbers, but it has {}{}", in_quotes(column.name), column.example,
-           roles.targets.empty() && j == features ? ": name the target with --target" : "");
+           roles.targets.empty() && !formula_ && j == features ? ": name the target with --target" : "");
     }
     std::string reason = column.has_numbers || column.has_text ? "" : "no values";
     if (column.too_many_levels)
@@ -234,7 +262,8 @@ Design Dataset::design(bool look_for_gaps) const {
   if (second_labels_) needed.push_back(*second_labels_);
   needed.insert(needed.end(), absorbed_.begin(), absorbed_.end());
   const auto x = features_.empty() ? values.slice_cols(0, 0) : view_of(features_, values);
-  const auto y = view_of(std::span(outcomes_).first(targets_), values);
+  const auto y =
+      formula_ && !is_plain(*formula_) ? std::nullopt : view_of(std::span(outcomes_).first(targets_), values);
   look_for_gaps =
       table_.has_gaps.value_or(look_for_gaps || !x || !y || labels_ || !absorbed_.empty()) || !table_.totals.empty();
   const std::vector<bool> kept = look_for_gaps ? complete_rows(needed, table_) : std::vector<bool>(values.rows, true);
@@ -249,15 +278,16 @@ Design Dataset::design(bool look_for_gaps) const {
   for (const Column& column : features_) {
     design.variables.push_back({column.name, column.has_text ? levels_of_feature(column, values, kept, design.notes)
                                                              : std::vector<std::string>()});
-    if (design.variables.back().levels.size() == 1)
+    if (design.variables.back().levels.size() == 1 && !formula_)
       design.columns_left_out.emplace_back(column.name, "text with one level");
   }
+  if (formula_) apply_formula(*formula_, design);
   const Index d = std::ssize(term_names(design.variables));
   if (d == 0 && !design.columns_left_out.empty()) {
     fail(Status::bad_data, "no feature is left: column {} has {}", in_quotes(design.columns_left_out[0].first),
          design.columns_left_out[0].second);
   }
-  for (Index t = 0; t < targets_; ++t) design.targets.push_back(outcomes_[t].name);
+  for (Index t = 0; t < targets_ && !formula_; ++t) design.targets.push_back(outcomes_[t].name);
   if (labels_) design.label_names = label_rows(*labels_, values, kept, design.labels, design.notes);
   if (second_labels_) label_rows(*second_labels_, values, kept, design.second_labels, design.notes);
   design.kept = kept;
@@ -277,10 +307,12 @@ Design Dataset::design(bool look_for_gaps) const {
   } else {
     std::vector<Variable> variables = design.variables;
     variables.resize(columns.size());
-    const MatrixView all = gather(Encoder(variables, columns), values, kept, design);
+    const MatrixView all = formula_ ? gather_formula(table_, columns, weighted, kept, design)
+                                    : gather(Encoder(variables, columns), values, kept, design);
+    const Index k = std::ssize(design.targets);
     design.x = all.slice_cols(0, d);
-    design.y = all.slice_cols(d, targets_);
-    if (weighted) design.weights = all.slice_cols(d + targets_, 1);
+    design.y = all.slice_cols(d, k);
+    if (weighted) design.weights = all.slice_cols(d + k, 1);
   }
   for (Index i = 0; weighted && i < design.x.rows; ++i) {
     const double weight = element(*design.weights, i, 0);

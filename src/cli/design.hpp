@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/absorb.hpp"
+#include "cli/formula.hpp"
 #include "cli/table.hpp"
 
 namespace linreg::cli {
@@ -14,6 +15,7 @@ struct Roles {
   bool no_features = false;           ///< Whether the model is an intercept alone.
   std::string second_labels{};        ///< Beside `labels`, for two-way clusters.
   std::vector<std::string> absorb{};  ///< Columns of categories whose effects are fitted and not listed.
+  std::string formula{};              ///< In place of the targets, the features and the categorical ones.
 };
 
 /// A column of the file as a model uses it.
@@ -25,6 +27,19 @@ struct Variable {
 
 /// "column" or "column=level", for each column of X.
 std::vector<std::string> term_names(const std::vector<Variable>& variables);
+
+/// The columns of X that make up a term of a formula.
+struct TermColumns {
+  std::string name;
+  Index first, count;
+  bool has_category;
+};
+
+struct FormulaModel {
+  Formula formula;
+  std::vector<Variable> inputs;  ///< What its right side reads.
+  std::vector<TermColumns> terms{};
+};
 
 /// What a saved model remembers of the file that it was fitted to, so that new rows are read alike.
 struct TrainingFile {
@@ -51,6 +66,8 @@ struct Design {
   std::vector<Index> second_labels{};
   std::vector<bool> kept{};  ///< For each row of the file, whether it is one of `x`.
   std::vector<Absorbed> absorbed{};
+  /// With a formula, each of `variables` is one column of X, and only names it.
+  std::optional<FormulaModel> formula{};
 
   [[nodiscard]] Index rows_used() const { return x.rows - rows_of_weight_zero; }
 };
@@ -66,13 +83,15 @@ class Dataset {
 
  private:
   void sort_columns(const std::vector<Request>& requests, std::size_t features, const Roles& roles);
+  void settle_formula(const Names& names);
 
   Table table_;
+  std::optional<Formula> formula_;
   std::vector<std::string> names_;
   std::vector<Column> features_, outcomes_;  // Outcomes are the targets, and then the weights.
   std::optional<Column> labels_, second_labels_;
   std::vector<Column> absorbed_;
-  Index targets_ = 0;
+  Index targets_ = 0;  // Columns, of which a formula may make fewer or more targets.
   std::vector<std::pair<std::string, std::string>> left_out_;
 };
 

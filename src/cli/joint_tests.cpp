@@ -12,6 +12,12 @@ struct Category {
 
 std::vector<Category> categories_of(const Design& design) {
   std::vector<Category> categories;
+  if (design.formula) {
+    for (const TermColumns& term : design.formula->terms) {
+      if (term.has_category && term.count > 0) categories.push_back({term.name, term.first, term.count});
+    }
+    return categories;
+  }
   Index first = 0;
   for (const Variable& variable : design.variables) {
     const Index count = variable.levels.empty() ? 1 : std::ssize(variable.levels) - 1;

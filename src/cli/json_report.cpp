@@ -46,6 +46,7 @@ Json heading(const Design& design) {
            {"notes", design.notes}};
   for (const auto& [column, reason] : design.columns_left_out)
     out["columns_left_out"].push_back({{"column", column}, {"reason", reason}});
+  if (design.formula) out["formula"] = design.formula->formula.text;
   return out;
 }
 

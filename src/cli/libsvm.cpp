@@ -164,7 +164,7 @@ Design read_libsvm(Input input, const std::vector<Variable>& variables) {
 
 void check_no_roles(const Roles& roles) {
   if (roles.targets.empty() && roles.features.empty() && roles.categorical.empty() && roles.weights.empty() &&
-      roles.labels.empty() && roles.absorb.empty() && !roles.no_features)
+      roles.labels.empty() && roles.absorb.empty() && !roles.no_features && roles.formula.empty())
     return;
   fail(Status::usage,
        "LIBSVM text has one target and its features, so no option may name a column. To read it as a table, give "

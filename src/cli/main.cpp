@@ -13,6 +13,7 @@ namespace {
 constexpr const char* kExamples = R"(Examples:
   linreg fit houses.csv --target price
   linreg fit houses.csv --target price --covariance hc3 --save model.json --plot report.svg
+  linreg fit flats.csv --formula 'log(rent) ~ size*zone + I(age**2)'
   linreg predict model.json new.csv --interval prediction
   linreg fit runs.npy --ridge cv --json
   linreg fit genes.csv --lasso cv --standardize --plot path.svg
@@ -85,6 +86,14 @@ void set_ridge(const std::string& text, FitArguments& arguments) {
   arguments.options.ridge = penalty.value_or(0);
   arguments.choose_ridge = !penalty;
   if (!penalty) arguments.ridge.validation = kinds.at(text);
+}
+
+/// Its names are looked up later, when the file is open.
+void set_formula(const std::string& text, FitArguments& arguments) {
+  const Formula formula = parse_formula(text);
+  arguments.roles.formula = text;
+  arguments.options.intercept = formula.intercept;
+  arguments.roles.absorb.insert(arguments.roles.absorb.end(), formula.absorbed.begin(), formula.absorbed.end());
 }
 
 /// Refuses options that would have no effect.
@@ -177,6 +186,10 @@ void add_fit(CLI::App& app, FitArguments& arguments) {
   fit.add_flag("!--no-intercept", arguments.options.intercept, "Fit through the origin");
   fit.add_flag("--intercept-only", roles.no_features, "Fit the mean of the target, with no features")
       ->excludes("--features", "--no-intercept");
+  fit.add_option_function<std::string>(
+         "--formula", [&arguments](const std::string& text) { set_formula(text, arguments); },
+         "The target and the terms, such as \"log(y) ~ a*b + C(code) + I(x**2) | absorbed\"")
+      ->excludes("--target", "--features", "--categorical", "--no-intercept", "--intercept-only");
   fit.add_option("--rank-tolerance", arguments.options.rank_tolerance,
                  "Treat nearly dependent columns as dependent; R uses 1e-7");
   fit.add_option("--tolerance", arguments.options.tolerance,

@@ -7,6 +7,7 @@
 
 #include "base/fields.hpp"
 #include "cli/failure.hpp"
+#include "cli/formula_layout.hpp"
 #include "cli/report.hpp"
 
 namespace linreg::cli {
@@ -18,7 +19,7 @@ constexpr std::string_view kFormat = "linreg model";
 constexpr int kNewestVersion = 3;
 
 /// The oldest that can hold the model, so that older releases go on reading what they can.
-int version_for(const Outcome& outcome) { return outcome.design.absorbed.empty() ? 2 : 3; }
+int version_for(const Outcome& outcome) { return outcome.design.formula || !outcome.design.absorbed.empty() ? 3 : 2; }
 
 bool has_intervals(const Outcome& outcome) {
   const Summary& summary = outcome.summary;
@@ -62,6 +63,20 @@ void read_effects(const Json& entry, SavedModel& model) {
          in_quotes(absorbed.column));
 }
 
+/// Returns whether the formula gives these terms. It goes through the command's own parser, and so can only be
+/// arithmetic.
+bool read_formula(const Json& in, const std::vector<std::string>& terms, SavedModel& model) try {
+  const Names names(model.file.columns);
+  const Formula& formula = model.formula.emplace(
+      parse_formula(in.at("formula").get<std::string>(), &names, in.value("dot", std::vector<std::string>())));
+  const FormulaLayout layout(formula, model.variables);
+  bool same = layout.width() == std::ssize(terms);
+  for (Index j = 0; j < layout.width() && same; ++j) same = layout.name_of(j) == terms[j];
+  return same;
+} catch (const Failure& failure) {
+  fail(Status::bad_data, "the model is damaged: {}", failure.what());
+}
+
 }  // namespace
 
 std::string to_model_file(const Outcome& outcome) {
@@ -70,7 +85,10 @@ std::string to_model_file(const Outcome& outcome) {
            {"version", version_for(outcome)},
            {"targets", outcome.design.targets},
            {"variables", Json::array()}};
-  for (const Variable& variable : outcome.design.variables) {
+  const std::optional<FormulaModel>& formula = outcome.design.formula;
+  if (formula) out["formula"] = formula->formula.text;
+  if (formula && !formula->formula.dot.empty()) out["dot"] = formula->formula.dot;
+  for (const Variable& variable : formula ? formula->inputs : outcome.design.variables) {
     Json& entry = out["variables"].emplace_back(Json{{"column", variable.column}});
     if (!variable.levels.empty()) entry["levels"] = variable.levels;
   }
@@ -120,10 +138,10 @@ SavedModel from_model_file(std::string_view text) try {
   Summary& summary = model.summary;
   in.at("coefficients").get_to(summary.coefficients);
   in.at("intercepts").get_to(summary.intercepts);
-  const std::vector<std::string> terms = term_names(model.variables);
+  const std::vector<std::string> terms = in.at("terms");
+  const bool has_terms = in.contains("formula") ? read_formula(in, terms, model) : terms == term_names(model.variables);
   const std::size_t k = model.targets.size();
-  if (k == 0 || in.at("terms") != terms || summary.intercepts.size() != k ||
-      summary.coefficients.size() != k * terms.size()) {
+  if (k == 0 || !has_terms || summary.intercepts.size() != k || summary.coefficients.size() != k * terms.size()) {
     fail(Status::bad_data, "the model is damaged: its variables, terms and coefficients do not match");
   }
   if (in.contains("absorbed")) {

@@ -11,6 +11,8 @@ struct SavedModel {
   Summary summary;                   ///< The model, and what intervals need if the fit had standard errors.
   TrainingFile file;                 ///< Empty in the files of release 0.1.
   std::vector<Absorbed> absorbed{};  ///< With no labels. Their effects are in `summary`.
+  /// With a formula, `variables` are what its right side reads.
+  std::optional<Formula> formula;
 };
 
 std::string to_model_file(const Outcome& outcome);

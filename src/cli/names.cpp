@@ -16,18 +16,21 @@ Names::Names(const std::vector<std::string>& names) : names_(names) {
   }
 }
 
-Index Names::find(const std::string& name) const {
+std::string Names::nearest(const std::string& name) const {
   const std::string folded = case_folded(name);
-  const auto alike = by_folded_.find(folded);
-  if (alike == by_folded_.end()) {
-    std::vector<std::pair<std::size_t, Index>> ranked;
-    for (const auto& [other, columns] : by_folded_) ranked.emplace_back(edit_distance(folded, other), columns[0]);
-    std::ranges::sort(ranked);
-    std::vector<std::string> nearest;
-    for (std::size_t i = 0; i < std::min<std::size_t>(3, ranked.size()); ++i)
-      nearest.push_back(in_quotes(names_[ranked[i].second]));
-    fail(Status::usage, "there is no column {}; the nearest are {}", in_quotes(name), fmt::join(nearest, ", "));
-  }
+  std::vector<std::pair<std::size_t, Index>> ranked;
+  for (const auto& [other, columns] : by_folded_) ranked.emplace_back(edit_distance(folded, other), columns[0]);
+  std::ranges::sort(ranked);
+  std::vector<std::string> best;
+  for (std::size_t i = 0; i < std::min<std::size_t>(3, ranked.size()); ++i)
+    best.push_back(in_quotes(names_[ranked[i].second]));
+  return fmt::format("{}", fmt::join(best, ", "));
+}
+
+Index Names::find(const std::string& name) const {
+  const auto alike = by_folded_.find(case_folded(name));
+  if (alike == by_folded_.end())
+    fail(Status::usage, "there is no column {}; the nearest are {}", in_quotes(name), nearest(name));
   std::vector<Index> found = alike->second;
   if (std::ranges::any_of(found, [&](Index j) { return names_[j] == name; })) {
     std::erase_if(found, [&](Index j) { return names_[j] != name; });

@@ -17,6 +17,10 @@ class Names {
   [[nodiscard]] Index find(const std::string& name) const;
   /// Each argument is a name, or else several with commas between them.
   [[nodiscard]] std::vector<Index> find_all(const std::vector<std::string>& arguments) const;
+  /// As `find`, but it gives the name as the file spells it.
+  [[nodiscard]] const std::string& spelling(const std::string& name) const { return names_[find(name)]; }
+  /// The few that are most like `name`, for a message.
+  [[nodiscard]] std::string nearest(const std::string& name) const;
 
  private:
   const std::vector<std::string>& names_;

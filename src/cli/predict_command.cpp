@@ -8,6 +8,7 @@
 #include "base/views.hpp"
 #include "cli/csv.hpp"
 #include "cli/failure.hpp"
+#include "cli/formula_design.hpp"
 #include "cli/libsvm.hpp"
 #include "cli/model_file.hpp"
 #include "cli/names.hpp"
@@ -36,10 +37,21 @@ Index place_in_name(std::string_view name) {
   return matches ? place : 0;
 }
 
+/// The columns of the training file that the targets came from.
+std::vector<std::string> target_columns(const SavedModel& model) {
+  if (!model.formula) return model.targets;
+  std::vector<std::string> columns;
+  for (const Term& target : model.formula->targets)
+    std::ranges::copy(model.formula->factors[target[0]].columns, std::back_inserter(columns));
+  return columns;
+}
+
 /// Without a header only its place tells what a column is, so the file must hold the model's variables alone, or have
 /// them where the training file did. One more column may be an index in front, and one less may be the target.
 void check_places(Index width, const std::vector<Variable>& variables, const SavedModel& model) {
-  if (variables.empty() || width == std::ssize(variables)) return;
+  std::set<std::string_view> used;  // A formula can read a column twice.
+  for (const Variable& variable : variables) used.insert(variable.column);
+  if (used.empty() || width == std::ssize(used)) return;
   const std::vector<std::string>& columns = model.file.columns;
   // A model that does not list the columns shows at least those that it uses.
   Index trained = std::ssize(columns.empty() ? model.targets : columns) + (columns.empty() ? std::ssize(variables) : 0);
@@ -55,7 +67,8 @@ void check_places(Index width, const std::vector<Variable>& variables, const Sav
   }
   trained = std::max(trained, last_variable);
   bool targets_follow = true;
-  for (const std::string& target : model.targets) {
+  for (const std::string& target : target_columns(model)) {
+    if (used.contains(target)) continue;
     trained = std::max(trained, place_of(target));
     targets_follow = targets_follow && (place_of(target) == 0 || place_of(target) > last_variable);
   }
@@ -113,6 +126,7 @@ std::string headings(const PredictArguments& arguments, const SavedModel& model)
 
 /// Such a file has no missing values, and its targets are not used.
 void predict_libsvm(Input input, const PredictArguments& arguments, const SavedModel& model) {
+  if (model.formula) fail(Status::usage, "a model with a formula needs a table, not LIBSVM text");
   if (arguments.weights) fail(Status::usage, "LIBSVM text has no column of weights");
   const Design design = read_libsvm(std::move(input), model.variables);
   for (const std::string& note : design.notes) fmt::print(stderr, "linreg: {}\n", note);
@@ -153,7 +167,10 @@ void run_predict(const PredictArguments& arguments) {
     label_new_rows(model.absorbed[c], table.columns[model.variables.size() + c], table, has_labels);
   for (const std::string& note : table.notes) fmt::print(stderr, "linreg: {}\n", note);
 
-  const Index d = encoder.width();
+  std::optional<FormulaEncoder> formula;
+  if (model.formula) formula.emplace(*model.formula, model.variables, table.columns);
+
+  const Index d = formula ? formula->width() : encoder.width();
   const Index k = std::ssize(model.targets);
   const Index height = std::clamp<Index>((1 << 20) / (d + 3 * k), 1, table.values.rows);
   std::vector<double> x(height * d), predictions(height * k), bounds(height * 2 * k), weights(height);
@@ -166,8 +183,9 @@ void run_predict(const PredictArguments& arguments) {
     const Index count = std::min(height, table.values.rows - first);
     for (Index i = 0; i < count; ++i) {
       const std::span terms = std::span(x).subspan(i * d, d);
-      complete[i] =
-          !table.is_total(first + i) && has_labels[first + i] && encoder.encode(table.values, first + i, terms.data());
+      complete[i] = !table.is_total(first + i) && has_labels[first + i] &&
+                    (formula ? formula->encode(table, first + i, terms.data())
+                             : encoder.encode(table.values, first + i, terms.data()));
       if (!complete[i]) std::ranges::fill(terms, 0.0);
       if (std::ranges::any_of(terms, [](double value) { return std::isinf(value); }))
         fail(Status::bad_data, "row {} has an infinite value", first + i + 1);

@@ -55,6 +55,11 @@ struct Column {
   std::vector<std::string> notes{};   ///< What the user should know if the column is used.
 };
 
+/// A row of a text file and its line. The rows up to the next mark follow it line by line.
+struct LineMark {
+  Index row, line;
+};
+
 /// The requested columns, in order. NaN marks a missing value.
 struct Table {
   std::vector<Column> columns;
@@ -65,8 +70,16 @@ struct Table {
   std::vector<Index> totals{};       ///< The rows that sum up others, in order.
   std::vector<std::string> notes{};  ///< Sentences on what was not read as it stands.
   MissingCodes missing{};
+  std::span<const LineMark> lines{};
+  std::shared_ptr<const void> lines_storage{};
 
   [[nodiscard]] bool is_total(Index row) const { return std::ranges::binary_search(totals, row); }
+  /// "on line 7", or for an array "in row 6".
+  [[nodiscard]] std::string place_of(Index row) const {
+    const auto after = std::ranges::upper_bound(lines, row, {}, &LineMark::row);
+    if (after == lines.begin()) return "in row " + std::to_string(row + 1);
+    return "on line " + std::to_string(after[-1].line + row - after[-1].row);
+  }
 };
 
 /// An open file whose column names are known.

@@ -28,6 +28,7 @@ struct Piece {
   std::vector<ColumnScan> scans{};
   std::vector<LabelledRow> labelled{};
   Index blank_lines = 0;  // After the last row in `values`, where they are to be kept.
+  std::vector<LineMark> marks{};
 };
 
 /// Keeps the count of each run in a single byte, which lets the compiler compare a whole vector of characters at once.
@@ -93,6 +94,8 @@ class Text final : public Source {
     for (const ColumnScan& scan : scans_) table.columns.push_back(scan.column(std::ssize(table.columns)));
     table.notes = layout_.notes;
     table.missing = missing_;
+    table.lines_storage = marks_.finish();
+    table.lines = {static_cast<const LineMark*>(table.lines_storage.get()), mark_count_};
     if (totals_ != Totals::none) find_totals(labelled_, totals_, table);
     return table;
   }
@@ -196,6 +199,8 @@ class Text final : public Source {
     while (records.next()) {
       if (keep_empty_rows_ && empty.all > 0) add_empty_rows(one_column ? empty.all : empty.with_cells, piece);
       if (!is_row(records)) continue;
+      if (piece.marks.empty() || records.line() - piece.marks.back().line != piece.rows - piece.marks.back().row)
+        piece.marks.push_back({piece.rows, records.line()});
       const Index label = totals_ == Totals::none ? -1 : note_label(records, piece);
       for (std::size_t j = 0; j < width; ++j) {
         const Index column = requests_[j].column;
@@ -219,6 +224,9 @@ class Text final : public Source {
     }
     waiting_rows_ += piece.blank_lines;
     for (LabelledRow& labelled : piece.labelled) labelled_.emplace_back(std::move(labelled)).row += rows_;
+    for (LineMark& mark : piece.marks) mark.row += rows_;
+    marks_.append(std::as_bytes(std::span(piece.marks)));
+    mark_count_ += piece.marks.size();
     rows_ += piece.rows;
     spool_.append(std::as_bytes(std::span(piece.values)));
   }
@@ -239,6 +247,8 @@ class Text final : public Source {
   std::vector<ColumnScan> scans_;
   std::vector<LabelledRow> labelled_;
   Spool spool_;
+  Spool marks_;  // A file with blank lines between its rows has one for each.
+  std::size_t mark_count_ = 0;
   Index rows_ = 0;
   Index waiting_rows_ = 0;  // Blank lines, which count only if another row follows.
 };
