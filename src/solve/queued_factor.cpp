@@ -182,7 +182,7 @@ class QueuedRowSpace final : public QueuedFactor {
   void solve(Gpu& gpu, const Rows& rows, const unified::SolveOutput& output) const override {
     // One step gains six digits or more, and the next shows what is left.
     constexpr int kSteps = 2;
-    const auto& [b, u, penalty, weight, of_x, metric] = space_.equations(gpu);
+    const auto& [b, u, penalty, weight, of_x, metric, tolerance] = space_.equations(gpu);
     const Index k = rows.y.cols;
     const MatrixRef& known = rows_.elements();
     const DenseMatrix given = gpu.allocate(known.rows, k);

@@ -240,7 +240,10 @@ TEST(KeptFactorInC, SolvesAndOutlivesTheHandleOfItsDevice) {
   problem.ridge = 2;
   linreg_device* device = nullptr;
   ASSERT_EQ(linreg_device_cpu(1, &device), LINREG_OK);
-  const linreg_options options{sizeof options, problem.ridge, 0, 0, {}, device, nullptr, {}};
+  linreg_options options{};
+  options.size = sizeof options;
+  options.ridge = problem.ridge;
+  options.device = device;
   linreg_factorization* factor = nullptr;
   ASSERT_EQ(linreg_factorization_create(linreg_col_major(problem.x.data(), 80, 3), &options, &factor), LINREG_OK);
   linreg_device_free(device);
