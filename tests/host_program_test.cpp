@@ -90,9 +90,14 @@ class CApi : public testing::Test {
 
 TEST_F(CApi, ResultsAreThoseOfCpp) {
   problem_.x.col(2) = problem_.x.col(0);
-  const linreg_options options{sizeof options, 0,       0, 1, linreg_col_major(problem_.weights.data(), 50, 1),
-                               nullptr,        nullptr, {}};
-  const linreg_summary_options summary{sizeof summary, LINREG_HC2, 0.5, {}};
+  linreg_options options{};
+  options.size = sizeof options;
+  options.no_intercept = 1;
+  options.weights = linreg_col_major(problem_.weights.data(), 50, 1);
+  linreg_summary_options summary{};
+  summary.size = sizeof summary;
+  summary.covariance = LINREG_HC2;
+  summary.confidence = 0.5;
   ASSERT_EQ(linreg_summarize(x_, y_, &options, &summary, &result_), LINREG_OK);
   const Summary wanted =
       summarize(col_major(problem_.x.data(), 50, 3), column(problem_.y),

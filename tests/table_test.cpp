@@ -56,8 +56,10 @@ TEST(Table, InCIsSizedFirstAndHonoursMasksAndNarrowLabels) {
   linreg_options options{};
   options.size = sizeof options;
   options.mask = {keep.data(), 6, sizeof(std::int32_t), LINREG_HOST, 0};
-  const linreg_summary_options wanted{sizeof wanted, LINREG_CLUSTER, 0,
-                                      linreg_labels32(clusters.data(), 6, LINREG_HOST)};
+  linreg_summary_options wanted{};
+  wanted.size = sizeof wanted;
+  wanted.covariance = LINREG_CLUSTER;
+  wanted.clusters = linreg_labels32(clusters.data(), 6, LINREG_HOST);
   linreg_result* made = nullptr;
   ASSERT_EQ(
       linreg_summarize(linreg_col_major(x.data(), 6, 1), linreg_col_major(y.data(), 6, 1), &options, &wanted, &made),

@@ -129,6 +129,12 @@ std::string draw(Chart chart, double left, double top) {
 std::vector<double> predict_rows(const Outcome& outcome, const std::vector<Index>& rows) {
   const Design& design = outcome.design;
   std::vector<double> x, predictions(rows.size() * design.y.cols);
+  if (design.x.is_sparse()) {
+    std::vector<double> all(design.x.rows);  // LIBSVM text has one target.
+    predict(design.x, outcome.summary, column(all), Device::cpu());
+    std::ranges::transform(rows, predictions.begin(), [&](Index row) { return all[row]; });
+    return predictions;
+  }
   std::vector<Absorbed> absorbed(design.absorbed.size());
   for (const Index row : rows) {
     for (Index j = 0; j < design.x.cols; ++j) x.push_back(element(design.x, row, j));

@@ -28,6 +28,39 @@ double wanted_error(const Regression& regression, const Moments& moments, Goal g
          std::max(kSafeError * regression.smallest_term(moments), kResolution * regression.largest_term(moments));
 }
 
+/// Two trials of the gradient's rounding may both come out this much too low.
+constexpr double kTrialMargin = 2;
+
+/// How far the compensated gradient's own rounding moves a term, by trial, as in stochastic arithmetic (Vignes, 1993):
+/// odd multiples of the residuals round differently, so their gradients differ from the multiples of its gradient by
+/// rounding alone. It takes three passes. Unlike the bound, it sees when the data's sums are exact.
+double measure_rounding(Passes& passes, const Moments& moments, const Refinement& job) {
+  const Regression& regression = *job.regression;
+  const auto gradient_of = [&](double multiple) {
+    Combinations residuals = residuals_of({&job.regression, 1});
+    for (DoubleDouble& coefficient : residuals.coefficients) coefficient = coefficient * multiple;
+    return passes.exact_gradient(unshifted(moments.frame), residuals);
+  };
+  const DoubleDoubles plain = gradient_of(1);
+  double largest = 0;
+  for (const double multiple : {3.0, 5.0}) {
+    const DoubleDoubles other = gradient_of(multiple);
+    const auto difference = [&](Index term) { return rounded(other[term] - plain[term] * multiple) / multiple; };
+    Vector centred(regression.w.size());
+    for (Index i = 0; i < centred.size(); ++i)
+      centred[i] = difference(2 + i) - rounded(moments.centre(regression.columns[i])) * difference(0);
+    largest = std::max(largest, regression.largest_change(moments, job.solver->solve(centred).col(0)));
+  }
+  return kTrialMargin * largest;
+}
+
+/// The bound on that rounding, or the trial where the bound would deny the contract.
+double own_rounding(Passes& passes, const Moments& moments, const Refinement& job) {
+  const double bound = job.solver->error().of_compensated_gradient(*job.regression->squares);
+  if (bound <= kContractError * job.regression->largest_term(moments) || !passes.has_rows()) return bound;
+  return std::min(bound, measure_rounding(passes, moments, job));
+}
+
 }  // namespace
 
 bool is_small(const Rows& rows) { return rows.count() * rows.predictors() <= kMostValuesOfSmall / rows.y.cols; }
@@ -66,11 +99,13 @@ void refine(Passes& passes, const Moments& moments, std::vector<Refinement> jobs
         regression.squares = slopes[i].squares_after(moments, step, plain.col(i - first));
         const double error = solver.error_of_step(step, penalised.col(i - first));
         const bool shrinks = converges(error, last_errors[i]);
-        regression.error = solver.error().of_compensated_gradient(*regression.squares) +
-                           (shrinks ? error : regression.largest_change(moments, step));
+        regression.error = shrinks ? error : regression.largest_change(moments, step);
         if (error > wanted_error(regression, moments, goal) && shrinks) {
           jobs[unfinished] = jobs[i];
           last_errors[unfinished++] = error;
+        } else if (goal != Goal::double_double) {
+          // A step that no longer shrinks is one more trial of the same rounding, so the two do not add up.
+          regression.error = std::max(regression.error, own_rounding(passes, moments, jobs[i]));
         }
       }
     }

@@ -57,12 +57,11 @@ TEST_P(RoughGram, HardDataClimbsWithNoPassWasted) {
     x.col(0) = on_grid(x.col(1) - x.col(2) + std::ldexp(0.1, -bits) * x.col(0), 30);
     const Call call = prepare(problem_with_known_solution(x).first);
     const Result got = fit(call.x.view(), call.y.view(), call.options);
-    Options in_f64 = call.options;
-    in_f64.rank_tolerance = 1e-300;  // The rung leaves any other rank rule to f64.
-    const Result wanted = fit(call.x.view(), call.y.view(), in_f64);
+    const Result wanted = summarize(call.x.view(), call.y.view(), call.options);  // Statistics start in f64.
     EXPECT_EQ(got.rank, bits == 10 ? kWidth : kWidth - 1);
-    EXPECT_EQ(got.passes, wanted.passes);
     EXPECT_EQ(got.coefficients, wanted.coefficients);
+    // With half the rows, there are too few for the rung to be tried.
+    EXPECT_EQ(got.passes, solve(problem_with_known_solution(x.topRows(kHalfHeight / 2)).first).passes);
   }
 }
 
