@@ -33,7 +33,7 @@ class Penalties(Command):
             self.assert_close(search["scores"], [2 + 1 / 16, 3 / 64])
             self.assertTrue(search["at_edge"])
         texts = {element.text for element in ElementTree.parse(plot).iter()}
-        self.assertLessEqual({"Lasso path of y", "Validation error", "a", "b<"}, texts)
+        self.assertLessEqual({"Lasso path of y", "Validation error", "a", "b<", "best", "1se"}, texts)
 
     def test_constraints_name_terms_or_list_them(self):
         self.gives([2, -1, 0.25], "--lower", -1, "--upper", "A=2,c=inf")

@@ -31,7 +31,8 @@ struct Chart {
   bool joined = false;
   std::optional<double> marked_x{};
   std::vector<std::string> curves{};  ///< If any, the points are so many curves of equal length, and these their names.
-  std::optional<double> second_marked_x{};
+  std::optional<double> second_marked_x{};  ///< If any, the marks are the best penalty and the one-standard-error one.
+  bool legend_is_left = false;
 };
 
 std::string xml(std::string_view raw) {
@@ -109,8 +110,10 @@ std::string draw(Chart chart, double left, double top) {
     }
     svg += "'/>\n";
     if (!name.empty() && curve < std::size(kColours)) {
-      svg += label(x.pixel(points[0].x) + 2, y.pixel(points[0].y) - 3, name,
-                   ("text-anchor='start' fill='" + colour + "'").c_str());
+      const std::string style =
+          fmt::format("text-anchor='{}' fill='{}'", chart.legend_is_left ? "start" : "end", colour);
+      svg += label(chart.legend_is_left ? kLeft + 4 : kRight - 4, kTop + 24 + 12 * static_cast<double>(curve), name,
+                   style.c_str());
     }
   }
   if (const auto slope = chart.slope) {
@@ -121,6 +124,10 @@ std::string draw(Chart chart, double left, double top) {
   }
   for (const std::optional<double>& marked : {chart.marked_x, chart.second_marked_x}) {
     if (marked && std::isfinite(*marked)) svg += line("guide", x.pixel(*marked), kTop, x.pixel(*marked), kBottom);
+  }
+  if (chart.marked_x > x.low && chart.second_marked_x > x.low) {
+    svg += label(x.pixel(*chart.marked_x) - 2, kTop + 8, "best", "text-anchor='end'") +
+           label(x.pixel(*chart.second_marked_x) + 2, kTop + 8, "1se", "text-anchor='start'");
   }
   return svg + "</g>\n";
 }
@@ -218,6 +225,7 @@ void add_lasso(const Selection& lasso, const Design& design, std::vector<Chart>&
       add_curve(chart, names[term.second], [&](Index l) { return w(l, term.second); });
   }
   Chart& chart = add_chart("Validation error", "mean squared error");
+  chart.legend_is_left = true;
   for (const auto& band : {std::pair("mean", 0.0), {"+1 standard error", 1.0}, {"-1 standard error", -1.0}}) {
     add_curve(chart, band.first, [&](Index l) {
       double sum = 0;
