@@ -9,7 +9,8 @@ from ._factorization import Factorization
 from ._formula import FormulaSummary, ols
 from ._functions import Gradient, GroupFits, fit_groups, gradient
 from ._joint_test import JointTest
-from ._lasso import ElasticNet, ElasticNetCV, Lasso, LassoCV, enet_path, lasso_path
+from ._lasso import ElasticNet, Lasso, enet_path, lasso_path
+from ._lasso_cv import ElasticNetCV, LassoCV
 from ._ridge_cv import RidgeCV
 from ._rolling import RollingFits, fit_rolling
 from ._summary import Summary
