@@ -229,6 +229,17 @@ TEST_F(Ranks, TheLassoAndConstraintsAreThoseOfTheWhole) {
   }
 }
 
+TEST_F(Ranks, AWideSparseLassoIsThatOfItsDenseCopy) {
+  const Problem problem = sparse_problem(20, 600, 90, 1, true);
+  const LassoOptions lasso{{0.05}, {0.5}};
+  const Held held = hold(problem);
+  const StoredSparse x(problem.x, {}, held.x.memory);
+  const MatrixView share = x.view.slice_rows(held.labels.data - labels_.data(), held.x.rows);
+  EXPECT_LT(relative_error(fit_lasso(share, held.y, held.options, lasso).coefficients,
+                           fit_lasso(held.x, held.y, held.options, lasso).coefficients),
+            1e-10);
+}
+
 TEST_F(Ranks, StatisticsAndRidgeAreThoseOfTheWhole) {
   Problem tall = random_problem(700, 4, 2, true);
   for (const Covariance kind : {Covariance::classical, Covariance::hc3, Covariance::cluster}) {

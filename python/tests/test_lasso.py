@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.optimize import lsq_linear, nnls
 from sklearn import linear_model
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, ShuffleSplit
@@ -49,6 +50,7 @@ def test_a_fit_is_scikit_learns(shape, options):
     assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
     assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-7)
     assert (ours.dual_gap_ < 1e-11).all()
+    assert np.shape(ours.n_iter_) == np.shape(theirs.n_iter_)
     assert_array_equal(ours.sparse_coef_.toarray(), ours.coef_)
 
 
@@ -83,6 +85,46 @@ def test_groups_masks_and_single_rows_make_splits():
     assert_allclose(masked, search.fit(x[keep], y[keep]).mse_path_)
     with pytest.raises(ValueError, match="ignores the groups"):
         linreg.LassoCV().fit(x, y, groups=groups)
+
+
+@pytest.mark.parametrize("kind", ["csr", "csc"])
+@pytest.mark.parametrize("shape", [(700, 520), (60, 520)])
+@pytest.mark.parametrize(
+    "model",
+    [
+        linreg.Lasso(2e-3),
+        linreg.ElasticNetCV(alphas=4, eps=0.05, cv=3),
+        linreg.Ridge(positive=True),
+        linreg.Ridge(0.1, positive=True, equalities=(np.ones(520), 9)),
+    ],
+)
+def test_a_sparse_x_fits_as_its_dense_copy(model, shape, kind):
+    x, y, s = data(*shape)
+    x = np.where(np.random.default_rng(1).random(shape) < 0.1, x, 0).astype(np.float32)
+    keep = np.arange(len(y)) % 7 != 0
+    x[0, 3] = np.nan
+    wanted = model.fit(x, y, s, mask=keep).coef_
+    assert_allclose(model.fit(sparse.csr_array(x).asformat(kind), y, s, mask=keep).coef_, wanted, atol=1e-10)
+
+
+def test_folds_of_a_sparse_x_that_would_take_24_gigabytes_are_not_made_dense():
+    n, d, random = 30_000, 100_000, np.random.default_rng(0)
+    columns = (d ** random.random((n, 4))).astype(int) - 1
+    x = sparse.csr_array((random.normal(size=4 * n), columns.ravel(), np.arange(n + 1) * 4), (n, d))
+    y = x[:, :10].sum(axis=1) + random.normal(size=n)
+    model = linreg.LassoCV(alphas=[0.01, 0.003], cv=2).fit(x, y)
+    slopes, used = x.T @ (y - model.predict(x)) / n, model.coef_ != 0
+    assert used[:10].all()
+    assert_allclose(slopes[used], model.alpha_ * np.sign(model.coef_[used]), rtol=1e-10)
+    assert np.abs(slopes[~used]).max() <= model.alpha_
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.int8])
+@pytest.mark.parametrize("shape", [(80, 8), (20, 520)])
+def test_small_types_fit_as_their_values(shape, dtype):
+    x, y, _ = data(*shape)
+    search, x = linreg.LassoCV(alphas=3, eps=0.1, cv=2), x.astype(dtype)
+    assert_allclose(search.fit(x, y).mse_path_, search.fit(x.astype(float), y).mse_path_, rtol=1e-11)
 
 
 def test_in_the_diabetes_path_one_variable_leaves_and_returns():
@@ -161,6 +203,7 @@ def test_a_stream_gives_the_same_fit_and_no_statistics(model):
         (linreg.Ridge(prior=pd.Series([1.0, 2, 3], list("cba"))), "another order"),
         (linreg.LinearRegression(positive=True, covariance="hc3"), "no standard errors"),
         (linreg.Lasso(-1), "penalty cannot be -1"),
+        (linreg.LassoCV(alphas=[-1, 2]), r"alphas\[0\] is -1"),
         (linreg.Lasso(penalty_factors=[1, -1, 1]), "factor cannot be -1"),
         (linreg.ElasticNet(l1_ratio=2), "ratio cannot be 2"),
         (linreg.ElasticNetCV(l1_ratio=0), "must be given"),

@@ -2,6 +2,7 @@
 #include <linreg/linreg.h>
 
 #include "support/place.hpp"
+#include "support/sparse.hpp"
 
 namespace linreg::test {
 namespace {
@@ -113,7 +114,7 @@ TEST_P(Lasso, EveryPointOfAPathIsOptimal) {
 
 TEST_P(Lasso, NoPenaltyIsLeastSquaresEvenWhereTheGramMatrixFails) {
   Problem problem = random_problem(300, 4, 2, true);
-  const LassoResult easy = run(prepare(problem), LassoOptions{{0}});
+  const LassoResult easy = run(prepare(problem), LassoOptions{{1, 0}});
   EXPECT_LT(contract_error(problem, easy, oracle_fit(problem)), kContract);
   EXPECT_EQ(easy.passes, 1);
 
@@ -122,7 +123,7 @@ TEST_P(Lasso, NoPenaltyIsLeastSquaresEvenWhereTheGramMatrixFails) {
   x.col(2) = x.col(0) + 0x1p-26 * x.col(2);
   const auto [hard, wanted] = problem_with_known_solution(x);
   problem = {hard.x, oracle_predict(hard.x, wanted)};
-  EXPECT_LT(contract_error(problem, run(prepare(problem), LassoOptions{{0}}), wanted), 1e-6);  // QR's, at 1e8.
+  EXPECT_LT(contract_error(problem, run(prepare(problem), LassoOptions{{1, 0}}), wanted), 1e-6);  // QR's, at 1e8.
 }
 
 TEST_P(Lasso, ScoresAreThoseOfFitsThatLeaveEachFoldOut) {
@@ -167,6 +168,54 @@ TEST_P(Lasso, FoldsTakeOnePassAndMayBeAccumulators) {
   EXPECT_LT(contract_error(problem, folds[0].fit_lasso({}, {{direct.penalty}}), direct), kContract);
   const Constraints positive{.positive = true};
   EXPECT_LT(contract_error(problem, folds[0].fit_constrained({}, positive), run(call, positive)), kContract);
+}
+
+TEST_P(Lasso, DependentColumnsAndLevelsThatAFoldLacksStillTakeOnePass) {
+  Problem problem = random_problem(120, 7);
+  problem.x = on_grid(problem.x, 20);
+  for (Index j = 0; j < 3; ++j)
+    problem.x.col(j) = (problem.x.col(j).array() - problem.x(0, j)) / problem.x.col(j).norm();
+  problem.x.col(5) = problem.x.col(0) + problem.x.col(1);
+  problem.x.col(6).setZero();
+  problem.x.col(6).head(40).setOnes();
+  problem.y += 1e3 * (problem.x.col(0) + 0.1 * problem.x.col(1));
+  const LassoOptions lasso{.path_length = 10, .path_ratio = 1e-2, .folds = 3, .keep_path = true};
+  const LassoResult result = run(prepare(problem), lasso);
+  expect_optimal_path(problem, result, lasso);
+  EXPECT_EQ(result.passes, 1);
+}
+
+TEST_P(Lasso, ScoresFarBelowTheGramMatrixsRoundingComeFromFactors) {
+  std::mt19937_64 random(2);
+  const Matrix x = random_matrix(90, 3, random);
+  const Matrix y = x.rowwise().sum() + 1e-7 * random_matrix(90, 1, random);
+  const LassoResult found = run(prepare({x, y}), LassoOptions{.penalties = {0}, .folds = 3});
+  const Matrix errors = oracle_predict(x.topRows(30), oracle_fit({x.bottomRows(60), y.bottomRows(60)})) - y.topRows(30);
+  EXPECT_NEAR(found.fold_scores[0] / (errors.squaredNorm() / 30), 1, 1e-6);
+}
+
+TEST_P(Lasso, WithNoPenaltyAndNoActiveBoundItIsTheFitOfLeastNorm) {
+  for (const Problem& problem : {problems()[2], problems()[5]}) {
+    const Call call = prepare(problem);
+    const Result plain = fit(call.x.view(), call.y.view(), call.options);
+    EXPECT_EQ(run(call, Constraints{{-1e6}, {1e6}}).coefficients, plain.coefficients);
+    EXPECT_EQ(run(call, LassoOptions{{0}}).coefficients, plain.coefficients);
+  }
+}
+
+TEST_P(Lasso, AWideSparseXGivesTheFitsAndScoresOfItsDenseCopy) {
+  const Problem problem = sparse_problem(16, 520, 80, 1, true);
+  const Call call = prepare(problem);
+  for (const auto& [format, ratio] : {std::pair(Format::csr, 1.0), {Format::csc, 0.01}}) {
+    const StoredSparse x(problem.x, {.format = format}, call.x.view().memory);
+    const LassoOptions lasso{.l1_ratios = {ratio}, .path_length = 2, .path_ratio = 0.05, .folds = 2, .keep_path = true};
+    const LassoResult found = fit_lasso(x.view, call.y.view(), call.options, lasso);
+    EXPECT_EQ(found.device, GetParam().kind);
+    expect_optimal_path(problem, found, lasso);
+    if (ratio < 1) {
+      EXPECT_LT(relative_error(found.scores, run(call, lasso).scores), 1e-9);
+    }
+  }
 }
 
 TEST_P(WideLasso, ScreeningMissesNoColumn) {

@@ -19,6 +19,10 @@ constexpr double kWeakPivot = 0.03;
 constexpr double kLeastSharedPivot = 1e-6;
 /// A step with a smaller pivot than this runs along a dependency, and its rounding swamps all that is left of it.
 constexpr double kSingularPivot = 1e-9;
+/// A Gram matrix cannot tell a pivot under this from zero.
+constexpr double kUnresolvedPivot = 1e-6;
+/// Beside such a pivot, a slope of this share of its terms asks for a step a hundred times as long as the fit.
+constexpr double kSureGain = 100 * kUnresolvedPivot * kUnresolvedPivot;
 /// So many columns are set free at once, or half as many as are free already.
 constexpr Index kLeastBatch = 8;
 /// Lawson and Hanson allow three rounds for each column. After so many, it stops chasing slopes that are small beside
@@ -100,7 +104,7 @@ void ActiveSet::set_free(const Indices& candidates, bool must_gain) {
       face_.inverse_norm() > kMostCholeskyInverse)
     face_.keep_first(old);
   for (Index i = old; i < face_.size(); ++i) states_[face_.columns()[i]] = State::free;
-  if (must_gain && face_.size() == old && all_.is_gram) throw NeedsColumns();
+  if (must_gain && face_.size() == old && all_.is_gram) exchange(candidates[0]);
   if (!all_.is_gram && (!must_gain || face_.size() == old)) {
     for (const Index j : candidates) {
       poll_interrupt();
@@ -108,6 +112,15 @@ void ActiveSet::set_free(const Indices& candidates, bool must_gain) {
     }
   }
   if (face_.size() > old) is_condition_known_ = false;
+}
+
+/// Sets free a column that the Gram matrix shows to depend on the free ones, so that it takes the place of one as in
+/// `set_free_carefully`. Its true pivot does not matter, as long as the step meets a bound.
+void ActiveSet::exchange(Index j) {
+  const auto [above, pivot, spread] = face_.remainder(j, terms_[j].l2);
+  if (!(pivot <= kUnresolvedPivot * all_.lengths[j] && gain(j) > kSureGain * size_ * spread)) throw NeedsColumns();
+  face_.append(j, terms_[j].l2, above, kSingularPivot / 2 * all_.lengths[j]);
+  states_[j] = State::free;
 }
 
 /// Returns whether more columns may follow.
@@ -195,6 +208,7 @@ void ActiveSet::descend() {
       break;
     }
   }
+  if (is_singular && all_.is_gram && face_.weakest() < kUnresolvedPivot) throw NeedsColumns();
   for (Index j = 0; j < v_.size() && !all_.is_gram; ++j) {
     if (v_[j] == start[j]) continue;
     r_ += (v_[j] - start[j]) * all_.values.col(j);

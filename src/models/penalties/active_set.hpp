@@ -59,6 +59,7 @@ class ActiveSet {
   void evaluate();
   void refactor(Index valid);
   void set_free(const Indices& candidates, bool must_gain);
+  void exchange(Index j);
   bool set_free_carefully(Index j, bool must_gain, bool is_first);
   void hold(Index place, Vector& along);
   [[nodiscard]] Indices violators(Index most) const;

@@ -1,7 +1,9 @@
 #include "models/penalties/centred_rows.hpp"
 
 #include "data/checks.hpp"
+#include "data/sparse_rows.hpp"
 #include "models/penalties/penalties.hpp"
+#include "models/penalties/sparse_columns.hpp"
 #include "models/ridge/folds.hpp"
 
 namespace linreg::penalties {
@@ -9,31 +11,15 @@ namespace {
 
 /// Up to this many columns, screening would leave few out.
 constexpr Index kMostUnscreened = 512;
-/// Past this many columns, a sparse X has a Gram matrix that dwarfs it; and past this many values, a dense copy.
+/// Past this many columns, a sparse X has a Gram matrix that dwarfs it.
 constexpr Index kMostSparseGram = 4096;
-constexpr double kMostExpanded = 0x1p24;
 /// A product with a column that is not centred errs by the roundoff times its centre over its spread. Up to this ratio,
 /// that is no more than the noise that the solvers allow for.
 constexpr double kMostOffset = 1e3;
 
 double values_in(const Rows& rows) { return static_cast<double>(rows.count()) * static_cast<double>(rows.columns()); }
 
-/// Whether the backend's algebra can read a view where it lies.
-bool is_plain(const MatrixView& view, const Backend& backend) {
-  return view.data != nullptr && view.type == ElementType::f64 && view.memory == backend.memory() &&
-         ((view.row_stride == 1 && view.col_stride >= view.rows) ||
-          (view.col_stride == 1 && view.row_stride >= view.cols));
-}
-
-/// Some rows of a view, on the host.
-Matrix download(const LocalPasses& local, const MatrixView& view, std::span<const Index> rows) {
-  Backend& owner = local.lease().owner_of(view.memory);
-  const DenseMatrix values = owner.allocate(std::ssize(rows), view.cols);
-  owner.sample(view, rows, values);
-  return to_host(values);
-}
-
-// Two passes, which give some columns of all `n` rows, column after column. Rows that are not here are zero.
+// The first two passes give some columns of all `n` rows, column after column. Rows that are not here are zero.
 
 /// [s Y].
 std::vector<double> place_outcomes(LocalPasses& local, Index n) {
@@ -47,31 +33,53 @@ std::vector<double> place_outcomes(LocalPasses& local, Index n) {
   return all;
 }
 
-/// Of X. Those of a sparse X are its predictions from unit coefficients.
+/// Of X.
 std::vector<double> place_columns(LocalPasses& local, std::span<const Index> chosen, Index n) {
-  constexpr Index kPredictedAtOnce = 32;
   const MatrixView& x = local.rows().x;
   if (x.rows == 0) return {};
   std::vector<double> all(n * chosen.size());
   auto here = Matrix::Map(all.data(), n, std::ssize(chosen)).middleRows(local.first_row(), x.rows);
-  if (!x.is_sparse()) {
+  if (x.is_sparse()) {
+    const RowsCopy some = with_sparse_columns(local, chosen);
+    const DenseMatrix out = local.backend().allocate(x.rows, here.cols());
+    local.backend().open_sparse(some.x)->expand({}, 0, out);
+    here = map_of(fetch(out));
+  } else {
     here = download(local, {x.data, x.type, x.memory, x.cols, x.rows, x.col_stride, x.row_stride}, chosen).transpose();
-    return all;
-  }
-  for (Index first = 0; first < here.cols(); first += kPredictedAtOnce) {
-    Matrix units = Matrix::Zero(1 + x.cols, std::min(kPredictedAtOnce, here.cols() - first));
-    for (Index c = 0; c < units.cols(); ++c) units(1 + chosen[first + c], c) = 1;
-    const DenseMatrix out = local.backend().allocate(x.rows, units.cols());
-    local.predict(units, out.view(out.memory()));
-    here.middleCols(first, units.cols()) = map_of(fetch(out));
   }
   return all;
+}
+
+/// LocalPasses::gram, for some columns of a sparse X.
+DenseMatrix sum_columns(LocalPasses& local, std::span<const Index> chosen, const GramRequest& request) {
+  if (local.rows().count() == 0) return {};
+  const RowsCopy some = with_sparse_columns(local, chosen);
+  return LocalPasses(local, some).gram(request);
+}
+
+/// LocalPasses::gradient at zero, for other `targets`, which have the `n` rows of all ranks.
+std::vector<double> gradient_for(LocalPasses& local, std::span<const double> targets, Index n) {
+  const Range here{local.first_row(), local.rows().count()};
+  if (here.count == 0) return {};
+  Backend& backend = local.backend();
+  const DenseMatrix y =
+      upload(backend, Matrix::Map(targets.data(), n, std::ssize(targets) / n).middleRows(here.first, here.count));
+  const DenseMatrix zero = zeros(backend, local.rows().predictors(), y.cols);
+  DenseMatrix sums;
+  const auto add = [&](Rows some, Index first) {
+    some.y = static_cast<MatrixView>(y.block(first, 0, some.count(), y.cols).view(backend.memory()));
+    merge_answers(sums,
+                  some.x.is_sparse() ? local.sparse()->matrix().gradient(some, zero) : backend.gradient(some, zero));
+  };
+  local.sparse() != nullptr ? add(local.rows(), 0) : local.for_each_block(here, add);
+  return to_vector(map_of(fetch(sums)));
 }
 
 /// What a factor needs of the moments.
 struct Centring {
   Frame frame;
   Vector to_unit, centres, offsets;
+  bool intercept;
   bool is_tame;  ///< Whether products with X as it is keep their digits.
 };
 
@@ -185,26 +193,45 @@ class ResidentRows final : public CentredRows {
   MatrixRef x_;
 };
 
-/// An X that is sparse, or spread over ranks. Only the dual method, which needs products with any residual, copies it.
+/// An X that is sparse, or spread over ranks. It is never copied.
 class DistantRows final : public CentredRows {
  public:
-  DistantRows(RowPasses& passes, const Centring& how, Index& reads)
-      : CentredRows(passes, how), passes_(passes), reads_(reads) {
-    Matrix means = Matrix::Zero(1 + d_, y_.cols());
-    means.row(0) = how.centres.tail(y_.cols());
-    at_zero_ = slopes(means, true) * how.to_unit.tail(y_.cols()).asDiagonal();
+  DistantRows(RowPasses& passes, const Centring& how) : CentredRows(passes, how), passes_(passes) {}
+
+  [[nodiscard]] Matrix correlate(const Matrix& residuals) const override {
+    Matrix targets = Matrix::Zero(n_, residuals.cols());
+    targets(kept_, Eigen::all) = (-roots_.cwiseInverse()).asDiagonal() * residuals;
+    passes_.count_reads(1);
+    return slopes_in(passes_.ask<gradient_for>(span_of(std::as_const(targets)), n_));
   }
 
-  [[nodiscard]] Matrix gradients(const Matrix& v, const Matrix& /*residuals*/, Index target) const override {
+  [[nodiscard]] Matrix gradients(const Matrix& v, const Matrix& residuals, Index target) const override {
+    if (residuals.size() > 0) return correlate(residuals);
     Matrix coefficients(1 + d_, v.cols());
     coefficients.bottomRows(d_) = how_.to_unit.head(d_).asDiagonal() * v;
     for (Index c = 0; c < v.cols(); ++c) coefficients(0, c) = -coefficients.col(c).tail(d_).dot(how_.centres.head(d_));
-    return slopes(coefficients, false).colwise() + at_zero_.col(target);
+    if (std::exchange(last_target_, target) != target) at_zero_ = correlate(-columns({d_ + target}));
+    return slopes_in(passes_.gradient(span_of(coefficients), false)).colwise() + at_zero_;
   }
 
-  [[nodiscard]] Matrix correlate(const Matrix& residuals) const override {
-    if (!copy_) copy_.emplace(passes_, how_, reads_);
-    return copy_->correlate(residuals);
+  [[nodiscard]] bool is_sparse() const override { return passes_.rows().x.is_sparse(); }
+
+  [[nodiscard]] Matrix products(const Indices& chosen, Index target) const override {
+    const Index count = std::ssize(chosen);
+    Indices all = chosen;
+    for (Index t = 0; t < y_.cols(); ++t) all.push_back(d_ + t);
+    GramRequest request{Frame(1 + std::ssize(all)), 1 + count};
+    request.frame.checked = true;
+    for (Index c = 0; c < std::ssize(all); ++c) request.frame.shift[1 + c] = how_.frame.shift[1 + all[c]];
+    passes_.count_reads(1);
+    const GramSums sums(passes_.ask<sum_columns>(std::span(chosen), request), how_.intercept);
+    Indices places = first_indices(count);
+    places.push_back(count + target);
+    Backend& backend = sums.backend();
+    const DenseMatrix found = backend.allocate(count, count + 1);
+    sums.centre(Selected(backend, Vector(how_.to_unit(chosen))),
+                Selected(backend, places, how_.to_unit(pick(all, places))), 0, found);
+    return to_host(found);
   }
 
  private:
@@ -212,20 +239,32 @@ class DistantRows final : public CentredRows {
     return adopt(passes_.ask<place_columns>(std::span(chosen), n_), n_, std::ssize(chosen), nullptr);
   }
 
-  [[nodiscard]] Matrix slopes(const Matrix& coefficients, bool subtract_y) const {
-    const std::vector<double> sums = passes_.gradient(span_of(coefficients), subtract_y);
-    Matrix out(d_, coefficients.cols());
+  /// From the answer of a gradient pass.
+  [[nodiscard]] Matrix slopes_in(const std::vector<double>& sums) const {
+    Matrix out(d_, std::ssize(sums) / (d_ + 3));
     for (Index c = 0; c < out.cols(); ++c) out.col(c) = centred(&sums[c * (d_ + 3) + 1], sums[c * (d_ + 3)]);
     return out;
   }
 
   RowPasses& passes_;
-  Index& reads_;
-  Matrix at_zero_;  // The gradient of each target there.
-  mutable std::optional<ResidentRows> copy_;
+  mutable Index last_target_ = -1;
+  mutable Vector at_zero_;  // The gradient of that target there.
 };
 
 }  // namespace
+
+bool is_plain(const MatrixView& view, const Backend& backend) {
+  return view.data != nullptr && view.type == ElementType::f64 && view.memory == backend.memory() &&
+         ((view.row_stride == 1 && view.col_stride >= view.rows) ||
+          (view.col_stride == 1 && view.row_stride >= view.cols));
+}
+
+Matrix download(const LocalPasses& local, const MatrixView& view, std::span<const Index> rows) {
+  Backend& owner = local.lease().owner_of(view.memory);
+  const DenseMatrix values = owner.allocate(std::ssize(rows), view.cols);
+  owner.sample(view, rows, values);
+  return to_host(values);
+}
 
 bool needs_screening(const RowPasses& passes) {
   const Index d = passes.rows().x.cols;
@@ -234,7 +273,8 @@ bool needs_screening(const RowPasses& passes) {
 
 SharedFactor centred_rows(RowPasses& passes, const Moments& moments, const Vector& to_unit, Index& reads) {
   const Rows& shape = passes.rows();
-  Centring how{moments.frame, to_unit, Vector(to_unit.size()), moments.offset, moments.frame.weight_scale == 1};
+  Centring how{moments.frame,  to_unit,           Vector(to_unit.size()),
+               moments.offset, moments.intercept, moments.frame.weight_scale == 1};
   for (Index j = 0; j < to_unit.size(); ++j) {
     how.centres[j] = rounded(moments.centre(j));
     const double offset = std::abs(how.centres[j]) * std::sqrt(moments.weight) * to_unit[j];
@@ -244,8 +284,7 @@ SharedFactor centred_rows(RowPasses& passes, const Moments& moments, const Vecto
     check_memory(3 * values_in(shape), shape);
     return host_factor(ResidentRows(passes, how, reads).columns(first_indices(to_unit.size())), shape.x.cols);
   }
-  if (how.is_tame && (passes.has_team() || (shape.x.is_sparse() && values_in(shape) > kMostExpanded)))
-    return std::make_shared<DistantRows>(passes, how, reads);
+  if (how.is_tame && (passes.has_team() || shape.x.is_sparse())) return std::make_shared<DistantRows>(passes, how);
   return std::make_shared<ResidentRows>(passes, how, reads);
 }
 
@@ -253,7 +292,8 @@ SharedFactor centred_rows(RowPasses& passes, const Moments& moments, const Vecto
 
 std::span<const linreg::Responder> linreg::penalty_passes() {
   static const std::vector<Responder> all = [] {
-    std::vector<Responder> list{respond<penalties::place_outcomes>, respond<penalties::place_columns>};
+    std::vector<Responder> list{respond<penalties::place_outcomes>, respond<penalties::place_columns>,
+                                respond<penalties::sum_columns>, respond<penalties::gradient_for>};
     std::ranges::copy(fold_passes(), std::back_inserter(list));
     return list;
   }();

@@ -26,6 +26,40 @@ Design with_tikhonov_rows(Design& design, const Matrix& tikhonov, double ridge, 
   return stacked(design, std::move(rows), std::move(targets), host);
 }
 
+/// Whether no bound holds a fit back, and yet it may not be the only one, or have fewer digits than `fit` gives.
+bool may_be_plain(const Design& design, const Terms& terms, const Path& path) {
+  const auto v = path.coefficients.col(0);
+  if (path.gradient.lpNorm<Eigen::Infinity>() > kMostSlope * (1 + v.lpNorm<1>())) return false;
+  return design.factor || std::ranges::any_of(first_indices(v.size()), [&](Index j) {
+           return design.lengths[j] > 0 && (v[j] == 0 || !terms[j].is_smooth_at(v[j]));
+         });
+}
+
+/// Gives these targets the plain fit, which is of least norm, where it is clear of the bounds.
+void prefer_plain_fit(Passes& passes, const Options& options, const Bounds& bounds, const Units& units,
+                      const std::vector<char>& targets, Model& model) {
+  Result plain;
+  try {
+    plain = solve_least_squares(passes, options);
+  } catch (const Error& error) {
+    // Where `fit` cannot decide the rank, or has no room, the bounded fit is still optimal.
+    const ErrorCode code = error.code();
+    if (code == ErrorCode::invalid_data || code == ErrorCode::not_converged || code == ErrorCode::out_of_memory) return;
+    throw;
+  }
+  const Index d = units.features;
+  for (Index t = 0; t < units.targets(); ++t) {
+    const double* const w = &plain.coefficients[t * d];
+    const auto is_clear = [&](Index j) {
+      const double margin = units.spreads[j] > 0 ? kMostSlope / units.ratio(j, t) : 0;
+      return w[j] >= bounds.lower(j, t) + margin && w[j] <= bounds.upper(j, t) - margin;
+    };
+    if (targets[t] == 0 || !std::ranges::all_of(first_indices(d), is_clear)) continue;
+    std::copy_n(w, d, &model.coefficients[t * d]);
+    model.intercepts[t] = plain.intercepts[t];
+  }
+}
+
 ConstrainedResult solve(Passes& passes, const Options& options, const Constraints& given,
                         const std::function<Design(Index& reads)>& measure) {
   const Index d = passes.rows().x.cols;
@@ -64,10 +98,13 @@ ConstrainedResult solve(Passes& passes, const Options& options, const Constraint
   ConstrainedResult result{zero_model(d, k)};
   if (equalities.empty()) {
     std::atomic<Index> steps = 0;
+    std::vector<char> is_free(k);
     solve_paths(design, {terms}, workers, [&](Index t, const Path& path) {
       bounds.write(units, t, path.coefficients.data(), result, t);
       steps += path.steps;
+      is_free[t] = options.ridge == 0 && may_be_plain(design, terms(t), path) ? 1 : 0;
     });
+    if (std::ranges::count(is_free, 1) > 0) prefer_plain_fit(passes, options, bounds, units, is_free, result);
     result.steps = steps;
   } else {
     const Matrix v = equalities.solve(design, {terms}, workers, result.steps);

@@ -25,7 +25,8 @@ class HostFactor final : public Factor {
 /// One factor above another.
 class StackedFactor final : public Factor {
  public:
-  StackedFactor(SharedFactor top, SharedFactor bottom) : top_(std::move(top)), bottom_(std::move(bottom)) {}
+  StackedFactor(SharedFactor top, SharedFactor bottom, Index features, Backend& host)
+      : top_(std::move(top)), bottom_(std::move(bottom)), features_(features), host_(host) {}
 
   [[nodiscard]] Index height() const override { return top_->height() + bottom_->height(); }
   [[nodiscard]] Matrix columns(const Indices& chosen) const override {
@@ -39,13 +40,24 @@ class StackedFactor final : public Factor {
            bottom_->correlate(residuals.bottomRows(bottom_->height()));
   }
   [[nodiscard]] Matrix gradients(const Matrix& v, const Matrix& residuals, Index target) const override {
-    return top_->gradients(v, residuals.topRows(top_->height()), target) +
-           bottom_->correlate(residuals.bottomRows(bottom_->height()));
+    if (residuals.size() > 0) return correlate(residuals);
+    return top_->gradients(v, {}, target) + bottom_->correlate(bottom_->residuals(v, target, host_));
+  }
+  [[nodiscard]] bool is_sparse() const override { return top_->is_sparse(); }
+  [[nodiscard]] Matrix products(const Indices& chosen, Index target) const override {
+    Matrix found = top_->products(chosen, target);
+    Indices with_target = chosen;
+    with_target.push_back(features_ + target);
+    const Matrix below = bottom_->columns(with_target);
+    add_product(host_, 1, ref_of(below).columns(0, found.rows()).transposed(), ref_of(below), ref_of(found));
+    return found;
   }
   [[nodiscard]] bool is_screened() const override { return top_->is_screened(); }
 
  private:
   SharedFactor top_, bottom_;
+  Index features_;
+  Backend& host_;
 };
 
 /// A column that varies by less than this share of its centre differs from a constant by its rounding alone.
@@ -90,43 +102,47 @@ void add_product(Backend& host, double sign, const MatrixRef& a, const MatrixRef
 SharedFactor host_factor(Matrix all, Index features) { return std::make_shared<HostFactor>(std::move(all), features); }
 
 Matrix Factor::residuals(const Matrix& v, Index target, Backend& host) const {
-  constexpr std::size_t kColumnsAtOnce = 512;
+  constexpr Index kValuesAtOnce = Index{1} << 21;
   Matrix r = -columns({v.rows() + target}).replicate(1, v.cols());
   Indices used;
   for (Index j = 0; j < v.rows(); ++j) {
     if (!v.row(j).isZero(0)) used.push_back(j);
-    if (used.empty() || (used.size() < kColumnsAtOnce && j + 1 < v.rows())) continue;
+    if (used.empty() || (std::ssize(used) * height() < kValuesAtOnce && j + 1 < v.rows())) continue;
     add_product(host, 1, ref_of(columns(used)), ref_of(Matrix(v(used, Eigen::all))), ref_of(r));
     used.clear();
   }
   return r;
 }
 
-Design design_of(RowPasses& passes, bool intercept, Index& reads) {
-  const Rows& rows = passes.rows();
-  const Index d = rows.x.cols;
-  const Index k = rows.y.cols;
-  const bool is_tall = !needs_screening(passes);
-  check_memory(4 * static_cast<double>(is_tall ? d + k : k) * static_cast<double>(d), rows);
-  Moments moments = measure(passes, intercept, is_tall ? Detail::gram : Detail::columns);
-
+Design design_of(const Moments& moments) {
+  const Index d = moments.features;
+  const Index k = moments.targets();
   Units units{d, moments.weight / moments.frame.weight_scale, {}, Vector(d + k)};
   for (Index j = 0; j < d + k; ++j) {
     units.centres.push_back(times_two_to(moments.centre(j), -moments.exponent(j)));
     units.spreads[j] = moments.norm[j] / std::sqrt(moments.weight) / moments.scale(j);
   }
   Design design = with_units(std::move(units));
+  if (!moments.sums.has_gram()) return design;
   const Vector to_unit = inverses(design, moments.norm);
-  if (is_tall && d > 0) {
-    const DenseMatrix gram = passes.backend().allocate(d, d);
-    const Selected unit_columns(passes.backend(), Vector(to_unit.head(d)));
-    moments.sums.centre(unit_columns, unit_columns, 0, gram);
-    design.gram = to_host(gram);
-    design.gram.diagonal() = design.lengths.head(d);
-  }
-  design.cross.resize(is_tall ? d : 0, k);
-  if (is_tall && d > 0) design.cross = to_unit.head(d).asDiagonal() * moments.cross * to_unit.tail(k).asDiagonal();
+  Backend& backend = moments.sums.backend();
+  const DenseMatrix gram = backend.allocate(d, d);
+  const Selected unit_columns(backend, Vector(to_unit.head(d)));
+  moments.sums.centre(unit_columns, unit_columns, 0, gram);
+  design.gram = to_host(gram);
+  design.gram.diagonal() = design.lengths.head(d);
+  design.cross = to_unit.head(d).asDiagonal() * moments.cross * to_unit.tail(k).asDiagonal();
+  return design;
+}
 
+Design design_of(RowPasses& passes, bool intercept, Index& reads) {
+  const Rows& rows = passes.rows();
+  const Index d = rows.x.cols;
+  const bool is_tall = !needs_screening(passes);
+  check_memory(4 * static_cast<double>((is_tall ? d : 0) + rows.y.cols) * static_cast<double>(d), rows);
+  Moments moments = measure(passes, intercept, is_tall ? Detail::gram : Detail::columns);
+  Design design = design_of(moments);
+  const Vector to_unit = inverses(design, moments.norm);
   moments.sums = {};
   design.find_factor = [&passes, &reads, moments = std::move(moments), to_unit, units = design.units] {
     const Rows& shape = passes.rows();
@@ -206,9 +222,9 @@ Design stacked(Design& base, Matrix rows, Matrix targets, Backend& host) {
     add_product(host, 1, turned, turned.transposed(), ref_of(design.gram = base.gram));
     add_product(host, 1, turned, ref_of(below).columns(d, base.targets()), ref_of(design.cross = base.cross));
   }
-  design.find_factor = [&base, bottom = host_factor(std::move(below), d)] {
+  design.find_factor = [&base, &host, bottom = host_factor(std::move(below), d)] {
     if (!base.factor) base.factor = base.find_factor();
-    return std::make_shared<StackedFactor>(base.factor, bottom);
+    return std::make_shared<StackedFactor>(base.factor, bottom, base.features(), host);
   };
   if (base.factor) design.factor = design.find_factor();
   return design;

@@ -7,6 +7,7 @@
 
 #include "data/row_factor.hpp"
 #include "data/row_passes.hpp"
+#include "solve/moments.hpp"
 
 namespace linreg::penalties {
 
@@ -32,10 +33,14 @@ class Factor {
   [[nodiscard]] virtual Matrix columns(const Indices& chosen) const = 0;
   /// A^T R. For a factor that is screened, this is a pass over X.
   [[nodiscard]] virtual Matrix correlate(const Matrix& residuals) const = 0;
-  /// The same for the `residuals` of V, which some factors can find only from V itself.
+  /// The same for the `residuals` of V. Where those were solved from `products`, they are empty.
   [[nodiscard]] virtual Matrix gradients(const Matrix& /*v*/, const Matrix& residuals, Index /*target*/) const {
     return correlate(residuals);
   }
+  /// Whether the columns are sparse, so that solvers should hold their inner products and not the columns.
+  [[nodiscard]] virtual bool is_sparse() const { return false; }
+  /// If so, the products of some columns of A with each other, and in a last column with a target's.
+  [[nodiscard]] virtual Matrix products(const Indices& /*chosen*/, Index /*target*/) const { return {}; }
   /// Whether A is so wide that solvers should hold only some of its columns. Threads may share any other factor.
   [[nodiscard]] virtual bool is_screened() const { return false; }
 
@@ -63,6 +68,8 @@ struct Design {
 /// One pass. With more rows than columns it gives the Gram matrix, and else a factor. `reads` counts the later passes
 /// that `passes` does not see.
 Design design_of(RowPasses& passes, bool intercept, Index& reads);
+/// With the Gram matrix, if the moments have one. It has no `find_factor`.
+Design design_of(const Moments& moments);
 /// Of rows that are not empty. `rows`, which is on the host, must outlive it.
 Design design_of(const RowFactor& rows, Index features, bool intercept, Backend& host);
 

@@ -4,6 +4,7 @@
 
 #include "backend/accuracy.hpp"
 #include "base/interrupt.hpp"
+#include "data/checks.hpp"
 
 namespace linreg::penalties {
 namespace {
@@ -56,6 +57,7 @@ std::optional<Solution> solve_dual(const Design& design, Index target, Terms ter
                                    Index& steps) {
   const Factor& factor = *design.factor;
   const Index d = design.features();
+  check_memory(4 * std::pow(factor.height(), 2), Rows::of_shape(factor.height(), d, 1));
   Indices borrowers;
   double softness = 1;
   for (Index j = 0; j < d; ++j) {

@@ -119,6 +119,15 @@ void Face::append_block(const Indices& block, const Terms& terms) {
 Face::Remainder Face::remainder(Index column, double ridge) const {
   Vector z = Vector::Zero(size());  // The column's regression on the free ones.
   Remainder found{z, 0, 0};
+  if (all_.is_gram) {
+    for (Index i = 0; i < size(); ++i) found.above[i] = all_.values(free_[i], column);
+    solve(found.above, Transpose::yes);
+    solve(z = found.above, Transpose::no);
+    found.pivot = std::sqrt(std::max(0.0, std::pow(length(column, ridge), 2) - found.above.squaredNorm()));
+    found.spread = all_.lengths[column];
+    for (Index i = 0; i < size(); ++i) found.spread += std::abs(z[i]) * all_.lengths[free_[i]];
+    return found;
+  }
   for (int round = 0; round <= kMostCorrections; ++round) {
     Vector rest = all_.values.col(column);
     double squares = ridge;

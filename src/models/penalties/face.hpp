@@ -43,6 +43,7 @@ class Face {
   /// From inner products alone, in blocks. It passes over columns whose pivots would be under `kLeastGramPivot`.
   void append(std::span<const Index> candidates, const Terms& terms);
   /// From the columns themselves, with the accuracy of QR, by the corrected semi-normal equations (Björck, 1987).
+  /// From a Gram matrix, the pivot errs by the root of the roundoff times the spread.
   [[nodiscard]] Remainder remainder(Index column, double ridge) const;
   void append(Index column, double ridge, const Vector& above, double pivot);
   /// By Givens rotations, which it applies to `along` too. That has an entry for each column, and loses its last.

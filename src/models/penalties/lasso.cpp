@@ -4,6 +4,7 @@
 
 #include "data/checks.hpp"
 #include "models/penalties/bounds.hpp"
+#include "models/penalties/centred_rows.hpp"
 #include "models/penalties/penalties.hpp"
 #include "models/penalties/validation.hpp"
 #include "models/ridge/folds.hpp"
@@ -231,12 +232,24 @@ class Lasso {
   LassoResult out_;
 };
 
-LassoResult choose_on_factors(Lasso& lasso, std::vector<RowFactor> factors, Index features, bool intercept,
-                              const Workers& workers) {
-  const FactoredFolds folds(std::move(factors), features, intercept, workers);
+LassoResult choose_on(TallFolds&& folds, Lasso& lasso, const Workers& workers) {
   Design whole = folds.whole();
   lasso.make_grid(whole, workers);
   return lasso.finish(whole, workers, folds.scores(lasso.scorer()));
+}
+
+/// With no penalty, it is the fit within the bounds, which is of least norm where they allow that.
+LassoResult without_penalty(RowPasses& passes, const Options& options, const LassoOptions& lasso) {
+  const ConstrainedResult fit = fit_constrained(passes, options, {lasso.lower, lasso.upper, lasso.positive});
+  LassoResult result;
+  static_cast<Model&>(result) = result.path = fit;
+  result.l1_ratio = lasso.l1_ratios.empty() ? 1 : lasso.l1_ratios[0];
+  result.penalties = lasso.penalties;
+  result.path_gaps = result.duality_gaps = std::vector<double>(fit.intercepts.size());
+  result.steps = fit.steps;
+  result.passes = fit.passes;
+  result.device = fit.device;
+  return result;
 }
 
 }  // namespace
@@ -249,15 +262,14 @@ LassoResult fit_lasso(RowPasses& passes, const Options& options, const LassoOpti
   if (lasso.folds != 0 && passes.is_labelled())
     fail(ErrorCode::invalid_argument, "give either a number of folds or their labels, not both");
   penalties::Lasso problem(rows, options, lasso, has_folds);
+  if (!has_folds && lasso.penalties == std::vector{0.0}) return penalties::without_penalty(passes, options, lasso);
   const penalties::Workers workers{passes.host(), passes.local().lease().threads(), options.rank_tolerance};
   const std::vector<Range> ranges =
       lasso.folds != 0 ? consecutive_folds(rows.count(), lasso.folds) : std::vector<Range>();
   Index reads = 0;
   LassoResult result;
-  if (has_folds && rows.count() > rows.columns()) {
-    check_memory(workspace_of_folds(lasso.folds, 1, rows.columns()), rows);
-    result = choose_on_factors(problem, ranges.empty() ? factor_labels(passes) : factor_ranges(passes, ranges, true),
-                               rows.x.cols, options.intercept, workers);
+  if (has_folds && rows.count() > rows.columns() && !penalties::needs_screening(passes)) {
+    result = choose_on({passes, ranges, options.intercept, workers}, problem, workers);
   } else {
     Design whole = penalties::design_of(passes, options.intercept, reads);
     problem.make_grid(whole, workers);
@@ -281,7 +293,7 @@ LassoResult fit_lasso(std::vector<RowFactor> folds, Index features, const Option
   const int threads = Lease::threads_of(options.device);
   const std::unique_ptr<Backend> host = make_host_backend(threads);
   const penalties::Workers workers{*host, threads, options.rank_tolerance};
-  if (count > 1) return choose_on_factors(problem, std::move(folds), features, options.intercept, workers);
+  if (count > 1) return choose_on({std::move(folds), features, options.intercept, workers}, problem, workers);
   penalties::Design whole = penalties::design_of(folds[0], features, options.intercept, *host);
   problem.make_grid(whole, workers);
   return problem.finish(whole, workers);

@@ -6,7 +6,8 @@
 namespace linreg::penalties {
 namespace {
 
-/// A working set has this many columns besides those in use, or as many again.
+/// A working set has this many columns besides those in use, or as many again; or a third as many, where its size
+/// grows with their square.
 constexpr Index kLeastCandidates = 256;
 /// A pass checks this many points in little more time than one.
 constexpr Index kMostInBatch = 12;
@@ -16,13 +17,16 @@ constexpr int kMostFailures = 4;
 /// Some columns of a design, each in a slot, and their solver. All other coefficients are at rest.
 class WorkingSet {
  public:
-  WorkingSet(const Design& design, Index target, const Terms& terms, Vector start, const Workers& workers)
+  /// With `is_gram` it holds only their products, and the rest must be zero. Its solver may then throw NeedsColumns.
+  WorkingSet(const Design& design, Index target, const Terms& terms, Vector start, bool is_gram, const Workers& workers)
       : design_(design),
+        target_(target),
         terms_(terms),
         target_length_(design.lengths[design.features() + target]),
         v_(std::move(start)),
         is_in_(terms.size()),
-        values_(design.factor->height(), 0),
+        values_(is_gram ? 0 : design.factor->height(), 0),
+        columns_{values_, is_gram, {}},
         solver_(columns_, workers.host, workers.rank_tolerance) {
     const Vector rest = Vector::NullaryExpr(v_.size(), [&](Index j) { return terms[j].rest(); });
     offset_ = design.factor->residuals(rest, target, workers.host);
@@ -31,6 +35,7 @@ class WorkingSet {
   [[nodiscard]] const Vector& coefficients() const { return v_; }
   [[nodiscard]] bool contains(Index j) const { return is_in_[j]; }
   [[nodiscard]] const Indices& members() const { return members_; }
+  [[nodiscard]] bool is_gram() const { return columns_.is_gram; }
   [[nodiscard]] ActiveSet& solver() { return solver_; }
 
   /// Holds the columns that are in use, and those of the highest scores. Others keep their slots if they must stay.
@@ -45,7 +50,7 @@ class WorkingSet {
       is_wanted[j] = is_wanted[j] || (is_in_[j] && !may_leave);
       if (!is_wanted[j]) others.push_back(j);
     }
-    const Index count = std::min(std::max(kLeastCandidates, in_use), std::ssize(others));
+    const Index count = std::min(std::max(kLeastCandidates, is_gram() ? in_use / 3 : in_use), std::ssize(others));
     std::ranges::nth_element(others, others.begin() + count,
                              [&](Index a, Index b) { return std::pair(scores[b], a) < std::pair(scores[a], b); });
     for (const Index j : std::span(others).first(count)) is_wanted[j] = true;
@@ -74,29 +79,38 @@ class WorkingSet {
       slots.push_back(slot);
     }
     for (; slots.size() < entering.size(); members_.push_back(0)) slots.push_back(std::ssize(members_));
-    check_memory(2 * static_cast<double>(values_.rows()) * static_cast<double>(members_.size()),
-                 Rows::of_shape(values_.rows(), v_.size(), 1));
-    values_.conservativeResize(Eigen::NoChange, std::ssize(members_));
+    for (std::size_t i = 0; i < entering.size(); ++i) is_in_[members_[slots[i]] = entering[i]] = true;
+    const Index count = std::ssize(members_);
+    check_memory(static_cast<double>(columns_.is_gram ? 6 * count : 2 * values_.rows()) * static_cast<double>(count),
+                 Rows::of_shape(design_.factor->height(), v_.size(), 1));
+    columns_.lengths = design_.lengths(members_);
+    if (columns_.is_gram) {
+      if (!entering.empty()) {
+        values_ = {};
+        values_ = design_.factor->products(members_, target_);
+      }
+      solver_.reset(v_(members_), -values_.col(count), target_length_);
+      return;
+    }
+    values_.conservativeResize(Eigen::NoChange, count);
     const Matrix fresh = design_.factor->columns(entering);
     for (Index i = 0; i < fresh.cols(); ++i) {
-      const Index j = members_[slots[i]] = entering[i];
       values_.col(slots[i]) = fresh.col(i);
-      if (terms_[j].rest() != 0) offset_ -= terms_[j].rest() * fresh.col(i);
-      is_in_[j] = true;
+      if (const double rest = terms_[entering[i]].rest(); rest != 0) offset_ -= rest * fresh.col(i);
     }
-    columns_.lengths = design_.lengths(members_);
     solver_.reset(v_(members_), offset_, std::max(target_length_, offset_.norm()));
   }
 
   const Design& design_;
+  Index target_;
   const Terms& terms_;
   double target_length_;
   Vector v_;
   std::vector<bool> is_in_;
   Indices members_;
-  Matrix values_;
+  Matrix values_;  // The members, or their products.
   Vector offset_;  // The residual with the members at zero.
-  Columns columns_{values_, false, {}};
+  Columns columns_;
   ActiveSet solver_;
 };
 
@@ -126,7 +140,7 @@ class Screening {
   Index try_points(Index first, Index count, const Record& record) {
     std::vector<Solution> found;
     std::vector<double> noises;
-    Matrix residuals(design_.factor->height(), count);
+    Matrix residuals(set_.is_gram() ? 0 : design_.factor->height(), count);
     Matrix tried(design_.features(), count);
     for (Index i = 0; i < count; ++i) {
       set_.solve(strengths_[first + i]);
@@ -245,6 +259,8 @@ Index solve_screened(const Design& design, Index target, const Terms& terms, con
   const Index points = std::ssize(strengths);
   Index steps = 0;
   bool dual_has_failed = false;
+  bool uses_products = design.factor->is_sparse() && workers.rank_tolerance < Face::kLeastGramPivot &&
+                       std::ranges::all_of(terms, [](const Term& term) { return term.rest() == 0; });
   const auto prefers_dual = [&](Index point, const Vector& v) {
     return !dual_has_failed && suits_dual(design, terms, strengths[point], v);
   };
@@ -259,17 +275,21 @@ Index solve_screened(const Design& design, Index target, const Terms& terms, con
       gradient = found->gradient;
       continue;
     }
-    WorkingSet set(design, target, terms, start, workers);
+    WorkingSet set(design, target, terms, start, uses_products, workers);
     Screening screening(design, target, terms, strengths, set);
     screening.start(gradient);
     Index batch = kMostInBatch;
-    for (int failures = 0; next < points && !prefers_dual(next, set.coefficients());) {
-      const Index count = std::min(batch, points - next);
-      set.choose(screening.scores(next + count - 1), failures < kMostFailures);
-      const Index accepted = screening.try_points(next, count, record);
-      next += accepted;
-      failures = accepted > 0 ? 0 : failures + 1;
-      batch = accepted == count ? std::min(count + 2, kMostInBatch) : std::max(accepted, (count + 1) / 2);
+    try {
+      for (int failures = 0; next < points && !prefers_dual(next, set.coefficients());) {
+        const Index count = std::min(batch, points - next);
+        set.choose(screening.scores(next + count - 1), failures < kMostFailures);
+        const Index accepted = screening.try_points(next, count, record);
+        next += accepted;
+        failures = accepted > 0 ? 0 : failures + 1;
+        batch = accepted == count ? std::min(count + 2, kMostInBatch) : std::max(accepted, (count + 1) / 2);
+      }
+    } catch (const NeedsColumns&) {
+      uses_products = false;
     }
     steps += set.solver().take_steps();
     start = set.coefficients();
