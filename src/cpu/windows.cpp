@@ -24,6 +24,7 @@ HWY_INLINE Vec load_lanes(const double* from) { return hn::Load(kTag, from); }
 HWY_INLINE void store_lanes(Vec value, double* to) { hn::Store(value, kTag, to); }
 HWY_INLINE Vec square_root(Vec value) { return hn::Sqrt(value); }
 HWY_INLINE Vec larger(Vec a, Vec b) { return hn::Max(a, b); }
+HWY_INLINE bool in_any_lane(hn::Mask<Tag> holds) { return !hn::AllFalse(kTag, holds); }
 HWY_INLINE Vec add_up(Vec a, Vec b) { return a + b; }
 HWY_INLINE DoubleDoubles add_up(DoubleDoubles a, DoubleDoubles b) { return tidied(plus(a, b)); }
 HWY_INLINE Vec multiply_add(Vec a, Vec b, Vec c) { return hn::MulAdd(a, b, c); }

@@ -15,6 +15,7 @@ LINREG_HOST_DEVICE double load_lanes(const double* from) { return *from; }
 LINREG_HOST_DEVICE void store_lanes(double value, double* to) { *to = value; }
 LINREG_HOST_DEVICE double square_root(double value) { return ::sqrt(value); }
 LINREG_HOST_DEVICE double larger(double a, double b) { return a > b ? a : b; }
+LINREG_HOST_DEVICE bool in_any_lane(bool holds) { return holds; }
 
 using linreg::rounded;
 LINREG_HOST_DEVICE double rounded(double value) { return value; }

@@ -130,6 +130,26 @@ TEST_P(Rolling, HardWindowsAreAsAccurateAsFit) {
   }
 }
 
+TEST_P(Rolling, DependentColumnsGetTheFitOfLeastNorm) {
+  for (int kind = 0; kind < 6; ++kind) {
+    SCOPED_TRACE(testing::Message() << "kind " << kind);
+    Problem problem = random_problem(150, 6, 1 + kind % 2, kind == 1);
+    // The dummies of a category, whose first level is absent from some windows.
+    for (Index i = 0; i < 150; ++i) {
+      const Index level = i % 3 == 0 && (i < 20 || i > 120) ? 0 : 1 + i * i % 7 % 2;
+      problem.x.row(i).head(2) << (level == 1 ? 1 : 0), (level == 2 ? 1 : 0);
+    }
+    if (kind > 0) problem.x.col(4) = problem.x.col(2) - 0.3 * problem.x.col(3);
+    if (kind == 2) problem.x.col(5) *= 1e-9;
+    if (kind == 3) problem.x(70, 4) += 1e-3;
+    problem.intercept = kind != 4;
+    problem.ridge = kind == 5 ? 10 : 0;
+    for (const Index window : {5, 40}) {
+      if (window > 5 || kind == 0) expect_windows(prepare(problem), problem, window, {.statistics = true});
+    }
+  }
+}
+
 TEST_P(Rolling, RowsThatAreLeftOutKeepTheirPlaces) {
   Problem problem = random_problem(200, 2, 1, true);
   std::vector<std::uint8_t> keep(200, 1);

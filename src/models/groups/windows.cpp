@@ -10,15 +10,19 @@
 namespace linreg {
 namespace {
 
-/// As far as a sample of rows shows. A window whose own rounding is coarser still gets the exact answer for its values.
+/// For each column of X, its tolerance and then the most squares of a row with which sums may decide that it is in a
+/// relation, as far as a sample of rows shows. A window whose own rounding is coarser still gets the exact answer for
+/// its values.
 Matrix tolerances_of(LocalPasses& local, double rank_tolerance) {
   constexpr Index kSampledRows = 63;
+  constexpr double kMostUsualSizes = 1e3;
   const MatrixView& x = local.rows().x;
   const std::vector<ColumnDigits> columns = RowPasses(local).digits(kSampledRows);
-  Matrix tolerances(std::max(Index{1}, x.cols), 1);
+  Matrix tolerances(std::max(Index{1}, x.cols), 2);
   for (Index j = 0; j < x.cols; ++j) {
     const double rounding = x.type == ElementType::f32 ? kSingleRounding : std::max(kRoundoff, columns[j].rounding());
     tolerances(j, 0) = std::max(kSuspectRoundings * rounding, rank_tolerance);
+    tolerances(j, 1) = std::pow(kMostUsualSizes * columns[j].usual_size(), 2);
   }
   return x.cols > 0 ? tolerances : tolerances.setZero();
 }
