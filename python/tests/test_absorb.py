@@ -88,7 +88,8 @@ def test_labels_may_be_of_any_kind(panel, convert):
     assert_allclose(got.predict(x[:9], absorb=convert(labels[:9])), wanted.predict(x, absorb=labels)[:9], rtol=1e-11)
 
 
-def test_a_long_chain_of_firms_has_the_fit_of_its_cycles():
+@pytest.mark.parametrize("decades", [0, 4])
+def test_a_long_chain_of_firms_has_the_fit_of_its_cycles(decades):
     """Two workers link each firm to the next, so each link has one contrast that no effect can fit."""
     random = np.random.default_rng(1)
     links = 5000
@@ -96,8 +97,20 @@ def test_a_long_chain_of_firms_has_the_fit_of_its_cycles():
     values = random.normal(size=(4 * links, 3)) + np.sqrt(firm)[:, None]
     contrasts = np.einsum("ijk,j->ik", values.reshape(links, 4, 3), [1, -1, -1, 1])
     labels = np.column_stack([worker, random.permutation(links + 1)[firm]])
-    got = linreg.LinearRegression().fit(values[:, :2], values[:, 2], absorb=labels)
+    weights = 10 ** random.uniform(-decades, decades, 4 * links)
+    contrasts /= np.sqrt((1 / weights).reshape(links, 4).sum(axis=1, keepdims=True))
+    got = linreg.LinearRegression().fit(values[:, :2], values[:, 2], weights, absorb=labels)
     assert_allclose(got.coef_, np.linalg.lstsq(contrasts[:, :2], contrasts[:, 2])[0], rtol=1e-11)
+
+
+def test_what_a_chain_explains_is_found_under_very_uneven_weights():
+    random = np.random.default_rng(2)
+    worker, firm = np.arange(8000) // 2, np.arange(8000) // 4 + np.arange(8000) % 2
+    x = np.column_stack([random.normal(size=8000), np.cumsum(random.normal(size=2001))[firm] + worker])
+    y, weights, labels = x[:, 0] + random.normal(size=8000), 10 ** random.uniform(-5, 5, 8000), np.c_[worker, firm]
+    got = linreg.LinearRegression().fit(x, y, weights, absorb=labels)
+    assert got.dependencies_ == [([1], True)]
+    assert_allclose(got.coef_, [*linreg.LinearRegression().fit(x[:, :1], y, weights, absorb=labels).coef_, 0], 1e-11)
 
 
 def test_small_types_are_absorbed_as_their_values_are(panel):

@@ -24,9 +24,9 @@ constexpr Index kSampledRows = 255;
 /// its squares, and unless their equations hold to the second figure.
 constexpr double kLeastShareLeft = 1e-4;
 constexpr double kMostResidual = 1e-12;
-/// What they leave is known as a difference of squares, to this share of those.
+/// What they leave is known as a difference of squares, to this share of those, if their equations hold as well.
 constexpr double kErrorOfSquares = 1e-10;
-/// Each round gains ten digits or more, so these reach any floor.
+/// A round gains ten digits or more, or under very uneven weights about five, so these reach any floor.
 constexpr int kMostRounds = 5;
 /// The share of a column's length that the errors of its means may have: from long sums for one category, and for
 /// several from the residual of the iteration, which a poorly connected panel magnifies.
@@ -204,7 +204,8 @@ void AbsorbedRows::find_means(double rank_tolerance) {
     host_means_.push_back(sums);
     means_.push_back(backend_.hold(sums));
     const ArrayXd left = (squares - found.explained).max(0);
-    vanishes = vanishes || left + kErrorOfSquares * squares <= floors.square();
+    const ArrayXd most_left = (found.residual <= kErrorOfSquares).select(left + kErrorOfSquares * squares, squares);
+    vanishes = vanishes || most_left <= floors.square();
     if ((vanishes || (left >= kLeastShareLeft * squares && found.residual <= kMostResidual)).all()) break;
     if (round == kMostRounds) {
       fail(ErrorCode::not_converged,

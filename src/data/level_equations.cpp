@@ -19,6 +19,9 @@ constexpr Index kMostStepsPerLevel = 20;
 constexpr Index kSpareSteps = 1000;
 /// Well-connected panels need far fewer steps than this, and so never pay for trying a factor.
 constexpr Index kStepsBeforeFactor = 100;
+/// The factor leaves a few eigenvalues for each of these steps to find. Each solve with it is to gain so many digits.
+constexpr Index kMostStepsWithFactor = 200;
+constexpr double kGainWithFactor = 1e-6;
 /// A diagonal entry of the complement is a difference, and is not trusted below this share of its level's weight.
 constexpr double kLeastDiagonalShare = 1e-10;
 
@@ -206,8 +209,37 @@ Matrix LevelEquations::times_complement(const Matrix& minor) const {
   return cells_.minors == 1 ? with_minors(std::integral_constant<Index, 1>()) : with_minors(cells_.minors);
 }
 
+/// Stiefel's method of conjugate residuals, for each row by itself, with the factor as the preconditioner. The factor's
+/// shift hides the eigenvalues below it, which a long chain with uneven weights has. It also magnifies the part of a
+/// residual that no solution can remove. That would mislead conjugate gradients, but drops out of these steps.
+Matrix LevelEquations::conjugate_residuals(const Matrix& right_side) const {
+  Matrix preconditioned = (*factor_)(right_side);
+  Matrix solution = Matrix::Zero(right_side.rows(), right_side.cols());
+  Matrix direction = preconditioned;
+  Matrix product = times_complement(direction);
+  Eigen::ArrayXd energy = row_products(preconditioned, product);
+  const Eigen::ArrayXd goal = (kGainWithFactor * kGainWithFactor * energy).max(kTolerance * kTolerance);
+  Eigen::Array<bool, Eigen::Dynamic, 1> active = energy > goal;
+  for (Index step = 0; step < kMostStepsWithFactor && active.any(); ++step) {
+    const Matrix change = (*factor_)(product);
+    const Eigen::ArrayXd curvature = row_products(product, change);
+    active = active && curvature > 0;
+    const Vector length = active.select(energy / curvature, 0.0);
+    solution.noalias() += length.asDiagonal() * direction;
+    preconditioned.noalias() -= length.asDiagonal() * change;
+    const Matrix image = times_complement(preconditioned);
+    const Eigen::ArrayXd before = std::exchange(energy, row_products(preconditioned, image));
+    active = active && energy > goal;
+    const Vector turn = active.select(energy / before, 0.0);
+    direction = preconditioned + turn.asDiagonal() * direction;
+    product = image + turn.asDiagonal() * product;
+  }
+  return solution + preconditioned;
+}
+
 /// Iterative refinement, for as long as it halves some residual. The arguments are as below. It gives nothing if there
-/// is no factor, or if that falls short.
+/// is no factor. Under very uneven weights, rounding may stop it early, which leaves the rest to the caller's next
+/// round.
 std::optional<Matrix> LevelEquations::solve_by_factor(const Matrix& right_side, Eigen::ArrayXd& left) {
   if (!factor_) factor_ = factor_complement(cells_, right_side.cols());
   if (!*factor_) return std::nullopt;
@@ -215,12 +247,11 @@ std::optional<Matrix> LevelEquations::solve_by_factor(const Matrix& right_side, 
   Matrix residual = right_side;
   Eigen::ArrayXd norms = Eigen::ArrayXd::Constant(right_side.rows(), DBL_MAX);
   for (Eigen::ArrayXd least = norms;; least = least.min(norms)) {
-    solution += (*factor_)(residual);
+    solution += conjugate_residuals(residual);
     residual = right_side - times_complement(solution);
     norms = row_products(residual, residual * preconditioner_.asDiagonal()).sqrt();
     if (!(norms > kTolerance && norms < least / 2).any()) break;
   }
-  if (!(norms <= kHighestFloor).all()) return std::nullopt;
   left = norms;
   return solution;
 }

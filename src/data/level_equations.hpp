@@ -40,6 +40,7 @@ class LevelEquations {
   template <int Width>
   Eigen::Array<double, Width, 1> gather(Index group, const Matrix& minor, Index top) const;
   [[nodiscard]] Matrix times_complement(const Matrix& minor) const;
+  [[nodiscard]] Matrix conjugate_residuals(const Matrix& right_side) const;
   std::optional<Matrix> solve_by_factor(const Matrix& right_side, Eigen::ArrayXd& left);
   Matrix conjugate_gradients(const Matrix& right_side, Eigen::ArrayXd& left);
 

@@ -17,7 +17,7 @@ constexpr Index kFreeEntries = Index{1} << 22;
 /// Multiplications for each entry that is allowed. In all they cost about what a few hundred steps of iteration do.
 constexpr double kWorkPerEntry = 500;
 /// This share of the diagonal makes the complement definite, in spite of rounding. It is below the least eigenvalue of
-/// a chain of a million levels.
+/// a chain of a million levels with even weights.
 constexpr double kShift = 1e-12;
 
 /// B B^T - G G^T, where B has the root of each cell's weight at its levels, and G sums B's columns over each group.
