@@ -4,7 +4,7 @@ import json
 import random
 import unittest
 
-from command_support import Command, npy, table
+from command_support import DATA, Command, npy, table
 
 NOISE = random.Random(1)
 NUMBERS = [[NOISE.gauss(i % 7, 1), i % 7, 2000 + i // 20, NOISE.gauss(i // 20, 1)] for i in range(80)]
@@ -56,10 +56,34 @@ class Absorb(Command):
         saved["absorbed"][0]["effects"].pop()
         self.assertIn("damaged", self.linreg("predict", self.file(json.dumps(saved)), unseen, status=1))
 
+    def test_a_formula_with_a_bar_has_the_errors_tests_and_predictions_of_dummies(self):
+        ours, theirs = self.folder / "ours", self.folder / "theirs"
+        words = ["--weights", "year", "--covariance", "hac", "--lags", "3", "--test", "x = 0.1, I(x**2) = 0"]
+        gappy = PANEL + table([["", "unit 1", 2000, 5]])
+        got = self.fit(gappy, "--formula", "exp(y) ~ x + I(x**2) | unit + year", *words, "--save", ours)
+        wanted = self.fit(gappy, "--formula", "exp(y) ~ x + I(x**2) + unit + C(year)", *words, "--save", theirs)
+        self.assert_close(got["std_errors"], wanted["std_errors"][:2], 1e-10)
+        self.assert_close(got["durbin_watson"], wanted["durbin_watson"], 1e-10)
+        self.assert_close(got["tests"][0]["f_statistic"], wanted["tests"][0]["f_statistic"], 1e-10)
+        self.assert_close(*(list(map(float, self.predictions(model, PANEL))) for model in (ours, theirs)), 1e-9)
+
+    def test_a_tolerance_changes_nothing(self):
+        more = PANEL + table([[1, "lone", 2000, 5]])
+        self.assertEqual(self.fit(more, "--absorb", "unit", "--tolerance", "1e-3"), self.fit(more, "--absorb", "unit"))
+
+    def test_the_sample_of_version_3_predicts_with_its_effects(self):
+        sample = DATA / "model-v3-absorbed.json"
+        saved = json.loads(sample.read_text())
+        (zones,) = saved["absorbed"]
+        effect = dict(zip(zones["levels"], zones["effects"]))["park"]
+        wanted = saved["intercepts"][0] + 50 * saved["coefficients"][0] + 10 * saved["coefficients"][1] + effect
+        self.assert_close(float(self.predictions(sample, "age,zone,size\n10,park,50\n")[0]), wanted)
+
     def test_what_is_not_built_is_refused(self):
         for words in (["--by", "year"], ["--solver", "gd"], ["--ridge", "cv"]):
             self.refuses(PANEL, "closed form", "--absorb", "unit", *words, status=2)
         self.refuses(PANEL, "HC3", "--absorb", "unit", "--covariance", "hc3", status=2)
+        self.refuses(PANEL, "have absorbed", "--absorb", "unit", "--test", "(intercept) = 0", status=2)
         self.refuses(PANEL, "absorbed twice", "--absorb", "unit,unit", status=2)
 
 

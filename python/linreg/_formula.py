@@ -105,10 +105,8 @@ class FormulaSummary(Summary):
     def __repr__(self) -> str:
         return f"{_printable(self.formula)}\n\n{super().__repr__()}"
 
-    def _repr_html_(self) -> str:
-        # These classes keep a notebook from reading the text between two dollar signs as mathematics.
-        heading = f"<p><code>{html.escape(_printable(self.formula))}</code></p>"
-        return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{super()._repr_html_()}</div>'
+    def _html(self) -> str:
+        return f"<p><code>{html.escape(_printable(self.formula))}</code></p>{super()._html()}"
 
 
 def ols(

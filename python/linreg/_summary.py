@@ -178,6 +178,10 @@ class Summary:
         return "\n\n".join(parts)
 
     def _repr_html_(self) -> str:
+        # These classes keep a notebook from reading the text between two dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{self._html()}</div>'
+
+    def _html(self) -> str:
         def line(row: list[str], tag: str) -> str:
             return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
 

@@ -123,8 +123,9 @@ Index ColumnScan::code_of(const std::string& spelling) {
   return code;
 }
 
+/// `predict` has sorted them, since an absorbed category may have millions.
 bool ColumnScan::model_has(std::string_view level) const {
-  return std::ranges::find(request_->known_levels, level) != request_->known_levels.end();
+  return std::ranges::binary_search(request_->known_levels, level);
 }
 
 bool ColumnScan::is_level(const Undecided& cell) const {

@@ -59,7 +59,7 @@ Outcome solve(FitArguments arguments, Design design) {
     outcome.has_statistics = false;
   } else if (arguments.descend) {
     add_descent(arguments, options, outcome);
-  } else if (options.tolerance != 0) {
+  } else if (options.tolerance != 0 && options.absorb.empty()) {  // With categories, it saves nothing.
     static_cast<Result&>(outcome.summary) = fit(data.x, data.y, options);
     outcome.has_statistics = false;
   } else if (prefers_iteration({data.x, data.y, {}}, options) && arguments.tests.empty() &&

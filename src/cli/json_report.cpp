@@ -164,7 +164,7 @@ std::string to_json(const Outcome& outcome) {
   out["reasons"] = explain(known.reasons);
   if (!fit.effects.empty()) {
     out["rows"] = outcome.design.rows_used() - fit.singletons;
-    out["singletons"] = outcome.has_statistics ? Json(fit.singletons) : Json();
+    out["singletons"] = fit.singletons;
     members.each_target("within_r_squared", fit.within_r_squared);
     for (std::size_t c = 0; c < fit.effects.size(); ++c)
       out["absorbed"].push_back(

@@ -90,7 +90,8 @@ Table read_columns(Input input, const PredictArguments& arguments, const SavedMo
   std::vector<Variable> variables = model.variables;
   for (const Absorbed& absorbed : model.absorbed) variables.push_back({absorbed.column, absorbed.levels});
   std::vector<Request> requests;
-  for (const Variable& variable : variables) {
+  for (Variable& variable : variables) {
+    std::ranges::sort(variable.levels);
     const bool is_text = !variable.levels.empty();
     requests.push_back(
         {names.find(variable.column), is_text ? std::numeric_limits<Index>::max() : 0, is_text, variable.levels});

@@ -116,9 +116,10 @@ double wald_statistic(const Summary& summary, Index target, const Matrix& z, Mat
 
 JointTest wald_test(const Summary& summary, Restrictions restrictions, Index target) {
   const Index d = features_of(summary);
-  if (has_reason(summary.reasons, Reason::no_intercept) &&
-      std::ranges::any_of(restrictions, [&](const std::vector<double>& row) { return row[d] != 0; })) {
-    fail(kCode, "a restriction involves the intercept, but none was fitted");
+  const auto has = [&](Reason reason) { return has_reason(summary.reasons, reason); };
+  if (std::ranges::any_of(restrictions, [&](const std::vector<double>& row) { return row[d] != 0; })) {
+    if (has(Reason::no_intercept)) fail(kCode, "a restriction involves the intercept, but none was fitted");
+    if (has(Reason::absorbed)) fail(kCode, "a restriction involves the intercept, which the categories have absorbed");
   }
   drop_redundant(restrictions);
   // Version 0.1 stored no `df_test`.
@@ -128,7 +129,6 @@ JointTest wald_test(const Summary& summary, Restrictions restrictions, Index tar
     if (applies) test.reasons = static_cast<Index>(reason);
     return applies;
   };
-  const auto has = [&](Reason reason) { return has_reason(summary.reasons, reason); };
   for (const Reason reason : {Reason::penalised, Reason::one_cluster, Reason::full_leverage}) {
     if (fails_for(reason, has(reason))) return test;
   }
