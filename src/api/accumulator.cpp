@@ -14,6 +14,16 @@ struct Accumulator::State : AccumulatorState {};
 
 namespace {
 
+/// The most copies of a factor that a call holds at once.
+constexpr double kFactorsInMemory = 10;
+
+/// Folds, the lasso and constraints need a factor that is square, however many targets there are.
+RowFactor square_factor(const Stream& stream, Index features, Backend& host) {
+  const Index m = stream.columns();
+  if (stream.height() < m) check_memory(kFactorsInMemory * std::pow(m, 2), Rows::of_shape(0, features, m - features));
+  return to_row_factor(stream.all(host).with_height(m), host);
+}
+
 void check_unweighted(const Options& options) {
   check_options(options);
   if (options.weights) fail(ErrorCode::invalid_argument, "an accumulator takes weights in `add`, not in Options");
@@ -71,9 +81,12 @@ Accumulator::Accumulator(Index features, Index targets) {
   guarded([&] {
     if (features < 0 || targets < 1)
       fail(ErrorCode::invalid_argument, "an accumulator cannot have ", features, " columns and ", targets, " targets");
+    const Rows shape = Rows::of_shape(0, features, targets);
     const double m = static_cast<double>(features) + static_cast<double>(targets);
-    check_memory(10 * m * m, Rows::of_shape(0, features, targets));
-    state_ = std::make_unique<State>(State{{features, Stream(features + targets), {}}});
+    check_memory(m * (1 + static_cast<double>(features)), shape);  // So that no count overflows.
+    const Index height = stream_height(features, targets);
+    check_memory(kFactorsInMemory * m * static_cast<double>(height), shape);
+    state_ = std::make_unique<State>(State{{features, Stream(features + targets, height), {}}});
   });
 }
 
@@ -98,7 +111,7 @@ void Accumulator::add(const MatrixView& x, const MatrixView& y, const std::optio
     const Rows rows = checked_problem(x, y, {.weights = weights, .mask = mask}, true);
     if (rows.count() == 0) return;
     state_->check_shape(x.cols, y.cols);
-    const Work work = is_short(rows) ? Work::reading : Work::multiplying;
+    const Work work = is_short(rows, state_->own.height()) ? Work::reading : Work::multiplying;
     with_cpu_fallback(device, rows, work, [&](const Device& chosen) {
       LocalPasses local(chosen, rows, work);
       RowPasses passes(local);
@@ -162,7 +175,7 @@ RidgeResult Accumulator::fit_ridge(std::span<const Accumulator> folds, const Opt
     std::vector<RowFactor> factors;
     for (const Accumulator& fold : folds) {
       folds[0].state_->check_shape(fold.features(), fold.targets());
-      factors.push_back(to_row_factor(fold.state_->whole(*host).all(*host), *host));
+      factors.push_back(square_factor(fold.state_->whole(*host), fold.features(), *host));
     }
     return linreg::fit_ridge(factors, folds[0].features(), nullptr, options, ridge);
   });
@@ -171,7 +184,7 @@ RidgeResult Accumulator::fit_ridge(std::span<const Accumulator> folds, const Opt
 ConstrainedResult Accumulator::fit_constrained(const Options& options, const Constraints& constraints) const {
   return guarded([&] {
     return solve_rows(*state_, options, shared_options(constraints), [&](Passes& passes, const Stream& stream) {
-      const RowFactor factor = to_row_factor(stream.all(passes.host()), passes.host());
+      const RowFactor factor = square_factor(stream, features(), passes.host());
       return linreg::fit_constrained(passes, factor, options, constraints);
     });
   });
@@ -180,7 +193,7 @@ ConstrainedResult Accumulator::fit_constrained(const Options& options, const Con
 LassoResult Accumulator::fit_lasso(const Options& options, const LassoOptions& lasso) const {
   return guarded([&] {
     return solve_rows(*state_, options, shared_options(lasso), [&](Passes& passes, const Stream& stream) {
-      return linreg::fit_lasso({to_row_factor(stream.all(passes.host()), passes.host())}, features(), options, lasso);
+      return linreg::fit_lasso({square_factor(stream, features(), passes.host())}, features(), options, lasso);
     });
   });
 }
@@ -196,7 +209,7 @@ LassoResult Accumulator::fit_lasso(std::span<const Accumulator> folds, const Opt
     std::vector<RowFactor> factors;
     for (const Accumulator& fold : folds) {
       folds[0].state_->check_shape(fold.features(), fold.targets());
-      factors.push_back(to_row_factor(fold.state_->whole(*host).all(*host), *host));
+      factors.push_back(square_factor(fold.state_->whole(*host), fold.features(), *host));
     }
     return linreg::fit_lasso(std::move(factors), folds[0].features(), options, lasso);
   });

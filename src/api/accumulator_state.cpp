@@ -72,7 +72,7 @@ AccumulatorState TeamRows::united(Backend& host) const {
 AccumulatorState share_all(const AccumulatorState& state, Backend& host) {
   std::random_device entropy;
   const std::uint64_t stamp = std::uniform_int_distribution<std::uint64_t>()(entropy);
-  return {state.features, Stream(state.own.columns()),
+  return {state.features, state.own.cleared(),
           SharedRows{state.whole(host), stamp, state.shared ? state.shared->origins : std::vector{stamp}}};
 }
 

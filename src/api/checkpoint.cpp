@@ -11,7 +11,7 @@ namespace linreg {
 namespace {
 
 constexpr std::string_view kMagic = "linregAC";
-constexpr Index kNewestVersion = 2;
+constexpr Index kNewestVersion = 3;
 constexpr std::size_t kHeaderBytes = 24;  // The magic, the version and the length.
 constexpr auto kCode = ErrorCode::invalid_data;
 
@@ -51,7 +51,7 @@ AccumulatorState read_v1(Reader& from) {
   return state;
 }
 
-// Version 2.
+// Version 2. Version 3 has the same layout, but its factors are trapezoids.
 
 void write_factor_v2(Bytes& to, const StreamingQr& factor) {
   put(to, factor.totals.rows, factor.totals.log_weights, factor.weight, factor.mean, factor.triangle);
@@ -127,39 +127,47 @@ bool has_sound_digits(const ColumnDigits& own) {
          is_amount(own.long_count);
 }
 
-bool is_sound(const StreamingQr& factor, Index columns) {
+bool is_sound(const StreamingQr& factor, Index columns, Index height) {
   const auto is_finite = [](DoubleDouble value) {
     return std::isfinite(value.high) && std::abs(value.low) <= std::abs(value.high);
   };
-  return factor.columns() == columns && std::ssize(factor.triangle) == columns * columns &&
+  return factor.columns() == columns && std::ssize(factor.triangle) == height * columns &&
          is_count(factor.totals.rows) && std::isfinite(factor.totals.log_weights) && is_finite(factor.weight) &&
          (factor.empty() ? factor.weight.high == 0 && factor.r().isZero(0) : rounded(factor.weight) > 0) &&
          std::ranges::all_of(factor.mean, is_finite) && std::ranges::all_of(factor.digits, has_sound_digits) &&
          factor.r().allFinite() && factor.r().isUpperTriangular(0);
 }
 
-bool is_sound(const DecayRecord& record, Index columns) {
+bool is_sound(const DecayRecord& record, Index columns, Index height) {
   return record.newest >= 0 && record.newest <= 1 && is_amount(record.sum) && is_amount(record.sum_of_squares) &&
-         is_sound(record.squared, columns) && is_sound(record.cubed, columns);
+         is_sound(record.squared, columns, height) && is_sound(record.cubed, columns, height);
 }
 
-bool is_sound(const Stream& stream, Index columns) {
+bool is_sound(const Stream& stream, Index columns, Index height) {
   return is_count(stream.updates) && is_count(stream.rows_of_weight_zero) && is_amount(stream.unrecorded_rows) &&
-         is_sound(stream.recent, columns) && is_sound(stream.older, columns) &&
-         (!stream.decay_record || is_sound(*stream.decay_record, columns));
+         is_sound(stream.recent, columns, height) && is_sound(stream.older, columns, height) &&
+         (!stream.decay_record || is_sound(*stream.decay_record, columns, height));
 }
 
-bool is_sound(const AccumulatorState& state) {
+bool is_sound(const AccumulatorState& state, Index version) {
   const Index columns = state.own.columns();
-  return state.features >= 0 && state.features < columns && is_sound(state.own, columns) &&
-         (!state.shared || (is_sound(state.shared->rows, columns) && std::ranges::is_sorted(state.shared->origins)));
+  if (state.features < 0 || state.features >= columns) return false;
+  const Index height = version == 3 ? state.features + 1 : columns;
+  return is_sound(state.own, columns, height) && (!state.shared || (is_sound(state.shared->rows, columns, height) &&
+                                                                    std::ranges::is_sorted(state.shared->origins)));
+}
+
+void set_height(Stream& stream, Index height) {
+  std::vector<StreamingQr*> factors{&stream.recent, &stream.older};
+  if (auto& record = stream.decay_record) factors.insert(factors.end(), {&record->squared, &record->cubed});
+  for (StreamingQr* factor : factors) *factor = std::move(*factor).with_height(height);
 }
 
 }  // namespace
 
 Bytes to_checkpoint(const AccumulatorState& state) {
   const Bytes body = write_v2(state);
-  Bytes bytes = to_bytes(0, kNewestVersion, body.size());
+  Bytes bytes = to_bytes(0, Index{state.own.recent.is_trapezoid() ? 3 : 2}, body.size());
   std::memcpy(bytes.data(), kMagic.data(), kMagic.size());
   bytes.insert(bytes.end(), body.begin(), body.end());
   write(bytes, checksum(bytes));
@@ -185,7 +193,11 @@ AccumulatorState from_checkpoint(std::span<const std::byte> checkpoint) {
     fail(kCode, "the checkpoint is damaged: its checksum is wrong");
   }
   AccumulatorState state = version == 1 ? read_v1(reader) : read_v2(reader);
-  if (!is_sound(state) || !reader.rest().empty()) fail(kCode, "the checkpoint is damaged: its contents make no sense");
+  if (!is_sound(state, version) || !reader.rest().empty())
+    fail(kCode, "the checkpoint is damaged: its contents make no sense");
+  const Index height = stream_height(state.features, state.targets());
+  set_height(state.own, height);
+  if (state.shared) set_height(state.shared->rows, height);
   return state;
 }
 

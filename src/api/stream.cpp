@@ -15,9 +15,9 @@ StreamingQr Stream::all(Backend& host) const {
 
 void Stream::count_updates(Index count, Backend& host) {
   updates += count;
-  if (updates < std::max<Index>(1024, 4 * columns())) return;
+  if (updates < std::max<Index>(1024, 4 * height())) return;
   try {
-    StreamingQr fresh(columns());
+    StreamingQr fresh = recent.cleared();
     older.merge(recent, host);
     recent = std::move(fresh);
     updates = 0;
@@ -31,7 +31,7 @@ void Stream::count_updates(Index count, Backend& host) {
 /// New rows have λ = 1, and so enter all three factors alike. A long chunk is read only once.
 void Stream::add_after_decay(Passes& passes, DecayRecord& record) {
   std::optional<StreamingQr> chunk;
-  if (!is_short(passes.rows())) add_rows(passes, chunk.emplace(columns()));
+  if (!is_short(passes.rows(), height())) add_rows(passes, chunk.emplace(recent.cleared()));
   const auto add_to = [&](StreamingQr& factor) {
     chunk ? factor.merge(*chunk, passes.host()) : add_rows(passes, factor);
   };
@@ -59,7 +59,7 @@ void Stream::add(Passes& passes) {
   constexpr Index kRowsForUpdate = 8;
   const bool is_block = !given.weighted() && given.count() >= kRowsForUpdate * kRowsForUpdate;
   const Index updates_of_short = is_block ? given.count() / kRowsForUpdate : given.count();
-  if (rows() > before) count_updates(is_short(given) ? updates_of_short : given.columns(), passes.host());
+  if (rows() > before) count_updates(is_short(given, height()) ? updates_of_short : 1 + height(), passes.host());
 }
 
 void Stream::merge(const Stream& other, Backend& host) {
@@ -72,7 +72,7 @@ void Stream::merge(const Stream& other, Backend& host) {
     }
     recent.merge(theirs, host);
     decay_record = std::move(record);
-    count_updates(columns(), host);
+    count_updates(height(), host);
   }
   rows_of_weight_zero += other.rows_of_weight_zero;
   unrecorded_rows += other.unrecorded_rows;
@@ -85,7 +85,7 @@ void Stream::decay(double factor) {
   unrecorded_rows *= factor;
   recent.decay(factor);
   older.decay(factor);
-  if (rows() == 0) *this = Stream(columns());
+  if (rows() == 0) *this = cleared();
 }
 
 }  // namespace linreg

@@ -10,7 +10,7 @@ namespace linreg {
 /// Some of an accumulator's rows. Each function throws, if at all, before it changes anything.
 struct Stream {
   Stream() = default;
-  explicit Stream(Index columns) : recent(columns), older(columns) {}
+  Stream(Index columns, Index height) : recent(columns, height), older(columns, height) {}
 
   /// Rounding errors pile up with each update of a factor. So updates go to `recent`, which joins `older` now and then.
   StreamingQr recent, older;
@@ -23,6 +23,8 @@ struct Stream {
   auto tie() { return std::tie(recent, older, updates, rows_of_weight_zero, unrecorded_rows, decay_record); }
 
   [[nodiscard]] Index columns() const { return recent.columns(); }
+  [[nodiscard]] Index height() const { return recent.height(); }
+  [[nodiscard]] Stream cleared() const { return {columns(), height()}; }
   [[nodiscard]] Index rows() const { return recent.totals.rows + older.totals.rows; }
   [[nodiscard]] DoubleDouble weight() const { return recent.weight + older.weight; }
   [[nodiscard]] StreamingQr all(Backend& host) const;

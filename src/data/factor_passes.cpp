@@ -42,10 +42,10 @@ DenseMatrix FactorPasses::gram(const GramRequest& request) {
   for (Index j = 1; j < m; ++j)
     first_row[j] = first_row[0] * rounded(factor_.mean[j - 1] * frame.scale[j] - DoubleDouble{shift[j]});
 
-  const DenseMatrix z = zeros(on, m, m);
+  const DenseMatrix z = zeros(on, 1 + factor_.r.rows, m);
   const Vector scales = Vector::Map(&frame.scale[1], m - 1) * std::sqrt(frame.weight_scale);
   on.run(unified::Gather{lend(on, first_row).transposed(), z.block(0, 0, 1, m)});
-  on.run(unified::Gather{factor_.r, z.block(1, 1, m - 1, m - 1), {}, Selected(on, scales)});
+  on.run(unified::Gather{factor_.r, z.block(1, 1, z.rows - 1, m - 1), {}, Selected(on, scales)});
   return gram_of_rows(z, request);
 }
 
@@ -82,7 +82,7 @@ DoubleDoubles FactorPasses::exact_gradient(const Frame& frame, const Combination
     if (centred.columns[term] == 0) centred.coefficients[term] = {};
   }
   Backend& on = backend();
-  const DenseMatrix ones = upload(on, Matrix::Ones(factor_.columns(), 1));  // As weights, which the frame scales.
+  const DenseMatrix ones = upload(on, Matrix::Ones(factor_.r.rows, 1));  // As weights, which the frame scales.
   const Rows rows{factor_.r.view(on.memory()), {}, ones.view(on.memory())};
   DoubleDoubles sums = to_double_doubles(on.exact_gradient(rows, frame, centred));
 

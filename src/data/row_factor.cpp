@@ -36,7 +36,7 @@ void RowFactor::merge(const RowFactor& other) {
 RowFactor RowFactor::held_by(Backend& backend) const { return {*this, backend.hold(r), norms}; }
 
 RowFactor to_row_factor(const StreamingQr& rows, Backend& backend) {
-  Matrix r = Matrix::Zero(rows.columns(), rows.columns());
+  Matrix r = Matrix::Zero(rows.height(), rows.columns());
   // Strips of rows stay in the cache while they are transposed.
   constexpr Index kStrip = 16;
   for (Index top = 0; top < r.rows(); top += kStrip) {
@@ -52,9 +52,9 @@ RowFactor to_row_factor(const StreamingQr& rows, Backend& backend) {
 }
 
 StreamingQr to_streaming_qr(const RowFactor& rows) {
-  StreamingQr stream(rows.columns());
+  StreamingQr stream(rows.columns(), rows.r.rows);
   static_cast<RowTotals&>(stream) = rows;
-  RowMatrix::Map(stream.triangle.data(), rows.columns(), rows.columns()) = map_of(fetch(rows.r));
+  RowMatrix::Map(stream.triangle.data(), rows.r.rows, rows.columns()) = map_of(fetch(rows.r));
   return stream;
 }
 

@@ -5,7 +5,7 @@
 namespace linreg {
 
 /// Rows of [X Y], reduced to what a fit needs, with the factor in a backend's memory. Copies share that factor, which
-/// never changes. One that was made by default has no rows.
+/// never changes. One that was made by default has no rows. Only FactorPasses takes a StreamingQr's trapezoid.
 struct RowFactor : RowTotals {
   DenseMatrix r{};              ///< R of the QR factorisation of the weighted, centred rows.
   std::vector<double> norms{};  ///< The lengths of its columns.

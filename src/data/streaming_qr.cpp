@@ -22,11 +22,29 @@ double length(double a, double b) {
 
 double StreamingQr::size() const { return RowTotals::size(std::sqrt(columns()) * r().cwiseAbs().maxCoeff()); }
 
+StreamingQr StreamingQr::with_height(Index rows) && {
+  if (rows == height()) return std::move(*this);
+  const Index d = std::min(rows, height()) - 1;
+  const Index k = columns() - d;
+  StreamingQr other(columns(), rows);
+  auto to = RowMatrix::Map(other.triangle.data(), rows, columns());
+  to.topRows(d) = r().topRows(d);
+  for (Index t = 0; t < k; ++t) to(std::min(d + t, rows - 1), d + t) = r().col(d + t).tail(height() - d).stableNorm();
+  static_cast<RowTotals&>(other) = *this;
+  return other;
+}
+
+/// `lengths` are those of further residuals of the columns past the pivots.
+void StreamingQr::add_to_residuals(const Eigen::Ref<const Vector>& lengths) {
+  auto last = Vector::Map(triangle.data(), std::ssize(triangle)).tail(lengths.size());
+  last = last.binaryExpr(lengths, &length);
+}
+
 /// Givens rotations take the row, which is zero before `first`, into the triangle.
 void StreamingQr::givens_update(Vector& row, Index first) {
   const Index m = columns();
   double* const z = row.data();
-  for (Index i = first; i < m; ++i) {
+  for (Index i = first, end = pivots(); i < end; ++i) {
     if (z[i] == 0) continue;
     double* const top = &triangle[i * m];
     const double both = length(top[i], z[i]);
@@ -39,6 +57,7 @@ void StreamingQr::givens_update(Vector& row, Index first) {
       z[j] = cosine * z[j] - sine * above;
     }
   }
+  if (is_trapezoid()) add_to_residuals(row.tail(m - pivots()));
 }
 
 /// Takes many rows, given as columns, into the triangle by blocks of reflections. Does nothing, and returns false, if
@@ -46,14 +65,15 @@ void StreamingQr::givens_update(Vector& row, Index first) {
 bool StreamingQr::householder_update(Matrix turned, bool is_triangle, Backend& host) {
   const Index m = columns();
   Vector mine = Vector::Zero(m);
-  for (Index i = 0; i < m; ++i)
+  for (Index i = 0; i < height(); ++i)
     mine.tail(m - i) = mine.tail(m - i).cwiseMax(r().row(i).tail(m - i).transpose().cwiseAbs());
   Vector theirs = Vector::Zero(m);
   for (const auto& row : turned.colwise()) theirs = theirs.cwiseMax(row.cwiseAbs());
   if (!are_balanced(mine, theirs)) return false;
   std::vector<double> grown = triangle;  // The update may be interrupted.
-  update_triangle(grown, std::move(turned), is_triangle, mine.cwiseMax(theirs), host);
+  const Vector left = update_triangle(grown, pivots(), std::move(turned), is_triangle, mine.cwiseMax(theirs), host);
   triangle = std::move(grown);
+  add_to_residuals(left);
   return true;
 }
 
@@ -64,14 +84,17 @@ void StreamingQr::add(const Eigen::Ref<const Matrix>& rows, Backend& host) {
   check_totals(weight.high + s.sum(), size() + (s > 0).select(sizes, 0.0).sum());
   Vector scratch(columns());
   DoubleDoubles values(columns());
-  if (rows.rows() >= kLeastRowsForReflections && s.minCoeff() > kSmallestTotal &&
-      s.maxCoeff() <= kMostImbalance * s.minCoeff()) {
+  Indices kept = first_indices(rows.rows() >= kLeastRowsForReflections ? rows.rows() : 0);
+  std::erase_if(kept, [&](Index i) { return !(s[i] > 0); });
+  const Eigen::ArrayXd weights = s(kept);
+  if (weights.size() >= kLeastRowsForReflections && weights.minCoeff() > kSmallestTotal &&
+      weights.maxCoeff() <= kMostImbalance * weights.minCoeff()) {
     DoubleDouble total;
-    for (const double own : s) total += DoubleDouble{own};
-    Matrix centred = data.rowwise() - data.row(0);
-    const Eigen::RowVectorXd offsets = (s / total.high).matrix().transpose() * centred;
-    centred = (centred.rowwise() - offsets).array().colwise() * s.sqrt().eval();
-    for (Index j = 0; j < columns(); ++j) values[j] = two_sum(data(0, j), offsets[j]);
+    for (const double own : weights) total += DoubleDouble{own};
+    Matrix centred = data(kept, Eigen::all).rowwise() - data.row(kept[0]);
+    const Eigen::RowVectorXd offsets = (weights / total.high).matrix().transpose() * centred;
+    centred = (centred.rowwise() - offsets).array().colwise() * weights.sqrt().eval();
+    for (Index j = 0; j < columns(); ++j) values[j] = two_sum(data(kept[0], j), offsets[j]);
     if (!householder_update(centred.transpose(), false, host)) {
       for (const auto& row : centred.rowwise()) givens_update(scratch = row, 0);
     }
@@ -93,7 +116,7 @@ void StreamingQr::add(const Eigen::Ref<const Matrix>& rows, Backend& host) {
 
 void StreamingQr::merge_by_rotations(const StreamingQr& other) {
   Vector row(columns());
-  for (Index i = 0; i < columns(); ++i) givens_update(row = other.r().row(i), i);
+  for (Index i = 0; i < height(); ++i) givens_update(row = other.r().row(i), i);
   pool(other, row);
   givens_update(row, 0);
 }
@@ -106,7 +129,7 @@ void StreamingQr::merge(const StreamingQr& other, Backend& host) {
     return;
   }
   Vector gap(columns());
-  if (columns() < kLeastOrderForReflections || !householder_update(other.r().transpose(), true, host))
+  if (height() < kLeastOrderForReflections || !householder_update(other.r().transpose(), true, host))
     return merge_by_rotations(other);
   pool(other, gap);
   givens_update(gap, 0);
@@ -114,7 +137,7 @@ void StreamingQr::merge(const StreamingQr& other, Backend& host) {
 
 void StreamingQr::decay(double factor) {
   if (weight.high * factor < kSmallestTotal) {  // No weight is left.
-    *this = StreamingQr(columns());
+    *this = cleared();
     return;
   }
   weight = weight * factor;

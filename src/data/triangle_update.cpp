@@ -16,15 +16,16 @@ constexpr double kNegligible = kRoundoff * kRoundoff;
 
 }  // namespace
 
-void update_triangle(std::span<double> r, Matrix turned, bool is_triangle, const Vector& sizes, Backend& host) {
+Vector update_triangle(std::span<double> r, Index pivots, Matrix turned, bool is_triangle, const Vector& sizes,
+                       Backend& host) {
   const Index m = sizes.size();
-  auto lower = Matrix::Map(r.data(), m, m);  // R transposed.
+  auto lower = Matrix::Map(r.data(), m, pivots);  // R transposed.
   // Powers of two keep the squares in range, and round nothing. The reflections do not depend on them.
   const Vector units =
       sizes.cwiseMax(kSmallestTotal).unaryExpr([](double size) { return std::ldexp(1.0, std::ilogb(size)); });
-  for (Index j = 0; j < m; j += kPanel) {
+  for (Index j = 0; j < pivots; j += kPanel) {
     poll_interrupt();
-    const Index width = std::min(kPanel, m - j);
+    const Index width = std::min(kPanel, pivots - j);
     const Index rest = m - j - width;
     const Index count = is_triangle ? j + width : turned.cols();
     const auto own_units = units.segment(j, width).asDiagonal();
@@ -51,6 +52,10 @@ void update_triangle(std::span<double> r, Matrix turned, bool is_triangle, const
     across -= shares;
     host.gemm(-1, ref_of(shares), v.transposed(), 1, others);
   }
+  const auto later = units.tail(m - pivots);
+  Vector squares = Vector::Zero(m - pivots);
+  for (const auto& row : turned.colwise()) squares += row.tail(m - pivots).cwiseQuotient(later).cwiseAbs2();
+  return squares.cwiseSqrt().cwiseProduct(later);
 }
 
 }  // namespace linreg

@@ -58,24 +58,67 @@ TriangularFactor accurate_factor(Passes& passes, const Moments& moments, const I
   return by_fit ? std::move(*by_fit) : reorthogonalise(passes, moments, columns);
 }
 
+/// From the `lengths` that some columns have in the frame.
+Vector in_callers_units(const Moments& moments, const Indices& columns, const Vector& lengths) {
+  const Vector units = Vector::Map(&moments.frame.scale[1], moments.norm.size())(columns);
+  Vector own = (lengths / std::sqrt(moments.frame.weight_scale)).cwiseQuotient(units);
+  if (!(own.array() > kSmallestTotal).all())
+    fail(ErrorCode::overflow, "a column times its weights is below 1e-300: rescale it");
+  return own;
+}
+
+Indices nonzero_columns(const Moments& moments, Index count) {
+  Indices columns = first_indices(count);
+  std::erase_if(columns, [&](Index j) { return moments.norm[j] == 0; });
+  return columns;
+}
+
+RowTotals totals_of(Passes& passes, const Moments& moments, WeightTotals weights) {
+  RowTotals totals{weights, {moments.weight / moments.frame.weight_scale}, {}, passes.digits(kRowsForDigits)};
+  for (Index j = 0; j < moments.norm.size(); ++j)
+    totals.mean.push_back(times_two_to(moments.centre(j), -moments.exponent(j)));
+  return totals;
+}
+
+/// The factor for many targets. Nothing unless the Cholesky factor of X with each of them is accurate.
+std::optional<StreamingQr> trapezoid_by_gram(Passes& passes, WeightTotals totals) {
+  const Moments moments = measure(passes, true, Detail::gram);
+  const Index d = moments.features;
+  const Index k = moments.targets();
+  const Indices columns = nonzero_columns(moments, d);
+  const std::optional<Solved> solved = NormalEquations(moments, columns).finish();
+  if (!solved || solved->triangle.inverse_norm() > kMostInverseNormOfX) return std::nullopt;
+  const TriangularFactor& of_x = solved->triangle;
+  const Matrix fitted = of_x.times(solved->solutions);
+  const Eigen::RowVectorXd squares = moments.norm.tail(k).cwiseAbs2();
+  const Eigen::RowVectorXd left = squares - fitted.colwise().squaredNorm();
+  const Eigen::RowVectorXd terms = squares + (of_x.norm().asDiagonal() * solved->solutions).colwise().squaredNorm();
+  if (!(terms.array() <= kMostInverseNormWithY * kMostInverseNormWithY * left.array()).all()) return std::nullopt;
+
+  StreamingQr factor(d + k, d + 1);
+  static_cast<RowTotals&>(factor) = totals_of(passes, moments, totals);
+  auto r = RowMatrix::Map(factor.triangle.data(), d + 1, d + k);
+  r(columns, columns) = to_host(of_x.u()) * of_x.norm().asDiagonal();
+  r(columns, Eigen::seqN(d, k)) = fitted;
+  r.row(d).tail(k) = left.cwiseSqrt();
+  const Indices all = nonzero_columns(moments, d + k);
+  Vector factors = Vector::Zero(d + k);
+  factors(all) = in_callers_units(moments, all, moments.norm(all));
+  r.array().rowwise() /= (moments.norm.array() > 0).select(moments.norm, 1.0).transpose().array();
+  r *= factors.asDiagonal();
+  return factor;
+}
+
 RowFactor factor_by_gram(Passes& passes, WeightTotals totals) {
   const Moments moments = measure(passes, true, Detail::everything);
   const Index m = moments.features;
-  Indices columns = first_indices(m);
-  std::erase_if(columns, [&](Index j) { return moments.norm[j] == 0; });
+  const Indices columns = nonzero_columns(moments, m);
   const TriangularFactor unit = accurate_factor(passes, moments, columns);
 
-  const Vector units = Vector::Map(&moments.frame.scale[1], m)(columns);
-  const Vector lengths = (unit.norm() / std::sqrt(moments.frame.weight_scale)).cwiseQuotient(units);
-  if (!(lengths.array() > kSmallestTotal).all())
-    fail(ErrorCode::overflow, "a column times its weights is below 1e-300: rescale it");
+  const Vector lengths = in_callers_units(moments, columns, unit.norm());
 
   Backend& backend = passes.backend();
-  RowFactor factor{{}, zeros(backend, m, m), std::vector<double>(m)};
-  factor.totals = totals;
-  factor.digits = passes.digits(kRowsForDigits);
-  factor.weight = {moments.weight / moments.frame.weight_scale};
-  for (Index j = 0; j < m; ++j) factor.mean.push_back(times_two_to(moments.centre(j), -moments.exponent(j)));
+  RowFactor factor{totals_of(passes, moments, totals), zeros(backend, m, m), std::vector<double>(m)};
   Vector::Map(factor.norms.data(), m)(columns) = lengths;
   backend.run(unified::Scatter{unit.u(), factor.r, Selected(backend, columns), Selected(backend, columns, lengths)});
   return factor;
@@ -96,13 +139,27 @@ void add_short(Passes& passes, StreamingQr& stream) {
   stream.add(rows, passes.host());
 }
 
+/// By reflections on the host, a block at a time. The values have been checked.
+StreamingQr add_in_blocks(Passes& passes, StreamingQr stream) {
+  constexpr Index kLeastRows = 256;  // Then the products outweigh reading and writing the factor.
+  constexpr Index kUsualValues = Index{1} << 18;
+  const Index n = passes.rows().count();
+  const Index height = std::max(kLeastRows, kUsualValues / stream.columns());
+  for (Index first = 0; first < n; first += height) {
+    Indices block = first_indices(std::min(height, n - first));
+    for (Index& row : block) row += first;
+    stream.add(map_of(passes.sample(block, passes.host())), passes.host());
+  }
+  return stream;
+}
+
 }  // namespace
 
 RowFactor factor_rows(Passes& passes) {
   const Rows& rows = passes.rows();
   if (rows.count() == 0) return {};
-  if (is_short(rows)) {
-    StreamingQr stream(rows.columns() - 1);
+  if (const Index m = rows.columns() - 1; is_short(rows, m)) {
+    StreamingQr stream(m, m);
     add_short(passes, stream);
     return to_row_factor(stream, passes.backend());
   }
@@ -112,9 +169,12 @@ RowFactor factor_rows(Passes& passes) {
 }
 
 void add_rows(Passes& passes, StreamingQr& stream) {
-  if (is_short(passes.rows())) return add_short(passes, stream);
-  if (const RowFactor factor = factor_rows(passes); !factor.empty())
-    stream.merge(to_streaming_qr(factor), passes.host());
+  if (is_short(passes.rows(), stream.height())) return add_short(passes, stream);
+  const WeightTotals totals = passes.weight_totals();
+  if (totals.rows == 0) return check_values(passes);
+  if (!stream.is_trapezoid()) return stream.merge(to_streaming_qr(factor_by_gram(passes, totals)), passes.host());
+  std::optional<StreamingQr> chunk = trapezoid_by_gram(passes, totals);
+  stream.merge(chunk ? std::move(*chunk) : add_in_blocks(passes, stream.cleared()), passes.host());
 }
 
 }  // namespace linreg

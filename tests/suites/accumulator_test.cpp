@@ -43,6 +43,46 @@ TEST_P(Stream, ChunksOfAnySizeGiveTheFitForAnyRidge) {
   }
 }
 
+TEST_P(Stream, ManyTargetsEachGetTheSummaryOfAStreamOfTheirOwn) {
+  constexpr Index kTargets = 34;
+  for (const bool is_hard : {false, true}) {
+    Problem problem = random_problem(120, 5, kTargets, true);
+    problem.x.col(1).setConstant(3);
+    problem.y.col(0).setConstant(2);
+    if (is_hard) problem.y.col(kTargets - 1) = problem.x.col(0) + 1e-5 * problem.y.col(kTargets - 1);
+    const auto summary_of = [&](const Problem& some, bool intercept) {
+      Accumulator rows = fed(some, {1, 3, 20, 96});
+      rows.decay(0.5);
+      rows = Accumulator::load(rows.save());
+      feed(rows, some, {70});
+      rows.merge(fed(some, {120}));
+      return rows.summarize({.intercept = intercept});
+    };
+    const Summary all = summary_of(problem, is_hard);
+    for (const Index t : {Index{1}, kTargets - 1}) {
+      Problem one = problem;
+      one.y = problem.y.col(t);
+      const Summary own = summary_of(one, is_hard);
+      const std::vector<double> slopes(all.coefficients.begin() + 5 * t, all.coefficients.begin() + 5 * (t + 1));
+      EXPECT_LT(contract_error(one, {slopes, {all.intercepts[t]}}, own), kContract);
+      EXPECT_NEAR(all.noise_variance[t] / own.noise_variance[0], 1, 1e-9);
+    }
+  }
+}
+
+TEST_P(Stream, ManyTargetsTakeLittleMemoryAndServeAsFolds) {
+  EXPECT_LT(Accumulator(5, 3000).save().size(), 1'000'000);
+  const Problem problem = random_problem(60, 3, 40);
+  const Call call = prepare(problem);
+  std::vector<Accumulator> folds(2, Accumulator(3, 40));
+  for (const Index i : {0, 1})
+    folds[i].add(call.x.view().slice_rows(30 * i, 30), call.y.view().slice_rows(30 * i, 30), {}, device_);
+  const RidgeOptions ridge{{0.1, 10}, Validation::k_fold, 2};
+  EXPECT_LT(relative_error(Accumulator::fit_ridge(folds, {}, ridge).scores,
+                           fit_ridge(call.x.view(), call.y.view(), call.options, ridge).scores),
+            1e-10);
+}
+
 /// By Householder QR in extended precision, which uneven weights harm far less than they do the normal equations of
 /// `oracle_fit`. The column `constant` gets the coefficient 0, as in the solution of least norm.
 Model fit_by_qr(const Problem& problem, Index constant) {

@@ -71,15 +71,41 @@ TEST(Checkpoint, TheSampleOfVersion2Opens) {
   TeamOfOne team;
   wanted.merge_across(team);
   wanted = with_rows(2, 0.8, wanted);
-  if (std::getenv("LINREG_WRITE_SAMPLE") != nullptr) {  // NOLINT(concurrency-mt-unsafe)
-    const std::vector<std::byte> bytes = wanted.save();
-    std::ofstream(path_of("v2"), std::ios::binary)
-        .write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
-  }
   const Accumulator got = Accumulator::load(sample("v2"));
   EXPECT_EQ(got.rows(), 24);
   expect_same_summary(got, wanted);
   expect_same_summary(got, with_rows(2, 0.8, with_rows(3, 0.9)));
+}
+
+/// The rows of `with_rows(3, 1)`, with many targets. The sample "v2-targets" holds them as a triangle.
+Accumulator with_many_targets(Accumulator stream = Accumulator(1, 33)) {
+  for (int i = 0; i < 12; ++i) {
+    const double x = i % 5;
+    const double weight = 1 + i % 3;
+    const Vector y = Vector::NullaryExpr(33, [&](Index t) { return static_cast<double>(i * (i + t) % 7); });
+    stream.add(row_major(&x, 1, 1), row_major(y.data(), 1, 33), row_major(&weight, 1, 1));
+  }
+  return stream;
+}
+
+TEST(Checkpoint, ManyTargetsOfVersion2GoOnAsATrapezoid) {
+  Accumulator got = Accumulator::load(sample("v2-targets"));
+  expect_same_summary(got, with_many_targets());
+  got.merge(with_many_targets());
+  expect_same_summary(Accumulator::load(got.save()), with_many_targets(with_many_targets()));
+  EXPECT_LT(got.save().size(), sample("v2-targets").size() / 3);
+}
+
+TEST(Checkpoint, TheSampleOfVersion3Opens) {
+  Accumulator wanted = with_many_targets();
+  wanted.decay(0.5);
+  wanted = with_many_targets(wanted);
+  if (std::getenv("LINREG_WRITE_SAMPLE") != nullptr) {  // NOLINT(concurrency-mt-unsafe)
+    const std::vector<std::byte> bytes = wanted.save();
+    std::ofstream(path_of("v3"), std::ios::binary)
+        .write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+  }
+  expect_same_summary(Accumulator::load(sample("v3")), wanted);
 }
 
 TEST(Checkpoint, AnyCutOrChangedByteIsRefused) {
