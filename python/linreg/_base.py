@@ -74,8 +74,8 @@ class LinearEstimator(BaseEstimator):
         self._require_supervised(y)
         require_row_order(("X", "y", "sample_weight", "mask", kind), X, y, weights, mask, labels)
         x, targets = self._features(X, reset=True), to_floats(y, "y")
-        self.__dict__.pop("_stream", None)
-        self.__dict__.pop("effects_", None)
+        for name in ("_stream", "_backlog", "_peaks", "effects_"):
+            self.__dict__.pop(name, None)
         self._feature_columns = None if x is X else column_names(X)
         self._target_columns = None if targets is y else column_names(y)
         self._target_was_single = is_single(targets)

@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from . import _core
 from ._absorb import Category, Effects, codes_of, match_effects, to_categories, to_effects
 from ._arrays import to_mask, to_options, to_parameters, to_weights
+from ._backlog import Backlog, is_ordinary, peaks_of
 from ._base import LinearModel
 from ._columns import column_names
 from ._constraints import NO_ERRORS_UNDER_CONSTRAINTS, Columns, Constrainable
@@ -26,6 +27,11 @@ Model = TypeVar("Model", bound="ClosedForm")
 LEAVE_ONE_OUT, K_FOLD_R_SQUARED, NO_VALIDATION = 2, 3, 4
 # Past this, a fit of a sparse X iterates, and so has no decomposition for targets to share.
 _MOST_FACTORED_COLUMNS = 4096
+# The attributes that come from solving a stream.
+_SOLVED = frozenset(
+    "coef_ intercept_ rank_ condition_ dependencies_ estimated_error_ n_iter_ n_passes_ device_".split()
+    + ["_statistics", "_has_intercept"]
+)
 
 
 class Deferred:
@@ -53,7 +59,24 @@ class ClosedForm(Constrainable, LinearModel):
     durbin_watson = False
     _statistics: dict[str, Any] | Deferred | str | None  # Text says why there can be none.
     _has_intercept: bool  # Of the fit that was made; `set_params` may have changed `fit_intercept` since.
+    _stream: _core.Accumulator
     effects_: dict[Any, Effects]  # Only after a fit that absorbed categories.
+
+    if not TYPE_CHECKING:  # It would hide every misspelt attribute.
+
+        def __getattr__(self, name):
+            """While chunks wait in a backlog, the first use of their fit makes it."""
+            held = self.__dict__
+            if name in held:  # Another thread has just stored it.
+                return held[name]
+            if name in _SOLVED and "_backlog" in held:
+                return held["_backlog"].fitted()[name]
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        backlog = state.pop("_backlog", None)
+        return state if backlog is None else {**backlog.fitted(), "_stream": backlog.stream(), **state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -173,9 +196,13 @@ class ClosedForm(Constrainable, LinearModel):
     def partial_fit(self: Model, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None) -> Model:
         """Adds rows to those of earlier calls, and fits them all. A chunk that is refused changes nothing.
 
+        Short chunks of wide data are checked and copied, and fitted together when the fit is first used.
         Several threads may call it at once; their chunks are added in turn.
         """
-        if hasattr(self, "_stream"):
+        backlog = self.__dict__.pop("_backlog", None)
+        if "_stream" in self.__dict__:
+            backlog = Backlog(self._stream, self.n_features_in_, np.size(self.intercept_))
+        if backlog is not None:
             x, y = self._further_data(X, y, sample_weight, mask)
         elif self.__sklearn_is_fitted__():
             self._features(X, reset=False)  # scikit-learn's rule: only `fit` may change the columns.
@@ -187,15 +214,44 @@ class ClosedForm(Constrainable, LinearModel):
             raise ValueError("partial_fit gives classical standard errors only")
         if self.lags is not None or self.durbin_watson:
             raise ValueError("partial_fit keeps no rows, so it takes neither lags nor durbin_watson")
-        stream = getattr(self, "_stream", None) or _core.Accumulator(x.shape[1], y.shape[1] if y.ndim == 2 else 1)
-        stream = stream.added(self._problem(x, y, sample_weight, mask))
-        self._stream = stream
+        is_first = backlog is None
+        backlog = backlog or Backlog(None, x.shape[1], y.shape[1] if y.ndim == 2 else 1)
+        if self._puts_off(x, y, sample_weight, mask, backlog, is_first):
+            return self
+        self._stream = stream = backlog.stream().added(self._problem(x, y, sample_weight, mask))
         if self._is_constrained():
             self._fit_constrained(x, y, sample_weight, mask, stream)
-            return self
-        options = to_options(self._alpha(), self.fit_intercept, self._device(x), self.rank_tolerance)
-        self._keep(stream.solve(options), y, Deferred(partial(stream.summarize, options)))
+        else:
+            self._solve(stream, y, self._stream_options(x))
         return self
+
+    def _stream_options(self, x: Any) -> dict[str, Any]:
+        return to_options(self._alpha(), self.fit_intercept, self._device(x), self.rank_tolerance)
+
+    def _solve(self, stream: _core.Accumulator | Backlog, y: Any, options: dict[str, Any]) -> dict[str, Any]:
+        self._keep(stream.solve(options), y, Deferred(partial(stream.summarize, options)))
+        return {name: self.__dict__[name] for name in _SOLVED}
+
+    def _puts_off(self, x: Any, y: Any, weights: Any, mask: Any, backlog: Backlog, is_first: bool) -> bool:
+        """Leaves the chunk and the fit for later, if that saves time and nothing speaks of an error."""
+        if self._is_constrained() or (grown := backlog.followed_by(x, y, weights, mask)) is None:
+            return False
+        backlog, rows = grown
+        peaks, earlier = peaks_of(rows), self.__dict__.get("_peaks")
+        self._peaks = peaks if earlier is None else np.maximum(peaks, earlier)
+        if is_first:
+            earlier = np.minimum(peaks_of(rows[::2]), peaks_of(rows[1::2]))
+        if earlier is None or not is_ordinary(rows, peaks, earlier):
+            return False
+        options, one = self._stream_options(x), np.ones((1, 1))
+        _core.Accumulator(1, 1).added(self._problem(one, one, None, None)).solve(options)  # It checks the options.
+        for name in (*_SOLVED, "_stream"):
+            self.__dict__.pop(name, None)
+        frozen = object.__new__(type(self))  # `set_params` must not change a fit that was asked for.
+        frozen.__dict__ = self.__dict__.copy()
+        backlog.finish = partial(frozen._solve, y=np.empty((0,) * y.ndim), options=options)
+        backlog.device, self._backlog = options["device"], backlog
+        return True
 
     def _known(self) -> dict[str, Any]:
         self._check_fitted()
