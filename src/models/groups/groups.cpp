@@ -84,7 +84,7 @@ class Groups {
   OutputView allocate(Memory memory) {
     const Index values = count_ * fit_.record_size();
     storage_ = memory == Memory::device ? local_.lease().gpu().allocate_for_caller(values * Index{sizeof(double)})
-                                        : std::shared_ptr<double[]>(new double[values]);
+                                        : local_.lease().host().allocate(values, 1).storage();
     return row_major(static_cast<double*>(storage_.get()), count_, fit_.record_size(), memory);
   }
 
@@ -134,10 +134,12 @@ class Groups {
         groups.push_back(left[0]);
       }
       const RowsCopy copy = labelled_.runs_on_host(groups);
-      std::vector<double> records(groups.size() * fit_.record_size());
-      // The host's backend solves some that a GPU's does not.
+      // The CPU writes its records in place. For a GPU they are collected, and the host's backend solves some first.
+      const bool is_in_place = local_.lease().kind() == DeviceKind::cpu;
+      std::vector<double> records(is_in_place ? 0 : groups.size() * fit_.record_size());
+      double* const table = is_in_place ? static_cast<double*>(table_.writable()) : records.data();
       Backend& host = local_.lease().host();
-      const Indices hardest = local_.lease().kind() == DeviceKind::cpu
+      const Indices hardest = is_in_place
                                   ? first_indices(std::ssize(groups))
                                   : host.fit_groups(copy, labels(starts), fit_,
                                                     row_major(records.data(), std::ssize(groups), fit_.record_size()));
@@ -149,11 +151,11 @@ class Groups {
                       for (Index place = next++; place < std::ssize(hardest); place = next++) {
                         const Index i = hardest[place];
                         const Rows rows = copy.slice(starts[i], starts[i + 1] - starts[i]);
-                        double* const record = &records[i * fit_.record_size()];
+                        double* const record = table + (is_in_place ? groups[i] : i) * fit_.record_size();
                         if (!wide.solve(rows, record)) fit_hard_group(rows, one_thread, record);
                       }
                     });
-      put(records, groups);
+      if (!is_in_place) put(records, groups);
     }
   }
 

@@ -3,7 +3,9 @@
 #include <linreg/groups.hpp>
 
 #include <Eigen/Cholesky>
+#include <Eigen/Householder>
 
+#include "data/lease.hpp"
 #include "solve/dual_equations.hpp"
 
 namespace linreg {
@@ -13,23 +15,46 @@ namespace {
 constexpr Index kMostWork = Index{1} << 20;
 /// The second step is for the few groups that the first leaves unsettled.
 constexpr int kMostSteps = 2;
+/// What reflections leave of a dependent column is under this share of its centred length, and under so many roundings
+/// of its values. The rank rule may take more for a real term.
+constexpr double kNegligibleShare = kFactorNoise / 4;
+constexpr double kMostRoundings = 32;
+/// From here on, fitting the columns of the identity and combining those fits is the faster way.
+constexpr Index kLeastTargetsForEachRow = 3;
+/// Rows are even while each differs from the next by the first share of some column's spread, and no two neighbouring
+/// values differ by less than the second, which few do by chance.
+constexpr double kLeastShareOfRow = 1e-2;
+constexpr double kLeastShareOfValue = 1e-5;
+/// A plain sum is accurate enough for an intercept while its terms together are under so many of the largest.
+constexpr int kMostPlainTerms = 256;
 
 /// Overwrites the upper triangle with its Cholesky factor.
 bool factor_in_place(Matrix& h) { return Eigen::LLT<Eigen::Ref<Matrix>, Eigen::Upper>(h).info() == Eigen::Success; }
 
 }  // namespace
 
+WideGroup::WideGroup(const SmallFit& fit) : fit_(fit), host_(make_host_backend(1)) {}
+
 bool WideGroup::solve(const Rows& rows, double* record) {
-  if (rows.count() * rows.count() * fit_.d > kMostWork || !load(rows)) return false;
+  const Index n = rows.count();
   // Statistics without an intercept must ask whether the columns span a constant.
-  if (gram_.cols() < 1 || gram_.cols() >= fit_.d || (fit_.statistics && !fit_.intercept) || !factor()) return false;
-  std::fill_n(record, fit_.record_size(), kUnknown);
-  for (Index t = 0; t < fit_.k; ++t) {
-    if (!solve_target(t, record)) return false;
+  if (n * std::min<Index>(n, fit_.d) * fit_.d > kMostWork || (fit_.statistics && !fit_.intercept)) return false;
+  std::fill(record + fit_.intercepts(), record + fit_.record_size(), kUnknown);
+  const bool has_many_targets = !fit_.statistics && fit_.k >= kLeastTargetsForEachRow * n;
+  if (has_many_targets && !prepare(rows, true)) return false;
+  if (!has_many_targets || !combine_unit_fits(rows, record)) {
+    if (!prepare(rows, false)) return false;
+    for (Index t = 0; t < fit_.k; ++t) {
+      const TargetFit found = solve_target(t, record + t * fit_.d, true);
+      const double norm = sizes_(fit_.d + t, 1);
+      if (!meets_contract(found.error, found.largest) || (fit_.statistics && norm == 0)) return false;
+      record[fit_.intercepts() + t] = found.intercept;
+      if (fit_.statistics) record[fit_.r_squared() + t] = 1 - std::pow(fit_.ridge * dual_.norm() / norm, 2);
+    }
   }
-  record[fit_.rank()] = static_cast<double>(gram_.cols());
-  record[fit_.rows()] = static_cast<double>(rows.count());
-  record[fit_.status()] = static_cast<double>(GroupStatus::rank_deficient);
+  record[fit_.rank()] = static_cast<double>(rank_);
+  record[fit_.rows()] = static_cast<double>(n);
+  record[fit_.status()] = static_cast<double>(rank_ < fit_.d ? GroupStatus::rank_deficient : GroupStatus::ok);
   if (fit_.statistics) {
     record[fit_.reasons()] =
         static_cast<double>(static_cast<Index>(Reason::dependent_columns) |
@@ -38,8 +63,16 @@ bool WideGroup::solve(const Rows& rows, double* record) {
   return true;
 }
 
-bool WideGroup::load(const Rows& rows) {
-  const Index m = fit_.d + fit_.k;
+bool WideGroup::prepare(const Rows& rows, bool for_unit_targets) {
+  if (!load(rows, for_unit_targets)) return false;
+  const bool is_regular = rank_ > 0 && rank_ < fit_.d && factor();
+  // After a reduction there are residuals, and so standard errors, which are for `summarize` to find.
+  if (!is_regular && (fit_.statistics || !reduce() || !factor())) return false;
+  prepare_estimates();
+  return true;
+}
+
+bool WideGroup::load(const Rows& rows, bool for_unit_targets) {
   const auto weight_of = [&](Index i) { return rows.weighted() ? element(rows.weights, i, 0) : 1; };
   const auto value = [&](Index i, Index j) {
     return j < fit_.d ? element(rows.x, i, j) : element(rows.y, i, j - fit_.d);
@@ -47,19 +80,23 @@ bool WideGroup::load(const Rows& rows) {
   chosen_.clear();
   for (Index i = 0; i < rows.count(); ++i) {
     if (weight_of(i) != 0) chosen_.push_back(i);
-    for (Index j = 0; j < m && weight_of(i) == 0 && !rows.leaves_out(weight_of(i)); ++j) {
+    for (Index j = 0; j < fit_.d + fit_.k && weight_of(i) == 0 && !rows.leaves_out(weight_of(i)); ++j) {
       if (!std::isfinite(value(i, j))) return false;
     }
   }
   const Index n = std::ssize(chosen_);
-  if (n == 0 || n > fit_.d) return false;
+  if (n == 0) return false;
   weights_ = Vector::NullaryExpr(n, [&](Index i) { return weight_of(chosen_[i]); });
   const double weight = weights_.sum();
   if (!are_even_weights(weights_)) return false;
   roots_ = weights_.cwiseSqrt();
   if (fit_.intercept) set_reflector(roots_, reflector_);
 
-  values_ = Matrix::NullaryExpr(n, m, [&](Index i, Index j) { return value(chosen_[i], j); });
+  const Index m = fit_.d + (for_unit_targets ? n : fit_.k);
+  values_ = Matrix::NullaryExpr(n, m, [&](Index i, Index j) {
+    return for_unit_targets && j >= fit_.d ? static_cast<double>(j - fit_.d == i) : value(chosen_[i], j);
+  });
+  given_ = values_.leftCols(fit_.d);
   sizes_.resize(m, 3);
   const unified::CentreAndReflect centre{ref_of(values_),    ref_of(weights_), ref_of(roots_),
                                          ref_of(reflector_), weight,           ref_of(sizes_)};
@@ -68,14 +105,65 @@ bool WideGroup::load(const Rows& rows) {
     sizes_(j, 2) = std::sqrt(sizes_(j, 1) * sizes_(j, 1) / weight + sizes_(j, 0) * sizes_(j, 0));
     if (!is_within(sizes_(j, 2), kMagnitudeRange) && !(sizes_(j, 0) == 0 && sizes_(j, 1) == 0)) return false;
   }
-  turned_ = values_.transpose();
-  const Index height = n - (fit_.intercept ? 1 : 0);
-  gram_.resize(height, height);
+  rank_ = centred().rows();
   return true;
 }
 
+// The rank rule judges each row, and `reduce` sees only the lengths of columns. The two agree unless some rows or
+// values dwarf the rest. With an intercept, a row is measured from the one before it.
+bool WideGroup::rows_are_even() const {
+  const Index n = given_.rows();
+  const double root = std::sqrt(weights_.sum());
+  for (Index i = 0; i < n; ++i) {
+    double largest = 0;
+    for (Index j = 0; j < fit_.d; ++j) {
+      const double gap = std::abs(given_(i, j) - (fit_.intercept ? given_(i > 0 ? i - 1 : n - 1, j) : 0));
+      if (gap == 0) continue;
+      const double share = gap * root / sizes_(j, 1);
+      if (share < kLeastShareOfValue) return false;
+      largest = std::max(largest, share);
+    }
+    if (largest > 0 && largest < kLeastShareOfRow) return false;
+  }
+  return true;
+}
+
+// Householder QR with column pivoting (Businger and Golub, 1965), which ignores the columns' units and leaves them in
+// their places. It changes no fit, with or without a ridge.
+bool WideGroup::reduce() {
+  auto rows = centred();
+  const Index height = rows.rows();
+  workspace_.resize(rows.cols());
+  for (rank_ = 0; rank_ < height; ++rank_) {
+    auto rest = rows.bottomRows(height - rank_);
+    Index pivot = -1;
+    double most = kNegligibleShare * kNegligibleShare;
+    for (Index j = 0; j < fit_.d; ++j) {
+      const double share = rest.col(j).squaredNorm() / (sizes_(j, 1) * sizes_(j, 1));
+      if (!(share > most)) continue;
+      most = share;
+      pivot = j;
+    }
+    if (pivot < 0) break;
+    double tau = 0;
+    double beta = 0;
+    step_.resize(rest.rows() - 1);
+    rest.col(pivot).makeHouseholder(step_, tau, beta);
+    rest.applyHouseholderOnTheLeft(step_, tau, workspace_.data());
+    rest.col(pivot).setZero();
+    rest(0, pivot) = beta;
+  }
+  const double allowed = kMostRoundings * kRoundoff * std::sqrt(weights_.sum());
+  for (Index j = 0; j < fit_.d; ++j) {
+    if (rows.col(j).tail(height - rank_).norm() > allowed * sizes_(j, 2)) return false;
+  }
+  return rank_ > 0 && (rank_ == fit_.d || rows_are_even());
+}
+
 bool WideGroup::factor() {
-  const auto b = turned_.rightCols(gram_.cols()).topRows(fit_.d);
+  turned_ = centred().topLeftCorner(rank_, fit_.d).transpose();
+  gram_.resize(rank_, rank_);
+  const Matrix& b = turned_;
   for (Index j = 0; j < b.cols(); ++j) {
     for (Index i = 0; i <= j; ++i) gram_(j, i) = gram_(i, j) = b.col(i).dot(b.col(j));
   }
@@ -91,22 +179,43 @@ bool WideGroup::factor() {
       (fit_.tolerance + kFactorNoise) * std::sqrt(weights_.sum()) * sizes_.col(2).head(fit_.d).norm();
   if (!rules_out_dependence(std::sqrt(trace), perturbation) || !(std::sqrt(trace * gram_.trace()) < kMostDualCondition))
     return false;
+  if (rank_ < centred().rows()) {
+    inverse_ = b.transpose();
+    for (auto column : inverse_.colwise()) solve_normal(u_, column);
+  }
   if (fit_.ridge == 0) return true;
   (u_ = gram_).diagonal().array() += fit_.ridge;
   return is_within(fit_.ridge, kMagnitudeRange) && factor_in_place(u_);
 }
 
-// The estimate of the error is that of DualEquations, with the rounding of each column taken at its expected size.
-bool WideGroup::solve_target(Index t, double* record) {
+// The estimate of the error is that of DualEquations, with the rounding of each column taken at its expected size. A
+// change E of the rows also lets some of the residual r into the fit: B^+ B^+^T E^T r (Wedin, 1973).
+void WideGroup::prepare_estimates() {
   const Index d = fit_.d;
-  const auto b = turned_.rightCols(gram_.cols()).topRows(d);
-  const auto y = turned_.rightCols(gram_.cols()).row(d + t).transpose();
   const auto means = sizes_.col(0).head(d);
   const auto norms = sizes_.col(1).head(d);
-  const auto peaks = means.binaryExpr(norms / std::sqrt(weights_.sum()),
-                                      [](double mean, double spread) { return estimated_peak(mean, spread); });
-  const double hidden = kRoundoff * std::max(norms.cwiseProduct(peaks).maxCoeff(), norms.cwiseProduct(means).norm());
-  auto w = Vector::Map(record + t * d, d);
+  peaks_ = means.binaryExpr(norms / std::sqrt(weights_.sum()),
+                            [](double mean, double spread) { return estimated_peak(mean, spread); });
+  error_by_dual_ = kRoundoff * std::max(norms.cwiseProduct(peaks_).maxCoeff(), norms.cwiseProduct(means).norm());
+  error_by_residual_ = 0;
+  const Index dropped = centred().rows() - rank_;
+  if (dropped == 0) return;
+  workspace_ = inverse_.colwise().norm().transpose();
+  change_ = centred().bottomLeftCorner(dropped, d).colwise().norm().transpose() + kRoundoff * norms;
+  step_.noalias() = inverse_ * means;
+  // E is at random to r, whose length is spread over all the dropped rows.
+  error_by_residual_ = std::max(workspace_.cwiseProduct(peaks_).maxCoeff(), step_.norm()) *
+                       workspace_.cwiseProduct(change_).norm() / std::sqrt(dropped);
+}
+
+WideGroup::TargetFit WideGroup::solve_target(Index t, double* coefficients, bool may_stop) {
+  const Index d = fit_.d;
+  const Matrix& b = turned_;
+  const auto y = centred().col(d + t).head(rank_);
+  const double residual = centred().col(d + t).tail(centred().rows() - rank_).norm();
+  const auto means = sizes_.col(0).head(d);
+  auto w = Vector::Map(coefficients, d);
+  TargetFit found{};
   solve_normal(u_, dual_ = y);
   w.noalias() = b * dual_;
   for (int step = 0; step < kMostSteps; ++step) {
@@ -116,17 +225,52 @@ bool WideGroup::solve_target(Index t, double* record) {
     change_.noalias() = b * step_;
     dual_ += step_;
     w += change_;
+    const double largest_term = w.cwiseAbs().cwiseProduct(sizes_.col(2).head(d)).maxCoeff();
     DoubleDouble intercept{sizes_(d + t, 0)};
-    for (Index j = 0; j < d; ++j) intercept -= two_product(means[j], w[j]);
-    const double shown = std::max(change_.cwiseProduct(peaks).lpNorm<Eigen::Infinity>(), std::abs(means.dot(change_)));
-    const double largest = std::max(
-        {sizes_(d + t, 2), std::abs(intercept.high), w.cwiseAbs().cwiseProduct(sizes_.col(2).head(d)).maxCoeff()});
-    if (!meets_contract(shown + hidden * dual_.norm(), largest)) continue;
-    record[fit_.intercepts() + t] = rounded(intercept);
-    if (fit_.statistics) record[fit_.r_squared() + t] = 1 - std::pow(fit_.ridge * dual_.norm() / sizes_(d + t, 1), 2);
-    return !fit_.statistics || sizes_(d + t, 1) > 0;
+    if (d <= kMostPlainTerms || means.cwiseProduct(w).lpNorm<1>() <= kMostPlainTerms * largest_term) {
+      intercept.high -= means.dot(w);
+    } else {
+      for (Index j = 0; j < d; ++j) intercept -= two_product(means[j], w[j]);
+    }
+    const double shown = std::max(change_.cwiseProduct(peaks_).lpNorm<Eigen::Infinity>(), std::abs(means.dot(change_)));
+    const double largest = std::max({sizes_(d + t, 2), std::abs(intercept.high), largest_term});
+    found = {rounded(intercept), shown + error_by_dual_ * dual_.norm() + error_by_residual_ * residual, largest};
+    if (may_stop && meets_contract(found.error, largest)) break;
   }
-  return false;
+  return found;
+}
+
+// A fit is linear in its target, and the errors of the unit fits are at random to each other.
+bool WideGroup::combine_unit_fits(const Rows& rows, double* record) {
+  const Index n = std::ssize(chosen_);
+  unit_fits_.resize(fit_.d, n);
+  Vector intercepts(n);
+  Vector errors(n);
+  for (Index i = 0; i < n; ++i) {
+    const TargetFit found = solve_target(i, unit_fits_.col(i).data(), false);
+    intercepts[i] = found.intercept;
+    errors[i] = found.error + kRoundoff * found.largest;
+  }
+  targets_.resize(n, fit_.k);
+  for (Index t = 0; t < fit_.k; ++t) {
+    // An intercept takes up the first value, so that no offset costs digits.
+    const double first = fit_.intercept ? element(rows.y, chosen_[0], t) : 0;
+    double intercept = 0;
+    double squares = 0;
+    double largest = 0;
+    for (Index i = 0; i < n; ++i) {
+      const double given = element(rows.y, chosen_[i], t);
+      const double value = targets_(i, t) = given - first;
+      intercept += intercepts[i] * value;
+      squares += errors[i] * value * errors[i] * value;
+      largest = std::max(largest, std::abs(given));
+    }
+    record[fit_.intercepts() + t] = intercept += first;
+    if (largest != 0 && !is_within(largest, kMagnitudeRange)) return false;
+    if (!meets_contract(std::sqrt(squares), std::max(largest, std::abs(intercept)))) return false;
+  }
+  host_->gemm(1, ref_of(unit_fits_), ref_of(targets_), 0, column_major_ref(record, fit_.d, fit_.k));
+  return true;
 }
 
 }  // namespace linreg
