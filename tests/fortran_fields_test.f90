@@ -172,11 +172,15 @@ contains
     call linreg_summarize(x, y, wanted, summary=linreg_summary_options(linreg_hc3))
     call linreg_summarize(u, v, got, summary=linreg_summary_options(linreg_hc3), feature_dim=4)
     call expect_close([got%std_errors%coefficients], [wanted%std_errors%coefficients], 'HC3')
-    do validation = linreg_generalized, linreg_leave_one_out
+    do validation = linreg_generalized, linreg_k_fold_r_squared
       call linreg_fit_ridge(x, y, wanted, ridge=linreg_ridge_options([1, 10], validation=validation))
       call linreg_fit_ridge(u, v, got, ridge=linreg_ridge_options([1, 10], validation=validation), feature_dim=4)
       call expect_close([got%scores], [wanted%scores], 'a search over penalties')
     end do
+    call linreg_fit_ridge(x, y, wanted, ridge=linreg_ridge_options([10], validation=linreg_k_fold_r_squared, folds=3))
+    call linreg_fit_ridge(u, v, got, ridge=linreg_ridge_options([(10, i=1, k)], validation=linreg_no_validation), &
+                          feature_dim=4)
+    call expect_same_model(got, wanted, 'a penalty for each target')
     call linreg_fit_groups(x, y, wanted, labels=ids)
     call linreg_fit_groups(u, v, got, labels=reshape(ids, [nx, ny, nz]), feature_dim=4)
     call expect_close([got%groups%coefficients], [wanted%groups%coefficients], 'groups')

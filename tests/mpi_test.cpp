@@ -270,6 +270,19 @@ TEST_F(Ranks, StatisticsAndRidgeAreThoseOfTheWhole) {
   }
 }
 
+TEST_F(Ranks, ASearchByTheGramMatrixIsThatOfTheWhole) {
+  for (const Problem& problem : {random_problem(120, 33, 2, true), random_problem(34, 40, 2)}) {
+    for (const Validation kind : {Validation::leave_one_out, Validation::k_fold_r_squared, Validation::none}) {
+      SCOPED_TRACE(testing::Message() << problem.x.rows() << " rows, validation " << static_cast<int>(kind));
+      const auto call = [&](const Held& h) { return fit_ridge(h.x, h.y, h.options, {{0.1, 10}, kind, 3}); };
+      compare(problem, call, [](RidgeResult found) {
+        found.scores.insert(found.scores.end(), found.coefficients.begin(), found.coefficients.end());
+        return found.scores;
+      });
+    }
+  }
+}
+
 TEST_F(Ranks, AccumulatorsMerge) {
   const Problem problem = random_problem(700, 4, 2, true);
   const Held held = hold(problem);

@@ -103,3 +103,17 @@ def test_the_unit_of_y_does_not_change_the_choice(kind, unit, cv):
     wanted, got = (linreg.RidgeCV(ALPHAS, cv=cv).fit(x, y[: len(x)] * scale) for scale in (1, unit))
     assert got.alpha_ == wanted.alpha_
     assert_allclose(got.coef_ / unit, wanted.coef_, rtol=1e-7)
+
+
+@pytest.mark.parametrize("columns", [28, 48])
+def test_smooth_columns_of_no_clear_rank_keep_the_digits_of_their_scores(columns):
+    random = np.random.default_rng(2)
+    x = np.exp(-(((random.random((150, 1)) - np.linspace(0, 1, columns)) / 0.25) ** 2))
+    y = x @ random.normal(size=(columns, 2)) + random.normal(size=(150, 2))
+    assert_allclose(-linreg.RidgeCV(ALPHAS, alpha_per_target=True).fit(x, y).scores_, left_out_errors(x, y), rtol=1e-8)
+
+
+def test_the_gradient_of_very_many_targets_is_that_of_each():
+    random = np.random.default_rng(3)
+    x, y, w = random.normal(size=(9, 300)), random.normal(size=(9, 250)), random.normal(size=(250, 300))
+    assert_allclose(linreg.gradient(x, y, w, 1.0).coef, 2 / 9 * (x @ w.T + 1 - y).T @ x, atol=1e-10)

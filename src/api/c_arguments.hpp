@@ -173,7 +173,7 @@ inline RidgeOptions to_options(const linreg_ridge_options* given, Index rows) {
   if (options.penalties != nullptr && options.penalty_count == 0) {
     fail(ErrorCode::invalid_argument, "the penalties are given, but penalty_count is 0");
   }
-  if (options.folds != 0 && options.validation != LINREG_K_FOLD) {
+  if (options.folds != 0 && options.validation != LINREG_K_FOLD && options.validation != LINREG_K_FOLD_R_SQUARED) {
     fail(ErrorCode::invalid_argument, "a number of folds is given, but the validation is not k-fold");
   }
   return from_c<RidgeOptions>(options);

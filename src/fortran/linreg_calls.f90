@@ -79,7 +79,7 @@ contains
     type(c_ptr) :: fresh
     call to_c(more, ridge)
     if (present(fold_labels) .and. .not. present(ridge)) more%validation = linreg_k_fold
-    call place_rows(given, in_sequence=more%validation == linreg_k_fold)
+    call place_rows(given, in_sequence=any(more%validation == [linreg_k_fold, linreg_k_fold_r_squared]))
     call take_labels(given, more%fold_labels, 'fold_labels', fold_labels)
     if (is_ready(given)) given%status = c_fit_ridge(given%views(the_x), given%views(the_y), given%options, more, fresh)
     call keep(given, fresh, result, stat)

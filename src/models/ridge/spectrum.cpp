@@ -80,8 +80,12 @@ Spectrum::Spectrum(ClosedForm& of, bool standardize, std::span<const double> pen
     fail(ErrorCode::overflow, "the squares of a column are too small for f64: rescale it, or standardize");
   held_squares_ = upload(backend, squares);
 
-  // The refined least-squares fit gives the products more digits than X^T y has.
+  // The refined least-squares fit gives the products more digits than X^T y has, unless f64 cannot resolve that fit.
   (void)form.solve({}, first_indices(form.moments.targets()));
+  if (form.basis.is_truncated) {
+    target_products_ = product(transposed(directions), upload(backend, form.moments.cross(kept.columns(), Eigen::all)));
+    return;
+  }
   const DenseMatrix fitted = product(u, upload(backend, kept.norm().asDiagonal() * slopes_of(form.fits)));
   target_products_ = product(transposed(svd->u_sigma), fitted);
 }
