@@ -21,7 +21,7 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 
 import linreg  # noqa: E402
 import numpy as np  # noqa: E402
-from scipy import sparse  # noqa: E402
+from scipy import sparse, special  # noqa: E402
 from sklearn import linear_model  # noqa: E402
 
 # Under these, a difference is the noise of a fresh process.
@@ -58,6 +58,15 @@ def pinv(x: Any, y: Any) -> Any:
     return inverse, inverse @ y
 
 
+def classical_errors(x: Any, y: Any) -> Any:
+    inverse, w = pinv(x, y)
+    df = max(1, len(x) - x.shape[1] - 1)
+    errors = np.multiply.outer(np.linalg.norm(inverse, axis=1), np.linalg.norm(y - x @ w, axis=0) / df**0.5)
+    # Rows that are all fitted exactly leave nothing to test.
+    p = special.stdtr(df, -abs(w / errors)) if len(x) > x.shape[1] + 1 else np.full_like(w, np.nan)
+    return p, w / errors, w - 2 * errors, w + 2 * errors
+
+
 def robust_errors(x: Any, y: Any) -> Any:
     inverse, w = pinv(x, y)
     return inverse**2 @ (y - x @ w) ** 2
@@ -67,7 +76,7 @@ def in_chunks(x: Any, y: Any) -> Any:
     model = linreg.LinearRegression()
     for rows in zip(np.array_split(x, 4), np.array_split(y, 4)):
         model.partial_fit(*rows)
-    return model
+    return model.coef_
 
 
 def for_each_target(module: Any) -> Fit:
@@ -93,7 +102,7 @@ FEATURES = {
     "lasso": estimators("Lasso", False, alpha=0.1),
     "non_negative": estimators("LinearRegression", False, positive=True),
     "sparse": estimators("Ridge", False, lambda x, y: (sparse.csr_array(x * (x > np.quantile(x[0], 0.98))), y)),
-    "summary": Feature(lambda x, y: linreg.LinearRegression(statistics=True).fit(x, y), pinv),
+    "summary": Feature(lambda x, y: linreg.LinearRegression(statistics=True).fit(x, y), classical_errors),
     "robust": Feature(lambda x, y: linreg.LinearRegression(covariance="hc0").fit(x, y), robust_errors, False),
     "stream": Feature(in_chunks, lstsq),
     "kept_factor": Feature(lambda x, y: linreg.Factorization(x).solve(y), pinv),

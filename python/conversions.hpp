@@ -147,8 +147,13 @@ auto released(F call) {
 template <class T>
 nb::object to_python(T value) {
   if constexpr (std::is_same_v<T, std::vector<double>> || std::is_same_v<T, std::vector<Index>>) {
-    return nb::ndarray<nb::numpy, typename T::value_type>(value.data(), {value.size()})
-        .cast();  // With no owner, a copy.
+    using Values = nb::ndarray<nb::numpy, typename T::value_type>;
+    constexpr std::size_t kMostCopied = 4096;  // So few are copied faster than they are handed over.
+    if (value.size() <= kMostCopied) return Values(value.data(), {value.size()}).cast();  // With no owner, a copy.
+    auto held = std::make_unique<T>(std::move(value));
+    const nb::capsule owner(held.get(), [](void* values) noexcept { delete static_cast<T*>(values); });
+    T& values = *held.release();
+    return Values(values.data(), {values.size()}, owner).cast();
   } else if constexpr (std::is_enum_v<T>) {
     return nb::cast(static_cast<int>(value));
   } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::optional<Index>>) {

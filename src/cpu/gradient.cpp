@@ -18,6 +18,10 @@ namespace {
 
 /// Targets go kTile at a time while there are so many, and then one by one against this many columns.
 constexpr int kLoneWidth = 8;
+/// Very many targets go in groups, whose coefficients and sums stay in the second cache. Each group packs X again,
+/// which costs little beside the products of the least number of targets.
+constexpr Index kCachedCoefficients = Index{1} << 15;
+constexpr Index kLeastGroup = 64;
 
 /// Any rows of the problem, with a column for each target whether or not they have y.
 class Residuals {
@@ -162,8 +166,24 @@ int threads_for(const Rows& rows, std::span<const double> coefficients, int thre
 }  // namespace
 
 std::vector<double> gradient(const Rows& rows, std::span<const double> coefficients, int threads) {
-  return sum_shares(rows, threads_for(rows, coefficients, threads),
-                    [&](const Rows& share) { return gradient_of_share(share, coefficients); });
+  const auto of_targets = [&](const Rows& some, std::span<const double> own) {
+    return sum_shares(some, threads_for(some, own, threads),
+                      [&](const Rows& share) { return gradient_of_share(share, own); });
+  };
+  const Index p = rows.predictors();
+  const Index k = std::ssize(coefficients) / p;
+  const Index group = round_up(std::max(kLeastGroup, kCachedCoefficients / p), kTile);
+  if (k < 2 * group) return of_targets(rows, coefficients);
+  std::vector<double> sums;
+  sums.reserve(k * (p + 2));
+  for (Index first = 0; first < k; first += group) {
+    const Index count = std::min(group, k - first);
+    Rows some = rows;
+    if (rows.y.cols > 0) some.y = rows.y.slice_cols(first, count);
+    const std::vector<double> more = of_targets(some, coefficients.subspan(first * p, count * p));
+    sums.insert(sums.end(), more.begin(), more.end());
+  }
+  return sums;
 }
 
 void take_steps(const Rows& rows, const Batches& batches, std::span<double> coefficients, int threads) {
