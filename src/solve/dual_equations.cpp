@@ -1,6 +1,7 @@
 #include "solve/dual_equations.hpp"
 
 #include "backend/accuracy.hpp"
+#include "solve/condition.hpp"
 
 namespace linreg {
 namespace {
@@ -16,6 +17,30 @@ constexpr Index kTrials = 4;
 constexpr double kMostWeightRatio = 1e6;
 
 }  // namespace
+
+FactorCondition::FactorCondition(const DenseMatrix& u) {
+  ConditionEstimate estimate(u.backend(), u.rows);
+  estimate.queue(u, true);
+  inverse_norm = estimate.inverse_norm();
+  condition = estimate.norm().value_or(0) * inverse_norm;
+  if (condition < 1) condition = 1;
+}
+
+DenseMatrix penalised_factor(const DenseMatrix& gram, double penalty, const DenseMatrix& metric) {
+  const DenseMatrix penalised = copy_of(gram);
+  if (metric.empty()) {
+    gram.backend().run(unified::AddConstant{penalised.diagonal(), penalty});
+  } else {
+    gram.backend().run(unified::SubtractMultiple{gram, -penalty, metric, penalised});
+  }
+  return cholesky(penalised);
+}
+
+Vector probe(Index size, Backend& host) {
+  Vector values(size);
+  host.run(unified::Probes{ref_of(values)});
+  return values;
+}
 
 bool are_even_weights(const Vector& weights) {
   return is_within(weights.sum(), kWeightRange) && weights.minCoeff() * kMostWeightRatio >= weights.maxCoeff();
@@ -46,6 +71,45 @@ ColumnSizes RowWeights::centre(const DenseMatrix& columns) const {
   return {means, norms, (norms.square() / weight + means.square()).sqrt()};
 }
 
+bool DualFits::is_within(Index target, double tolerance) const {
+  return std::isfinite(errors[target]) &&
+         kEstimateMargin * errors[target] <= allowed_error(tolerance) * largest[target];
+}
+
+void place_fits(const Model& some, const Indices& targets, Model& all) {
+  const Index count = std::ssize(targets);
+  const Index d = std::ssize(some.coefficients) / count;
+  const Index k = std::ssize(all.intercepts);
+  all.coefficients.resize(d * k);
+  Matrix::Map(all.coefficients.data(), d, k)(Eigen::all, targets) = Matrix::Map(some.coefficients.data(), d, count);
+  Vector::Map(all.intercepts.data(), k)(targets) = Vector::Map(some.intercepts.data(), count);
+}
+
+std::optional<Result> fit_each_penalty(std::span<const double> penalties, double tolerance,
+                                       const std::function<std::optional<DualFits>(double, const Indices&)>& fit) {
+  const Index k = std::ssize(penalties);
+  Result result{};
+  result.estimated_error = kRoundoff;
+  for (const auto& [penalty, targets] : places_of(penalties)) {
+    std::optional<DualFits> some = fit(penalty, targets);
+    if (!some) return std::nullopt;
+    const Index count = std::ssize(targets);
+    for (Index t = 0; t < count; ++t) {
+      // The estimate has its margin as far as the fit was accepted with one.
+      const double error = some->errors[t] > 0 ? some->errors[t] / some->largest[t] : 0;
+      result.estimated_error =
+          std::max({result.estimated_error, error, std::min(kEstimateMargin * error, allowed_error(tolerance))});
+    }
+    if (count == k) {
+      static_cast<Model&>(result) = std::move(static_cast<Model&>(*some));
+      break;
+    }
+    result.intercepts.resize(k);
+    place_fits(*some, targets, result);
+  }
+  return result;
+}
+
 Vector DualEquations::peaks() const {
   return columns.means.binaryExpr(columns.norms / std::sqrt(weight),
                                   [](double mean, double spread) { return estimated_peak(mean, spread); });
@@ -57,9 +121,7 @@ double DualEquations::largest_change(const Vector& change) const {
 }
 
 double DualEquations::hidden_error(bool reads, Backend& host) const {
-  Vector unseen(b.cols);
-  host.run(unified::Probes{ref_of(unseen)});
-  unseen = kRoundoff * columns.norms.cwiseProduct(unseen);
+  Vector unseen = kRoundoff * columns.norms.cwiseProduct(probe(b.cols, host));
   if (reads) unseen -= product_on_host(transposed(b), solve_normal_equations(u, product_on_host(b, unseen)));
   return largest_change(unseen);
 }
@@ -92,7 +154,7 @@ DualFits DualEquations::fit(const Matrix& y, const ColumnSizes& targets, Backend
     fits.largest[t] = std::max({targets.typical[t], std::abs(fits.intercepts[t]),
                                 w.col(t).cwiseAbs().cwiseProduct(columns.typical).maxCoeff()});
     fits.errors[t] = shown + kShareOfMeasured * hidden * fits.dual.col(t).norm();
-    return kEstimateMargin * fits.errors[t] <= allowed_error(tolerance) * fits.largest[t];
+    return fits.is_within(t, tolerance);
   };
 
   Indices open = first_indices(k);
@@ -115,20 +177,13 @@ DualFits DualEquations::fit(const Matrix& y, const ColumnSizes& targets, Backend
       const double shown = kShareOfMeasured * std::max(change.col(i).cwiseProduct(peaks).lpNorm<Eigen::Infinity>(),
                                                        std::abs(columns.means.dot(change.col(i))));
       // No step takes away the error that it does not show.
-      if (!judge(open[i], shown) && (step == 1 || meets_contract(fits.errors[open[i]] - shown, fits.largest[open[i]])))
+      if (!judge(open[i], shown) && (step == 1 || kEstimateMargin * (fits.errors[open[i]] - shown) <=
+                                                      allowed_error(tolerance) * fits.largest[open[i]]))
         still.push_back(open[i]);
     }
     open = std::move(still);
   }
   return fits;
-}
-
-std::optional<Model> DualEquations::solve(const Matrix& y, const ColumnSizes& targets, Backend& host) const {
-  DualFits fits = fit(y, targets, host);
-  for (Index t = 0; t < y.cols(); ++t) {
-    if (!meets_contract(fits.errors[t], fits.largest[t])) return std::nullopt;
-  }
-  return std::move(static_cast<Model&>(fits));
 }
 
 }  // namespace linreg

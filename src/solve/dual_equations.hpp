@@ -1,8 +1,9 @@
 // The parts of a fit through the rows that serve any targets: see row_space.hpp.
 #pragma once
 
-#include <linreg/model.hpp>
+#include <linreg/fit.hpp>
 
+#include <functional>
 #include <optional>
 
 #include "backend/algebra.hpp"
@@ -11,6 +12,24 @@ namespace linreg {
 
 /// Up to this condition of B, a step of refinement gains six digits or more, so a few steps are enough.
 inline constexpr double kMostDualCondition = 3e4;
+
+/// Estimates for a Cholesky factor U. If that failed, neither is finite.
+struct FactorCondition {
+  explicit FactorCondition(const DenseMatrix& u);
+
+  double condition;     ///< ||U|| ||U^-1||.
+  double inverse_norm;  ///< ||U^-1||.
+};
+
+/// The Cholesky factor of gram + penalty M. An empty M is I.
+DenseMatrix penalised_factor(const DenseMatrix& gram, double penalty, const DenseMatrix& metric = {});
+
+/// Fixed values that look random, with a mean square of 1.
+Vector probe(Index size, Backend& host);
+
+inline Vector inverses_or_zeros(const Vector& values) {
+  return (values.array() > 0).select(values.cwiseInverse(), 0.0);
+}
 
 /// Whether these weights, none of which is zero, are in range and near enough to each other for the reflection below.
 bool are_even_weights(const Vector& weights);
@@ -43,7 +62,18 @@ struct DualFits : Model {
   Matrix dual;
   Vector largest;  ///< The largest term or target of each fit.
   Vector errors;   ///< An estimate of the largest error in any of its terms.
+
+  /// Whether a fit meets Options::tolerance, or else the contract.
+  [[nodiscard]] bool is_within(Index target, double tolerance) const;
 };
+
+/// Copies the fits of some `targets` to their places among all, whose intercepts give their number.
+void place_fits(const Model& some, const Indices& targets, Model& all);
+
+/// Calls `fit(penalty, targets)` for each distinct penalty, with the targets that have it. The result has only the
+/// model and its estimated error. Nothing if any call gives nothing.
+std::optional<Result> fit_each_penalty(std::span<const double> penalties, double tolerance,
+                                       const std::function<std::optional<DualFits>(double, const Indices&)>& fit);
 
 /// (B B^T + penalty M) a = y, and w = B^T a.
 struct DualEquations {
@@ -68,8 +98,6 @@ struct DualEquations {
   [[nodiscard]] Matrix times_metric(const Matrix& a) const { return metric.empty() ? a : product_on_host(metric, a); }
   /// By iterative refinement in f64, for targets that were prepared as B was.
   [[nodiscard]] DualFits fit(const Matrix& y, const ColumnSizes& targets, Backend& host) const;
-  /// The same, but nothing if the error might be too large.
-  [[nodiscard]] std::optional<Model> solve(const Matrix& y, const ColumnSizes& targets, Backend& host) const;
 };
 
 }  // namespace linreg

@@ -1,6 +1,7 @@
 #include "solve/kept_factor.hpp"
 
 #include "base/errors.hpp"
+#include "solve/least_squares.hpp"
 
 namespace linreg {
 namespace {
@@ -122,17 +123,23 @@ void KeptClosedForm::solve(RowPasses& passes, Result& result) const {
   result.estimated_error = worst_error(fits, moments);
 }
 
-KeptRowSpace::KeptRowSpace(const RowSpace& space, const Options& options, const Lease& lease)
+KeptRowSpace::KeptRowSpace(const RowSpace& space, DualEquations equations, const Options& options, const Lease& lease)
     : options_(options),
       weights_(space.weights()),
-      equations_(space.equations(options.ridge)),
+      is_truncated_(space.is_truncated()),
+      equations_(std::move(equations)),
       b_(lease, std::exchange(equations_.b, {})),
-      u_(lease, std::exchange(equations_.u, {})) {}
+      u_(lease, std::exchange(equations_.u, {})) {
+  if (equations_.metric.empty()) return;
+  metric_ = {lease, std::exchange(equations_.metric, {})};
+  compression_ = {lease, upload(lease.backend(), space.compression())};
+}
 
 DualEquations KeptRowSpace::equations(Backend& backend) const {
   DualEquations equations = equations_;
   equations.b = b_.on(backend);
   equations.u = u_.on(backend);
+  equations.metric = metric_.on(backend);
   return equations;
 }
 
@@ -146,24 +153,30 @@ Model KeptRowSpace::solve(RowPasses& passes) const {
       {{}, given.columns(1, k).view(Memory::host), {}}, Selected(host, weights_.rows), ref_of(y), ref_of(scales)});
   if (const ColumnSizes sizes = weights_.centre(lend(host, y)); sizes.are_in_range()) {
     passes.count_reads(1);
-    if (auto model = equations(passes.backend()).solve(y.bottomRows(b_.elements().rows), sizes, host)) {
-      auto w = Matrix::Map(model->coefficients.data(), b_.elements().cols, k);
-      auto b = Vector::Map(model->intercepts.data(), k);
-      w.array().rowwise() /= scales.transpose().array();
-      b.array() /= scales.array();
-      if (w.allFinite() && b.allFinite()) return std::move(*model);
-    }
+    Backend& backend = passes.backend();
+    y = compression().empty() ? Matrix(y.bottomRows(b_.elements().rows))
+                              : product_on_host(compression_.on(backend), y.bottomRows(compression().cols));
+    DualFits fits = equations(backend).fit(y, sizes, host);
+    auto w = Matrix::Map(fits.coefficients.data(), b_.elements().cols, k);
+    auto b = Vector::Map(fits.intercepts.data(), k);
+    w.array().rowwise() /= scales.transpose().array();
+    b.array() /= scales.array();
+    const auto is_accurate = [&](Index t) { return is_truncated_ || fits.is_within(t, options_.tolerance); };
+    if (w.allFinite() && b.allFinite() && std::ranges::all_of(first_indices(k), is_accurate))
+      return std::move(static_cast<Model&>(fits));
   }
-  ClosedForm whole(passes, options_);
-  return whole.solve({options_.ridge}, first_indices(y.cols()));
+  return solve_least_squares(passes, options_);
 }
 
 KeptFactor::KeptFactor(RowPasses& passes, const Options& options) {
   const Lease& lease = passes.local().lease();
-  if (const std::optional<RowSpace> space = RowSpace::of(passes, options)) {
-    if (std::optional<Result> trial = space->solve({&options.ridge, 1})) {
+  if (const std::optional<RowSpace> space = RowSpace::of_any_rank(passes, options)) {
+    // A trial that needs no second pass shows that steps in f64 can meet the contract.
+    std::optional<Result> trial = space->solve({&options.ridge, 1});
+    DualEquations equations = space->equations(options.ridge);
+    if (trial && trial->passes == 1 && space->serves_any_target(equations)) {
       findings_ = std::move(*trial);
-      row_space_.emplace(*space, options, lease);
+      row_space_.emplace(*space, std::move(equations), options, lease);
     }
   }
   if (!row_space_) {

@@ -66,19 +66,22 @@ class KeptClosedForm {
 /// The dual equations of a RowSpace, with its copy of X.
 class KeptRowSpace {
  public:
-  KeptRowSpace(const RowSpace& space, const Options& options, const Lease& lease);
+  KeptRowSpace(const RowSpace& space, DualEquations equations, const Options& options, const Lease& lease);
 
-  /// Where RowSpace would leave the targets to ClosedForm, this costs a whole fit.
+  /// Where steps in f64 cannot meet the contract, this costs a whole fit.
   [[nodiscard]] Model solve(RowPasses& passes) const;
 
   [[nodiscard]] const RowWeights& weights() const { return weights_; }
   [[nodiscard]] DualEquations equations(Backend& backend) const;
+  /// As in RowSpace.
+  [[nodiscard]] const MatrixRef& compression() const { return compression_.elements(); }
 
  private:
   Options options_;
   RowWeights weights_;
-  DualEquations equations_;  // Without B and U.
-  KeptMatrix b_, u_;
+  bool is_truncated_;
+  DualEquations equations_;  // Without its matrices.
+  KeptMatrix b_, u_, metric_, compression_;
 };
 
 class KeptFactor {

@@ -7,6 +7,7 @@
 #include "solve/method.hpp"
 #include "solve/rough_fit.hpp"
 #include "solve/row_space.hpp"
+#include "solve/wide_fit.hpp"
 
 namespace linreg {
 namespace {
@@ -26,8 +27,8 @@ Result solve_least_squares(Passes& passes, const Options& options) {
       if (!can_factor || error.code() != ErrorCode::not_converged) throw;
     }
   }
-  if (const std::optional<RowSpace> space = RowSpace::of_any_rank(passes, options)) {
-    if (auto result = space->solve(std::vector(passes.rows().y.cols, options.ridge), options.tolerance))
+  if (is_wide(passes.rows())) {
+    if (std::optional<Result> result = fit_wide(passes, options, std::vector(passes.rows().y.cols, options.ridge)))
       return std::move(*result);
   }
   if (std::optional<Result> result = fit_from_rough_gram(passes, options)) return std::move(*result);

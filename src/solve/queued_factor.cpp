@@ -196,8 +196,12 @@ class QueuedRowSpace final : public QueuedFactor {
     const DenseMatrix w = zeros(gpu, b.cols, k);
     const DenseMatrix residuals = gpu.allocate(b.rows, k);
     const DenseMatrix change = gpu.allocate(b.cols, k);
+    const MatrixRef& compression = space_.compression();
+    const Index height = compression.empty() ? b.rows : compression.cols;
+    DenseMatrix right = given.share(given.block(known.rows - height, 0, height, k));
+    if (!compression.empty()) right = product({compression, nullptr, &gpu}, right);
     for (int step = 0; step <= kSteps; ++step) {
-      gpu.run(unified::SubtractMultiple{given.block(known.rows - b.rows, 0, b.rows, k), penalty, dual, residuals});
+      gpu.run(unified::SubtractMultiple{right, penalty, metric.empty() ? dual : product(metric, dual), residuals});
       if (step > 0) gpu.gemm(-1, b, w, 1, residuals);
       gpu.potrs(u, residuals);
       gpu.gemm(1, b.transposed(), residuals, 0, change);

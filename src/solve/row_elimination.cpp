@@ -1,6 +1,6 @@
 #include "solve/row_elimination.hpp"
 
-#include "solve/gram_sums.hpp"
+#include "solve/dual_rows.hpp"
 #include "solve/pivoted_cholesky.hpp"
 
 namespace linreg {
@@ -14,12 +14,6 @@ constexpr double kLeastGap = 1e3;
 constexpr Index kMostCopiedValues = Index{1} << 20;
 
 }  // namespace
-
-DenseMatrix row_products(const DenseMatrix& b) {
-  Backend& backend = b.backend();
-  const Rows turned{b.transposed().view(backend.memory()), {}, {}};
-  return GramSums(backend.gram(turned, {Frame(1 + b.rows), 1 + b.rows}), false).scaled_gram(first_indices(b.rows));
-}
 
 RowElimination::RowElimination(DenseMatrix b, const DenseMatrix& gram, Backend& host)
     : b_(std::move(b)), host_(host), gram_(to_host(gram)), l_(b_.rows, 0), order_(first_indices(b_.rows)) {}
@@ -106,7 +100,9 @@ void RowElimination::eliminate() {
   l_.bottomRows(dropped()) += t.transpose();
   backend.gemm(-1, lend(backend, t).transposed(), kept, 1, rest);
   left_over_ = column_squares(rest).cwiseSqrt() / growth();
-  gram_.bottomLeftCorner(dropped(), rank_) = to_host(product(kept, rest.transposed())).transpose();
+  // A product is fastest with the higher matrix on its left.
+  gram_.bottomLeftCorner(dropped(), rank_) =
+      to_host(dropped() > rank_ ? product(rest, kept.transposed()) : transposed(product(kept, rest.transposed())));
 }
 
 void RowElimination::finish() {

@@ -10,9 +10,6 @@
 
 namespace linreg {
 
-/// B B^T.
-DenseMatrix row_products(const DenseMatrix& b);
-
 class RowElimination {
  public:
   /// C overwrites the first rows of B. `gram` is B B^T.

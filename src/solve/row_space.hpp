@@ -8,27 +8,33 @@
 
 #include <linreg/fit.hpp>
 
-#include "data/passes.hpp"
-#include "solve/dual_equations.hpp"
+#include "solve/dual_rows.hpp"
 #include "solve/row_elimination.hpp"
 
 namespace linreg {
 
-struct RowFactor;
-
 class RowSpace {
  public:
+  /// Nothing unless they are wide, and neither few nor under a rank rule of the caller's own.
+  static std::optional<DualRows> copy_rows(Passes& passes, const Options& options);
+
   /// Copies the rows. Gives nothing unless they are wide and independent, and all varying columns make up one
   /// dependency.
   static std::optional<RowSpace> of(Passes& passes, const Options& options);
   /// The same, but the rows may depend on each other, and a hard fit is refined from the given rows. If the options
   /// have a ridge, `solve` takes only positive penalties.
   static std::optional<RowSpace> of_any_rank(Passes& passes, const Options& options);
-  /// Likewise for a stream with no more rows than columns, for `solve` alone. The rows of its factor stand for B.
+  /// From a copy, which it may overwrite.
+  static std::optional<RowSpace> of_any_rank(Passes& passes, DualRows rows, bool is_penalised);
+  /// Likewise for a stream with no more rows than columns, for `solve` alone.
   static std::optional<RowSpace> of_stream(Passes& passes, const RowFactor& factor, const Options& options);
 
-  /// With a penalty for each target. Nothing if the error might be too large.
-  [[nodiscard]] std::optional<Result> solve(std::span<const double> penalties, double tolerance = 0) const;
+  /// The members of Result that X decides.
+  [[nodiscard]] Result findings() const;
+  /// With a penalty for each target. Nothing if the error might be too large. If some targets are `chosen`, the
+  /// model has only those.
+  [[nodiscard]] std::optional<Result> solve(std::span<const double> penalties, double tolerance = 0,
+                                            Indices chosen = {}) const;
 
   /// The rows of [s X Y] that have weight, with X in an orthonormal basis of them. Any subset of these rows has the
   /// same ridge predictions.
@@ -38,53 +44,45 @@ class RowSpace {
   /// The coordinates in that basis of a row of X. It leaves the part of the row that they miss.
   [[nodiscard]] Vector take_coordinates(Vector& row) const;
 
-  [[nodiscard]] bool has_every_row() const { return values_.rows == passes_.rows().count(); }
+  [[nodiscard]] bool has_every_row() const { return weights().weights.size() == passes_.rows().count(); }
   /// An estimate of the condition of B.
   [[nodiscard]] double condition() const { return condition_; }
-  [[nodiscard]] const RowWeights& weights() const { return weights_; }
+  [[nodiscard]] const RowWeights& weights() const { return rows_.weights; }
   /// Of the columns of [X Y].
-  [[nodiscard]] const ColumnSizes& sizes() const { return sizes_; }
+  [[nodiscard]] const ColumnSizes& sizes() const { return rows_.sizes; }
+  /// As in Basis.
+  [[nodiscard]] bool is_truncated() const { return is_truncated_; }
+
   [[nodiscard]] DualEquations equations(double penalty) const;
+  /// The matrix that takes a prepared target to the right side of those equations. It is empty if that is I.
+  [[nodiscard]] Matrix compression() const;
+  /// Whether their own estimate of the error holds for any target, with nothing to add for the rows that were dropped.
+  [[nodiscard]] bool serves_any_target(const DualEquations& equations) const;
 
  private:
-  RowSpace(Passes& passes, bool intercept, DenseMatrix values);
-  static std::optional<RowSpace> of_rows(Passes& passes, const Options& options, bool takes_any_rank);
+  RowSpace(Passes& passes, DualRows rows, bool takes_any_rank);
+  static std::optional<RowSpace> factored(RowSpace space, bool is_penalised);
 
-  bool drop_weightless_rows();
-  bool centre();
   bool factor(bool is_penalised);
   bool reduce(bool is_penalised);
   [[nodiscard]] bool rows_are_even() const;
-  [[nodiscard]] bool is_connected() const;
-  [[nodiscard]] double estimate_unit_condition() const;
   [[nodiscard]] std::optional<DualFits> solve_targets(double penalty, const Indices& targets, double tolerance) const;
   [[nodiscard]] double error_from_residual(const DualEquations& equations) const;
-  /// Undoes the reflection: from columns with an entry for each row of B to those with one for each row of the copy.
-  [[nodiscard]] Matrix reflect_back(const Matrix& columns) const;
 
-  /// The number of rows of B. With an intercept, a Householder reflection has cleared the first row of the copy.
-  [[nodiscard]] Index height() const { return values_.rows - (intercept_ ? 1 : 0); }
-  /// Columns of [B y].
-  [[nodiscard]] DenseMatrix columns(Index first, Index count) const {
-    return values_.share(values_.block(values_.rows - height(), 1 + first, height(), count));
-  }
   /// The rows that the fit is a combination of: B, or what elimination has kept of it.
-  [[nodiscard]] DenseMatrix basis() const { return values_.share(columns(0, d_).block(0, 0, u_.rows, d_)); }
+  [[nodiscard]] DenseMatrix basis() const { return rows_.b.share(rows_.b.block(0, 0, u_.rows, d_)); }
 
   Passes& passes_;
   Backend& backend_;
+  DualRows rows_;
   bool intercept_;
-  bool takes_any_rank_ = false;
-  Index d_, k_;
-  DenseMatrix values_;         // [s X Y], and later [s B y].
-  DenseMatrix given_targets_;  // Y.
-  RowWeights weights_;
-  ColumnSizes sizes_;
+  bool takes_any_rank_;
+  Index d_;
   DenseMatrix gram_, u_;  // The Gram matrix of the basis is U^T U.
   std::optional<RowElimination> elimination_;
   DenseMatrix metric_;  // As in DualEquations.
   Index rank_ = 0;
-  bool is_truncated_ = false;  // As in Basis.
+  bool is_truncated_ = false;
   double condition_ = 1;
   double unit_condition_ = 1;  // With columns of unit length, for Result.
 };

@@ -107,6 +107,44 @@ TEST_P(Cliffs, SmoothRowsHaveNoClearRankAndStillFit) {
   EXPECT_LT(Vector::Map(got.coefficients.data(), 700).norm(), 1.01 / std::sqrt(700));
 }
 
+TEST_P(Cliffs, ARidgeOnManySmoothRowsFindsAboutTheRankOfLeastSquares) {
+  Problem problem = with_x(bumps(130, 260, 0.3), 1, 1);
+  const Index rank = solve(problem).rank;
+  problem.ridge = 1;
+  const Result got = solve(problem);
+  EXPECT_NEAR(got.rank, rank, 2);
+  EXPECT_EQ(got.passes, 1);
+}
+
+TEST_P(Cliffs, AnIndependentColumnIsInNoDependency) {
+  for (int turn = 0; turn < 12; ++turn) {
+    std::mt19937_64 random(turn);
+    // Only the last column tells the last two rows apart, and two other rows are nearly the same.
+    Matrix x = on_grid(random_matrix(kRows, kColumns, random), 10);
+    x.row(kRows - 1) = x.row(kRows - 2);
+    x(kRows - 1, kColumns - 1) += std::ldexp(1.0, -14 - 2 * turn);
+    x.row(0) = x.row(1) + std::ldexp(1.0, -turn) * x.row(0);
+    const Result got = solve(with_x(x, kTargets, turn));
+    for (const Dependency& dependency : got.dependencies)
+      EXPECT_FALSE(dependency.exact && dependency.columns.back() == kColumns - 1) << turn;
+  }
+}
+
+TEST_P(Cliffs, AKeptFactorOfDependentRowsGivesTheSameFits) {
+  Matrix repeated = random_problem(kRows, 1700).x;
+  repeated.row(7) = repeated.row(0);
+  for (int turn = 0; turn < 4; ++turn) {
+    Problem problem = with_x(turn < 2 ? repeated : low_rank(kRows, 1700, 7), 2, turn);
+    problem.ridge = turn % 2 * 0.3;
+    const Call call = prepare(problem);
+    const Result got = Factorization(call.x.view(), call.options).solve(call.y.view());
+    const Result wanted = solve(problem);
+    EXPECT_LT(contract_error(problem, got, wanted), kContract) << turn;
+    EXPECT_EQ(got.rank, wanted.rank) << turn;
+    EXPECT_EQ(got.passes, 1) << turn;
+  }
+}
+
 TEST_P(Cliffs, AHugeRowOrUnlikeUnitsHideNoOtherRows) {
   Problem problem = with_x(on_grid(random_problem(kRows, kColumns).x, 8), kTargets);
   Problem graded = problem;

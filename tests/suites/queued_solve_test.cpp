@@ -111,13 +111,14 @@ TEST_P(QueuedSolve, AColumnWithAHugeOffsetMayHaveNoPartInTheTarget) {
 }
 
 TEST_P(QueuedSolve, DependentAndWideDataGetTheModelOfAFit) {
-  for (const auto& [n, d] : {std::pair{300, 9}, {12, 30}, {37, 1003}}) {
+  for (const auto& [n, d] : {std::pair{300, 9}, {12, 30}, {37, 1003}, {38, 1003}}) {
     for (const double ridge : {0.0, 0.3}) {
       Problem problem = random_problem(n, d, 2, true);
       problem.ridge = ridge;
       problem.intercept = n != 37 || ridge == 0;
       problem.x.col(2).setConstant(7.25);
       problem.x.col(5) = 1000 * problem.x.col(0) + 2 * problem.x.col(3);
+      if (n == 38) problem.x.row(9) = problem.x.row(1);
       if (n == 300) problem.x.col(8) = 1 - problem.x.col(6).array();
       problem.y.col(1) *= 1e-200;
       EXPECT_LT(contract_error(problem, Solver(prepare(problem)).solve(), solve(problem)), 1e-12) << n << ", " << ridge;

@@ -56,6 +56,32 @@ TEST_P(Wide, TheFitIsTheShortestOrTheRidgeFit) {
   }
 }
 
+TEST_P(Wide, AToleranceIsMetWhetherOrNotLowPrecisionServes) {
+  for (const int turn : {0, 1, 2}) {
+    Problem problem = weighted(random_problem(260, 300, turn == 0 ? 12 : 1));
+    problem.x *= 1e20;
+    problem.x.row(9) = problem.x.row(3);
+    problem.x.col(5).setConstant(2);
+    problem.ridge = turn == 2 ? 1e38 : 1e44;
+    Call call = prepare(problem);
+    call.options.tolerance = 1e-3;
+    const Result got = fit(call.x.view(), call.y.view(), call.options);
+    EXPECT_LE(contract_error(problem, got, dual_fit(problem)), std::max(got.estimated_error, 1e-9)) << turn;
+    EXPECT_LE(got.estimated_error, 1e-3);
+    EXPECT_EQ(got.dependencies.at(0).columns, std::vector<Index>{5});
+  }
+}
+
+TEST_P(Wide, DescentWithARidgeEndsAtTheFitAndKnowsTheRank) {
+  Problem problem = weighted(random_problem(30, 1200));
+  problem.x.row(9) = problem.x.row(3);
+  problem.ridge = 1e4;
+  const Call call = prepare(problem);
+  const DescentResult got = descend(call.x.view(), call.y.view(), call.options);
+  EXPECT_LT(contract_error(problem, got, dual_fit(problem)), kContract);
+  EXPECT_EQ(got.rank, 28);
+}
+
 TEST_P(Wide, AKeptFactorGivesTheSameFits) {
   for (const int turn : {0, 1, 2, 3}) {
     Problem problem = weighted(random_problem(37, 1003, 1 + turn));

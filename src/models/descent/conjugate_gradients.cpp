@@ -9,12 +9,17 @@
 
 #include "models/descent/descent.hpp"
 #include "solve/basis.hpp"
+#include "solve/row_space.hpp"
 
 namespace linreg {
 namespace {
 
 /// Up to this width the rank is found first, as for a fit, so that descent too ends at the solution of least norm.
 constexpr Index kWidestAnalysed = 2048;
+/// Up to this condition of wide rows, steps in the caller's units converge quickly, and need no basis of the columns.
+constexpr double kMostRowCondition = 300;
+/// Rounding leads those steps out of the space of the rows. A ridge of this share of the squares of X brings them back.
+constexpr double kLeastRidgeShare = 1e-10;
 /// A run ends when it has cut the scaled gradient by this factor.
 constexpr double kRunReduction = 1e-12;
 constexpr int kMostRuns = 8;
@@ -29,6 +34,8 @@ class ConjugateGradients {
         descent_(descent),
         scaling_(std::move(scaling)),
         on_gram_(moments.sums.has_gram() && !descent.force_gradient_kernel),
+        penalty_roots_(minimum_norm.penalty_diagonal()),
+        moved_(Matrix::Zero(scaling_.size(), moments.targets())),
         objective_(moments.targets()) {
     if (on_gram_) gram_ = to_host(moments.sums.scaled_gram(kept()));
     for (Index t = 0; t < moments.targets(); ++t) {
@@ -39,7 +46,9 @@ class ConjugateGradients {
   DescentResult descend() {
     for (int run = 0; run < kMostRuns; ++run) {
       const std::vector<Regression> before = fits_;
-      if (!run_from(restart())) break;
+      const bool is_whole = run_from(restart());
+      move_fits();
+      if (!is_whole) break;
       if (std::ranges::equal(before, fits_, [&](const auto& a, const auto& b) { return barely_moved(a, b); })) {
         result_.stop_reason = StopReason::converged;
         break;
@@ -64,6 +73,13 @@ class ConjugateGradients {
       if (!is_settled(from.w[i], to.w[i], moments_.typical(kept()[i]))) return false;
     }
     return is_settled(from.b, to.b, 1);
+  }
+
+  /// In double-double arithmetic, which would take longer than an epoch on wide data.
+  const std::vector<Regression>& move_fits() {
+    for (Index t = 0; t < moved_.cols(); ++t) fits_[t].advance(moments_, moved_.col(t).cwiseProduct(scaling_));
+    moved_.setZero();
+    return fits_;
   }
 
   /// Half the true gradient, in scaled units.
@@ -102,6 +118,9 @@ class ConjugateGradients {
   Matrix curvature(const Matrix& direction) {
     const Matrix w = scaling_.asDiagonal() * direction;
     Matrix product = on_gram_ ? Matrix(gram_ * w) : read_curvature(w);
+    if (!minimum_norm_.is_linked())
+      return scaling_.asDiagonal() * product +
+             scaling_.cwiseProduct(penalty_roots_).cwiseAbs2().asDiagonal() * direction;
     for (Index t = 0; t < w.cols() && minimum_norm_.is_penalised(); ++t) {
       DoubleDoubles slope = to_double_doubles(product.col(t));
       minimum_norm_.add_penalty_slope(to_double_doubles(w.col(t)), slope);
@@ -132,13 +151,13 @@ class ConjugateGradients {
         if (squares[t] <= enough[t]) continue;
         const double step = squares[t] / direction.col(t).dot(change.col(t));
         if (!(step > 0 && std::isfinite(step))) return false;  // Rounding has hidden the curvature.
-        fits_[t].advance(moments_, step * direction.col(t).cwiseProduct(scaling_));
+        moved_.col(t) += step * direction.col(t);
         objective_[t] -= step * squares[t];
         gradient.col(t) += step * change.col(t);
         const double before = std::exchange(squares[t], gradient.col(t).squaredNorm());
         direction.col(t) = squares[t] / before * direction.col(t) - gradient.col(t);
       }
-      if (!finish_epoch(result_, descent_, loss(), [&] { return minimum_norm_.expand(fits_); })) return false;
+      if (!finish_epoch(result_, descent_, loss(), [&] { return minimum_norm_.expand(move_fits()); })) return false;
     }
     return true;
   }
@@ -149,6 +168,8 @@ class ConjugateGradients {
   const DescentOptions& descent_;
   Vector scaling_;  // Coefficients in the frame are this times the scaled ones.
   bool on_gram_;
+  Vector penalty_roots_;
+  Matrix moved_;  // The steps that the fits have yet to take, in scaled units.
   Matrix gram_;
   std::vector<Regression> fits_;
   Vector objective_;  // For each target, in the frame's units.
@@ -162,11 +183,23 @@ Vector unit_scaling(const Moments& moments, const MinimumNormMap& minimum_norm) 
   });
 }
 
+/// The rank of wide rows, if they and the ridge make descent on all columns quick and safe.
+std::optional<Index> rank_of_easy_rows(RowPasses& passes, const Options& options) {
+  std::optional<DualRows> rows = options.ridge > 0 ? RowSpace::copy_rows(passes, options) : std::nullopt;
+  if (!rows || options.ridge < kLeastRidgeShare * rows->weights.weights.sum() * rows->x_sizes().typical.squaredNorm())
+    return std::nullopt;
+  passes.count_reads(1);
+  const std::optional<RowSpace> space = RowSpace::of_any_rank(passes, std::move(*rows), false);
+  return space && space->condition() <= kMostRowCondition ? std::optional(space->findings().rank) : std::nullopt;
+}
+
 }  // namespace
 
 DescentResult descend_by_conjugate_gradients(RowPasses& passes, const Options& options, const DescentOptions& descent) {
   const Rows& rows = passes.rows();
-  const bool analysed = rows.x.cols <= kWidestAnalysed;
+  const bool finds_rank = rows.x.cols <= kWidestAnalysed;
+  const std::optional<Index> rank = finds_rank ? rank_of_easy_rows(passes, options) : std::nullopt;
+  const bool analysed = finds_rank && !rank;
   Moments moments = measure(passes, options.intercept, analysed && !is_wide(rows) ? Detail::gram : Detail::columns);
   const Indices varying = varying_columns(passes, moments, options.rank_tolerance);
   if (analysed) {
@@ -185,7 +218,9 @@ DescentResult descend_by_conjugate_gradients(RowPasses& passes, const Options& o
     const Vector units = Eigen::Map<const Vector>(&moments.frame.scale[1], rows.x.cols)(minimum_norm.kept());
     scaling = scaling.cwiseProduct(units).minCoeff() * units.cwiseInverse();
   }
-  return ConjugateGradients(passes, moments, minimum_norm, descent, std::move(scaling)).descend();
+  DescentResult result = ConjugateGradients(passes, moments, minimum_norm, descent, std::move(scaling)).descend();
+  if (rank) result.rank = *rank;
+  return result;
 }
 
 }  // namespace linreg

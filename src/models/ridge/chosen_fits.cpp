@@ -1,5 +1,6 @@
 #include "models/ridge/chosen_fits.hpp"
 
+#include "solve/dual_equations.hpp"
 #include "solve/refine.hpp"
 
 namespace linreg {
@@ -167,14 +168,6 @@ bool fit_targets(Passes& passes, const PrimalEquations& equations, const Indices
 }
 
 }  // namespace
-
-void place_fits(const Model& some, const Indices& targets, Model& all) {
-  const Index k = std::ssize(all.intercepts);
-  const Index d = std::ssize(all.coefficients) / k;
-  Matrix::Map(all.coefficients.data(), d, k)(Eigen::all, targets) =
-      Matrix::Map(some.coefficients.data(), d, std::ssize(targets));
-  Vector::Map(all.intercepts.data(), k)(targets) = Vector::Map(some.intercepts.data(), std::ssize(targets));
-}
 
 bool refine_fits(Passes& passes, const Moments& moments, std::vector<Regression*> fits,
                  const MinimumNormMap& unit_penalty, std::span<const double> penalties,

@@ -7,9 +7,6 @@
 
 namespace linreg {
 
-/// Copies the fits of some `targets` to their places among all.
-void place_fits(const Model& some, const Indices& targets, Model& all);
-
 /// Newton steps on some fits, in the frame, and an estimate of the error that each will leave in any term.
 struct RidgeSteps {
   Matrix steps;

@@ -5,6 +5,7 @@
 #include "models/ridge/chosen_fits.hpp"
 #include "models/ridge/dual_scores.hpp"
 #include "solve/basis.hpp"
+#include "solve/dual_findings.hpp"
 
 namespace linreg {
 namespace {
@@ -13,6 +14,17 @@ namespace {
 /// needs less of a margin than an estimate does.
 constexpr double kMostShownChange = kContractError / 5;
 constexpr int kMostPlainSteps = 2;
+/// The share of K that the ordinary columns make must stay well above its rounding, or it would hide their rank.
+constexpr double kMostLengthRatio = 1e6;
+
+bool are_even(const Vector& norms) {
+  std::vector<double> lengths = to_vector(norms);
+  std::erase(lengths, 0.0);
+  if (lengths.empty()) return false;
+  const auto middle = lengths.begin() + std::ssize(lengths) / 2;
+  std::ranges::nth_element(lengths, middle);
+  return norms.maxCoeff() <= kMostLengthRatio * *middle;
+}
 
 /// The fit w = B^T a, where (K + penalty I) a = y, with a penalty for each target.
 class DualFit {
@@ -39,7 +51,7 @@ class DualFit {
   /// As DualEquations does for one penalty. Returns the targets that it could not take to the contract.
   Indices solve_in_f64() {
     Backend& backend = rows_.b.backend();
-    const ColumnSizes columns = rows_.sizes(Eigen::seqN(0, d_));
+    const ColumnSizes columns = rows_.x_sizes();
     const DualEquations sizes{rows_.b, {}, 0, rows_.weights.weights.sum(), columns};
     const Vector peaks = sizes.peaks();
     DenseMatrix dual = solver_.solve(rows_.y, penalties_);
@@ -125,26 +137,14 @@ bool are_exact(const DualRows& rows, const Eigenpairs& pairs, Index suspects) {
   return (column_squares(residuals).array() <= kFactorNoise * kFactorNoise * pairs.values.tail<1>()[0]).all();
 }
 
-/// Columns fall into separate dependencies only where B^T K^+ B has zeros, so one full column of it is proof.
-bool is_connected(const DualRows& rows, const Eigenpairs& pairs, Index suspects) {
+RowProjector projector_of(const DualRows& rows, const Eigenpairs& pairs, Index suspects) {
   const Index rank = pairs.values.size() - suspects;
-  const auto norms = rows.sizes.norms.head(rows.b.cols);
-  Index longest = 0;
-  norms.maxCoeff(&longest);
-  const DenseMatrix span = pairs.vectors.share(pairs.vectors.columns(suspects, rank));
-  const DenseMatrix dual =
-      product(span, scaled(product(transposed(span), rows.b.col(longest)), pairs.values.tail(rank).cwiseInverse(), {}));
-  const double noise = kFactorNoise * std::sqrt(column_squares(dual)[0]);
-  return (to_host(product(transposed(rows.b), dual)).array().abs() >= noise * norms.array()).all();
-}
-
-Result describe_rows(const DualRows& rows, const Vector& values) {
-  Result result{{}, values.size(), std::sqrt(values.maxCoeff() / values.minCoeff()), {}};
-  Indices varying;
-  for (Index j = 0; j < rows.b.cols; ++j)
-    rows.sizes.norms[j] > 0 ? varying.push_back(j) : result.dependencies.push_back({{j}, true});
-  if (result.rank < std::ssize(varying)) result.dependencies.push_back({std::move(varying), true});
-  return result;
+  const auto solve = [span = pairs.vectors.share(pairs.vectors.columns(suspects, rank)),
+                      inverses = Vector(pairs.values.tail(rank).cwiseInverse())](const Matrix& v) {
+    return product_on_host(span, inverses.asDiagonal() * product_on_host(transposed(span), v));
+  };
+  const double least = pairs.values.tail(rank).minCoeff();
+  return {rows.b, rank, solve, pairs.noise / least, std::sqrt(least)};
 }
 
 }  // namespace
@@ -156,10 +156,15 @@ std::optional<RidgeResult> search_dual(Passes& passes, const Options& options, c
   check_memory(
       n * (2 * static_cast<double>(shape.columns()) + 8 * n) + 4 * static_cast<double>(shape.x.cols * shape.y.cols),
       shape);
-  const std::optional<DualRows> rows = DualRows::of(passes, options.intercept);
-  if (!rows) return std::nullopt;
+  std::optional<DualRows> rows = DualRows::of(passes, options.intercept);
+  if (!rows || rows->weights.rows.size() < 3) return std::nullopt;
+  const Vector norms = rows->x_sizes().norms;
+  if (!are_even(norms)) return std::nullopt;
+  rows->gram = row_products(rows->b);
+  // B (B^T V) keeps the digits that K has lost.
+  const auto times_gram = [&](const DenseMatrix& v) { return product(rows->b, product(transposed(rows->b), v)); };
   const double least = ridge.penalties.empty() ? 0 : std::ranges::min(ridge.penalties);
-  std::optional<Eigenpairs> pairs = eigenpairs_of(rows->gram, least, rows->gram_product());
+  std::optional<Eigenpairs> pairs = eigenpairs_of(rows->gram, least, times_gram);
   if (!pairs) return std::nullopt;
   const Index suspects = count_suspects(passes, *rows, *pairs);
   const Vector values = pairs->values.tail(pairs->values.size() - suspects);
@@ -172,12 +177,15 @@ std::optional<RidgeResult> search_dual(Passes& passes, const Options& options, c
   if (ridge.validation == Validation::generalized) board.set(dual_generalized(*rows, *pairs, board.penalties()));
   if (has_folds(ridge) && !score_dual_folds(*rows, labels, has_clear_rank, board)) return std::nullopt;
   RidgeResult found = std::move(board).choose();
-  if (!is_wide(shape) || !has_clear_rank || !is_connected(*rows, *pairs, suspects)) return found;
+  if (!is_wide(shape) || !has_clear_rank ||
+      !is_one_dependency(projector_of(*rows, *pairs, suspects), norms, passes.host()))
+    return found;
 
   ShiftedSolver solver(rows->gram, std::move(pairs));
   std::optional<Model> model = DualFit(passes, *rows, solver, found.chosen).solve(suspects == 0);
   if (!model) return found;
-  static_cast<Result&>(found) = describe_rows(*rows, values);
+  static_cast<Result&>(found) = {
+      {}, values.size(), std::sqrt(values.maxCoeff() / values.minCoeff()), list_dependencies(norms, true)};
   static_cast<Model&>(found) = std::move(*model);
   return found;
 }

@@ -2,8 +2,9 @@
 // of the ascending, positive penalties.
 #pragma once
 
-#include "models/ridge/dual_rows.hpp"
 #include "models/ridge/scoreboard.hpp"
+#include "models/ridge/shifted_solver.hpp"
+#include "solve/dual_rows.hpp"
 
 namespace linreg {
 

@@ -10,6 +10,7 @@
 #include "models/ridge/primal.hpp"
 #include "models/ridge/search.hpp"
 #include "solve/row_space.hpp"
+#include "solve/wide_fit.hpp"
 
 namespace linreg {
 namespace {
@@ -160,12 +161,11 @@ std::optional<RidgeResult> search_by_gram(RowPasses& passes, const Options& opti
 }
 
 /// By the ladder of a plain fit, which it climbs once for each penalty that there is.
-Result fit_each_penalty(RowPasses& passes, const Options& options, const RidgeOptions& given) {
-  Options least = options;
-  least.ridge = std::ranges::min(given.penalties);
-  if (const std::optional<RowSpace> space = given.standardize ? std::nullopt : RowSpace::of_any_rank(passes, least)) {
-    if (std::optional<Result> fit = space->solve(given.penalties)) return std::move(*fit);
-  }
+Result fit_by_ladder(RowPasses& passes, const Options& options, const RidgeOptions& given) {
+  Options exact = options;
+  exact.tolerance = 0;
+  if (std::optional<Result> fit = given.standardize ? std::nullopt : fit_wide(passes, exact, given.penalties))
+    return std::move(*fit);
   return Search(passes, &passes, options, given).finish();
 }
 
@@ -175,7 +175,7 @@ RidgeResult with_fit(RowPasses& passes, const Options& options, bool standardize
   if (found.intercepts.empty()) {
     std::optional<RidgeResult> fit;
     if (!found.scores.empty() && !is_wide(passes.rows())) fit = search_primal(passes, options, given);
-    static_cast<Result&>(found) = fit ? Result(std::move(*fit)) : fit_each_penalty(passes, options, given);
+    static_cast<Result&>(found) = fit ? Result(std::move(*fit)) : fit_by_ladder(passes, options, given);
   }
   found.passes = std::max(passes.count(), Index{1});
   found.device = passes.device();

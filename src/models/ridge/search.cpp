@@ -4,6 +4,7 @@
 #include "models/descent/objective.hpp"
 #include "models/ridge/chosen_fits.hpp"
 #include "models/ridge/leave_one_out.hpp"
+#include "solve/dual_equations.hpp"
 
 namespace linreg {
 namespace {
