@@ -140,11 +140,28 @@ class Elimination {
     if (spare.empty()) return {column, std::move(needed), t_, residual_[column]};
     // Terms that are spare one by one may not be so together: take back the largest until the relation holds.
     std::ranges::stable_sort(spare, {}, [&](Index i) { return std::abs(t_[i]); });
-    for (std::size_t more = 1;; more *= 2) {
-      Relation relation = regress(column, needed);
-      if (relation.residual <= budget || spare.empty()) return relation;
-      for (std::size_t i = 0; i < more && !spare.empty(); ++i, spare.pop_back()) needed.push_back(spare.back());
+    const auto with = [&](Index count) {
+      Indices support = needed;
+      support.insert(support.end(), spare.end() - count, spare.end());
+      return regress(column, std::move(support));
+    };
+    // Doubling finds a count that is enough, and bisection the least, so that no term of noise comes back with the
+    // rest.
+    Index too_few = -1;
+    Index enough = 0;
+    Relation relation = with(0);
+    while (relation.residual > budget && enough < std::ssize(spare)) {
+      too_few = std::exchange(enough, std::min(2 * enough + 1, std::ssize(spare)));
+      relation = with(enough);
     }
+    while (relation.residual <= budget && enough - too_few > 1) {
+      const Index middle = (too_few + enough) / 2;
+      Relation shorter = with(middle);
+      const bool holds = shorter.residual <= budget;
+      (holds ? enough : too_few) = middle;
+      if (holds) relation = std::move(shorter);
+    }
+    return relation;
   }
 
   Matrix a_;

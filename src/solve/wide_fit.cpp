@@ -18,12 +18,13 @@ constexpr double kLeastToleranceForSingle = 1e-5;
 
 /// Whether refinement with this factor converges, though it is that of a rough Gram matrix. An error in any direction
 /// that the steps do not shrink would keep a length of about 1.
-bool refinement_converges(const DualEquations& equations, Backend& host) {
-  constexpr int kMostSteps = 4;
+bool refinement_converges(const DualEquations& equations, Index targets, Backend& host) {
+  // For many targets, steps would cost more than a Gram matrix in f64, so the first solution must be close already.
+  const int most_steps = 8 * targets > equations.b.rows ? 2 : 4;
   constexpr double kSettledLength = 1e-3;
   const DenseMatrix& b = equations.b;
   Vector error = probe(b.rows, host);
-  for (int step = 0; step < kMostSteps; ++step) {
+  for (int step = 0; step < most_steps; ++step) {
     error -= solve_normal_equations(
         equations.u, product_on_host(b, product_on_host(transposed(b), error)) + equations.penalty * error);
     if (error.norm() <= kSettledLength) return true;
@@ -42,7 +43,7 @@ std::optional<RidgeFits> fit_by_ridge_alone(const DualRows& rows, const DenseMat
                                             std::span<const double> penalties, double tolerance, Backend& host) {
   const double trace = rows.x_sizes().norms.squaredNorm();
   const auto can_refine = [&](const DualEquations& equations) {
-    if (precision != Precision::f64) return refinement_converges(equations, host);
+    if (precision != Precision::f64) return refinement_converges(equations, rows.y.cols, host);
     return trace < kMostDualCondition * kMostDualCondition * equations.penalty ||
            FactorCondition(equations.u).condition < kMostDualCondition;
   };
