@@ -48,6 +48,8 @@ class Libsvm(Command):
     def test_mistakes_are_named(self):
         for word in ("3", "3:", "a:1", "-1:1", "3:nan", "3:1e999", "99999999999:1"):
             self.refuses(f"1 1:1\n2 {word}\n", "line 2")
+        for first in ("1,2 1:1", "60 8", "1 1:nan"):
+            self.refuses(f"{first}\n{libsvm(ROWS)}", "' on line 1")
         self.refuses("1,2 1:1\n", "starts with a finite number", "--libsvm")
         self.refuses("1\n2\n", "no line of the file has a feature", "--libsvm")
         self.refuses(libsvm(ROWS), "no option may name a column", "--weights", "x1", status=2)

@@ -94,17 +94,23 @@ Design to_design(const std::shared_ptr<Arrays>& arrays, std::vector<Variable> va
   return design;
 }
 
-/// Whether the first line that has a feature, and all before it, are well formed.
-bool starts_as_libsvm(std::string_view head) try {
-  Arrays found;
-  for (Index number = 0; found.values.empty() && !head.empty();) {
+/// Whether a line with a feature is well formed, after no more than a few that are not. The reader then names those,
+/// where that of tables would make categories of the pairs.
+bool starts_as_libsvm(std::string_view head) {
+  constexpr int kMostBadLines = 8;
+  Index number = 0;
+  for (int bad = 0; bad <= kMostBadLines && !head.empty();) {
     // Of a line that the head cuts short, the last word may be too.
     const std::size_t end = std::min(head.find('\n'), head.size() < kHeadBytes / 2 ? head.size() : head.rfind(' '));
-    add_lines(std::string(head.substr(0, end)) + '\n', number, found);
+    try {
+      Arrays found;
+      add_lines(std::string(head.substr(0, end)) + '\n', number, found);
+      if (!found.values.empty()) return true;
+    } catch (const Failure&) {
+      ++bad;
+    }
     head.remove_prefix(end < head.size() ? end + 1 : head.size());
   }
-  return !found.values.empty();
-} catch (const Failure&) {
   return false;
 }
 
