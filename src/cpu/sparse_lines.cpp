@@ -146,11 +146,19 @@ bool SparseLines::has_repeats() const {
 }
 
 void SparseLines::prepare_rows() {
-  if (may_repeat_ && (view_.sparse.format == Format::csc || has_repeats())) turn_to_copy();
-  may_repeat_ = false;
+  if (!is_sorted_) prepare_csr();
 }
 
-void SparseLines::prepare_csr() { view_.sparse.format == Format::csc ? turn_to_copy() : prepare_rows(); }
+void SparseLines::prepare_csr() {
+  if (view_.sparse.format == Format::csc) turn_to_copy();
+}
+
+void SparseLines::prepare_products() {
+  prepare_rows();
+  if (!may_repeat_ || view_.type != ElementType::f32) return;
+  if (has_repeats()) turn_to_copy();
+  may_repeat_ = false;
+}
 
 void SparseLines::turn_to_copy() {
   RowsCopy copied = copy(view_.rows, [&](const Visit& visit) { for_each_row({0, view_.rows}, visit); });
@@ -163,8 +171,35 @@ void SparseLines::turn_to_copy() {
 void SparseLines::for_each_row(Range range, const Visit& visit) const {
   constexpr Index kEntriesForColumn = 16;  // A cache line of indices.
   const Lines x(view_);
-  if (x.format == Format::csr) return walk_csr(x, range, visit);
-  walk_csc(x, range, is_sorted_ ? rows_with(kEntriesForColumn) : view_.rows, visit);
+  if (x.format == Format::csr) return walk_csr(x, range, merging(visit));
+  walk_csc(x, range, is_sorted_ ? rows_with(kEntriesForColumn) : view_.rows, merging(visit));
+}
+
+// `places` numbers each column's latest entry, among those of all rows so far.
+SparseLines::Visit SparseLines::merging(const Visit& visit) const {
+  if (!may_repeat_) return visit;
+  return [&visit, x = Lines(view_), places = std::vector<Index>(view_.cols, -1), merged = std::vector<Entry>(),
+          first = Index{0}](Index row, std::span<const Entry> entries) mutable {
+    merged.resize(std::max(merged.size(), entries.size()));
+    Index count = 0;
+    for (const auto [column, value] : entries) {
+      if (const Index place = places[column] - first; place >= 0) {
+        merged[place].value = x.add(merged[place].value, value);
+      } else {
+        places[column] = first + count;
+        merged[count++] = {column, value};
+      }
+    }
+    first += count;
+    visit(row, std::span(merged).first(count));
+  };
+}
+
+RowsCopy SparseLines::gather(std::span<const Index> chosen) const {
+  return copy(std::ssize(chosen), [&](const Visit& visit) {
+    const Visit merged = merging(visit);
+    for (const Index row : chosen) walk_csr(Lines(view_), {row, 1}, merged);
+  });
 }
 
 RowsCopy SparseLines::copy(Index count, const std::function<void(const Visit&)>& walk) const {
@@ -176,17 +211,10 @@ RowsCopy SparseLines::copy(Index count, const std::function<void(const Visit&)>&
   const auto expected = static_cast<double>(entries_) / static_cast<double>(view_.rows) * static_cast<double>(count);
   to->values.reserve(static_cast<std::size_t>(expected) + 1);
   to->indices.reserve(to->values.capacity());
-  const Lines x(view_);
-  std::vector<Index> places(view_.cols, -1);  // Of each column's latest entry.
   walk([&](Index /*row*/, std::span<const Entry> entries) {
     for (const auto [column, value] : entries) {
-      if (Index& place = places[column]; place >= to->offsets.back()) {
-        to->values[place] = x.add(to->values[place], value);
-      } else {
-        place = std::ssize(to->values);
-        to->values.push_back(value);
-        to->indices.push_back(column);
-      }
+      to->values.push_back(value);
+      to->indices.push_back(column);
     }
     to->offsets.push_back(std::ssize(to->values));
   });

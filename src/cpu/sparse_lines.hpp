@@ -13,6 +13,12 @@ struct Entry {
   double value;
 };
 
+/// Leaves the halves to overlap, so that a sum's next term waits for one addition only.
+inline void add(DoubleDouble& total, DoubleDouble value) {
+  const DoubleDouble sum = two_sum(total.high, value.high);
+  total = {sum.high, total.low + (sum.low + value.low)};
+}
+
 /// Calls `f` with pointers to the values and the indices, in their own types.
 template <class F>
 void with_arrays(const Lines& x, F f) {
@@ -56,11 +62,14 @@ class SparseLines {
   /// Whether the indices of each line ascend strictly.
   [[nodiscard]] bool is_sorted() const { return is_sorted_; }
 
-  /// Turns to a CSR copy, if that is what it takes to give `for_each_row` rows with no repeated index.
+  /// Turns to a CSR copy if X is CSC that is not sorted, whose rows cannot be had a block at a time.
   void prepare_rows();
-  /// Likewise, and also if X is CSC, so that rows can be had in any order.
+  /// Likewise for any CSC, so that rows can be had in any order.
   void prepare_csr();
-  /// A row's entries are in no order. Those of CSC are transposed a block at a time.
+  /// As `prepare_rows`, and also for repeated indices in f32, whose values must be added up before they are multiplied,
+  /// to be rounded as in a dense copy.
+  void prepare_products();
+  /// A row's entries are in no order, and have no repeated index. Those of CSC are transposed a block at a time.
   void for_each_row(Range range, const Visit& visit) const;
 
   /// So many rows have about `each` entries for each column, and so repay a sweep over the columns.
@@ -86,10 +95,14 @@ class SparseLines {
     return map_shares({0, view_.rows}, static_cast<double>(entries_ + view_.rows), own, work);
   }
 
-  /// A CSR copy of `count` rows, which `walk` visits in order. It adds up the values of repeated indices.
-  [[nodiscard]] RowsCopy copy(Index count, const std::function<void(const Visit&)>& walk) const;
+  /// A CSR copy of the chosen rows of CSR.
+  [[nodiscard]] RowsCopy gather(std::span<const Index> chosen) const;
 
  private:
+  /// Wraps `visit`, so that it gets each repeated index once, with the sum of its values.
+  [[nodiscard]] Visit merging(const Visit& visit) const;
+  /// A CSR copy of `count` rows, which `walk` visits in order.
+  [[nodiscard]] RowsCopy copy(Index count, const std::function<void(const Visit&)>& walk) const;
   [[nodiscard]] bool has_repeats() const;
   void turn_to_copy();
 

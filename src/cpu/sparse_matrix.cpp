@@ -23,9 +23,7 @@ class HostSparse final : public SparseMatrix {
 
   RowsCopy gather(const Labels& chosen) override {
     x_.prepare_csr();
-    return x_.copy(chosen.count, [&](const SparseLines::Visit& visit) {
-      for (Index i = 0; i < chosen.count; ++i) x_.for_each_row({chosen.data[i], 1}, visit);
-    });
+    return x_.gather(std::span(chosen.data, chosen.count));
   }
 
   void expand(const Labels& chosen, Index first, const MatrixRef& to) override {
@@ -35,7 +33,10 @@ class HostSparse final : public SparseMatrix {
     if (x.format == Format::csr) {
       for (Index i = 0; i < to.rows; ++i) {
         const Index row = chosen.count > 0 ? chosen.data[i] : first + i;
-        for (Index entry = x.start(row); entry < x.start(row + 1); ++entry) to(i, x.index(entry)) = x.value(entry);
+        for (Index entry = x.start(row); entry < x.start(row + 1); ++entry) {
+          double& cell = to(i, x.index(entry));
+          cell = x.add(cell, x.value(entry));
+        }
       }
       return;
     }
@@ -64,12 +65,12 @@ class HostSparse final : public SparseMatrix {
   }
 
   DenseMatrix gradient(const Rows& rows, const MatrixRef& coefficients) override {
-    prepare_products();
+    x_.prepare_products();
     return adopt(cpu::gradient(x_, rows, coefficients), coefficients.rows + 2, coefficients.cols, &host_);
   }
 
   bool predict(const MatrixRef& coefficients, const OutputView& out) override {
-    prepare_products();
+    x_.prepare_products();
     return cpu::predict(x_, coefficients, out);
   }
 
@@ -99,11 +100,6 @@ class HostSparse final : public SparseMatrix {
   }
 
  private:
-  /// In f32, repeated values must be added up first, to be rounded as in a dense copy.
-  void prepare_products() {
-    if (x_.view().sparse.format == Format::csc || x_.view().type == ElementType::f32) x_.prepare_rows();
-  }
-
   [[nodiscard]] Scan scan_share(const Rows& rows, Range share) const {
     const Index m = rows.columns();
     Scan found{std::vector<double>(m, 0.0)};

@@ -7,7 +7,7 @@ namespace linreg::cpu {
 
 std::shared_ptr<SparseMatrix> open_sparse(Backend& host, const MatrixView& x, int threads);
 
-// These two are linear in X, and so take repeated indices as they are. The columns of CSC must be sorted.
+// These two need `prepare_products`. They are linear in X, and so take repeated indices as they are.
 
 std::vector<double> gradient(const SparseLines& x, const Rows& rows, const MatrixRef& coefficients);
 bool predict(const SparseLines& x, const MatrixRef& coefficients, const OutputView& out);

@@ -16,14 +16,21 @@ constexpr Index kBytesAhead = 2048;
 /// The fitted values of this many rows stay in the second cache, so a block of CSC has no fewer.
 constexpr Index kLeastRowsOfColumns = Index{1} << 16;
 
-/// The entries of a line or of a run, and a column whose elements their indices choose.
-template <class Value, class Place>
+template <Index Elements>
+using FixedStride = std::integral_constant<Index, Elements>;
+
+/// The entries of a line or of a run, and a column whose elements their indices choose. A fixed stride saves each entry
+/// a multiplication.
+template <class Value, class Place, class Stride>
 struct Indexed {
   const Value* values;
   const Place* indices;
-  Index base, stride;
+  Index base;
+  Stride stride;
 
-  [[nodiscard]] double* place(double* column, Index entry) const { return column + (indices[entry] - base) * stride; }
+  [[nodiscard]] double* place(double* column, Index entry) const {
+    return column + (indices[entry] * Index{stride} - base * stride);
+  }
 
   /// Four sums hide the latency of addition.
   [[nodiscard, gnu::always_inline]] double dot(Index from, Index to, double* column) const {
@@ -48,10 +55,10 @@ struct Indexed {
 };
 
 /// In these two, `c` has the intercepts in its first row, and `products` has its layout or is empty.
-template <class Value, class Place, class Multiplier>
-[[gnu::noinline]] void multiply_rows(const Lines x, const Value* values, const Place* indices, Range block,
-                                     const MatrixRef c, const MatrixRef products, Multiplier multiplier) {
-  const Indexed<Value, Place> line{values, indices, x.base - 1, c.row_stride};
+template <class Value, class Place, class Stride, class Multiplier>
+[[gnu::noinline]] void multiply_rows(const Lines x, const Value* values, const Place* indices, Stride stride,
+                                     Range block, const MatrixRef c, const MatrixRef products, Multiplier multiplier) {
+  const Indexed<Value, Place, Stride> line{values, indices, x.base - 1, stride};
   for (Index row = block.first; row < block.first + block.count; ++row) {
     const Index from = x.start(row);
     const Index to = x.start(row + 1);
@@ -66,7 +73,7 @@ template <class Value, class Place, class Multiplier>
 [[gnu::noinline]] void multiply_columns(const ColumnRuns& runs, Index base, const Value* values, const Place* indices,
                                         Range block, const MatrixRef c, const MatrixRef products,
                                         Multiplier multiplier) {
-  const Indexed<Value, Place> run{values, indices, base + block.first, 1};
+  const Indexed<Value, Place, FixedStride<1>> run{values, indices, base + block.first, {}};
   for (Index t = 0; t < c.cols; ++t) {
     std::vector<double> u(block.count);
     for (Index j = 1; j < c.rows; ++j) run.axpy(c(j, t), runs.from[j - 1], runs.to[j - 1], u.data());
@@ -101,8 +108,9 @@ void multiply(const SparseLines& sparse, Range share, const MatrixRef& c, const 
     if (runs) runs->advance(bottom);
     with_arrays(x, [&](const auto* values, const auto* indices) {
       const Range block{top, bottom - top};
-      runs ? multiply_columns(*runs, x.base, values, indices, block, c, products, multiplier)
-           : multiply_rows(x, values, indices, block, c, products, multiplier);
+      if (runs) return multiply_columns(*runs, x.base, values, indices, block, c, products, multiplier);
+      if (c.row_stride == 2) return multiply_rows(x, values, indices, FixedStride<2>{}, block, c, products, multiplier);
+      multiply_rows(x, values, indices, c.row_stride, block, c, products, multiplier);
     });
     carry();
   }
@@ -119,23 +127,19 @@ std::vector<DoubleDouble> sum_gradient(const SparseLines& x, Range share, const 
     for (Index j = 0; j < p; ++j) c(j, t) = given(j, t);
   }
   std::vector<DoubleDouble> totals((p + 2) * k);
-  const auto add = [](DoubleDouble& total, double value) {
-    const DoubleDouble sum = two_sum(total.high, value);
-    total = {sum.high, total.low + sum.low};
-  };
-  const auto weighted_residual = [rows, p, add, sums = totals.data()](Index row, Index t, double fitted) {
+  const auto weighted_residual = [rows, p, sums = totals.data()](Index row, Index t, double fitted) {
     const double s = rows.weighted() ? element(rows.weights, row, 0) : 1;
     if (rows.leaves_out(s)) return 0.0;
     const double r = fitted - (rows.y.cols > 0 ? element(rows.y, row, t) : 0);
     DoubleDouble* const own = sums + t * (p + 2);
-    add(own[0], s * r);
-    add(own[p], s < 0 ? kUnknown : s * r * r);
-    add(own[p + 1], s);
+    add(own[0], {s * r});
+    add(own[p], {s < 0 ? kUnknown : s * r * r});
+    add(own[p + 1], {s});
     return s * r;
   };
   multiply(x, share, c, running, weighted_residual, [&] {
     for (Index t = 0; t < k; ++t) {
-      for (Index j = 1; j < p; ++j) add(totals[t * (p + 2) + j], std::exchange(running(j, t), 0));
+      for (Index j = 1; j < p; ++j) add(totals[t * (p + 2) + j], {std::exchange(running(j, t), 0)});
     }
   });
   return totals;

@@ -196,6 +196,7 @@ DenseMatrix LocalPasses::gram(const GramRequest& request) {
 }
 
 DenseMatrix LocalPasses::cross_products(const CrossRequest& request) {
+  if (DenseMatrix sums = sparse_ ? sparse_->cross_products(request) : DenseMatrix(); !sums.empty()) return sums;
   return sum_blocks(everything(), [&](const Rows& rows) { return backend().cross_products(rows, request); });
 }
 

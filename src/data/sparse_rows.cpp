@@ -13,6 +13,8 @@ constexpr Index kMostBlockValues = Index{1} << 24;
 /// A product that is added at its own index costs about as much as 36 in the dense Gram kernel. So that kernel wins
 /// where more than one value in six is stored.
 constexpr double kLeastValuesForEntry = 6;
+/// An entry's compensated product with one target costs about as much as expanding and reading so many values.
+constexpr double kValuesForExactProduct = 16;
 
 }  // namespace
 
@@ -105,6 +107,44 @@ DenseMatrix SparseRows::gram(const GramRequest& request) {
     factor_frame_ = frame;
   }
   return factor_.empty() ? DenseMatrix() : gram_of_rows(copy_of(factor_), request);
+}
+
+// The products with X are the compensated gradient of residuals that are the shifted targets alone, which has the
+// digits to shift X afterwards. The dense pass gives the rest, from rows with no X.
+DenseMatrix SparseRows::cross_products(const CrossRequest& request) const {
+  const Index p = rows_.predictors();
+  const Index k = rows_.y.cols;
+  const auto n = static_cast<double>(rows_.count());
+  const double stored = static_cast<double>(matrix_->entries()) / n + static_cast<double>(k);
+  if (stored * static_cast<double>(k) * kValuesForExactProduct > static_cast<double>(p)) return {};
+  const Matrix given = to_host(request.frame);
+  Frame frame(p + k);
+  frame.scale = to_vector(given.col(0));
+  frame.weight_scale = request.weight_scale;
+  frame.checked = true;
+  Combinations targets;
+  for (Index t = 0; t < k; ++t) {
+    for (Index j = 0; j <= p; ++j) {
+      targets.columns.push_back(j < p ? j : p + t);
+      targets.coefficients.push_back({j == 0 ? -given(p + t, 1) : j < p ? 0.0 : 1.0});
+    }
+    targets.starts.push_back(std::ssize(targets.columns));
+  }
+  const DoubleDoubles products = to_double_doubles(matrix_->exact_gradient(rows_, frame, targets));
+
+  Backend& backend = lease_.backend();
+  Matrix without_x(1 + k, 2);
+  without_x << given.row(0), given.bottomRows(k);
+  Rows others = rows_;
+  others.x = Rows::of_shape(rows_.count(), 0, 0).x;
+  const Matrix rest = to_host(backend.cross_products(others, {upload(backend, without_x), request.weight_scale}));
+  Matrix sums(p + 2, k);
+  sums.bottomRows(2) = rest.bottomRows(2);
+  for (Index t = 0; t < k; ++t) {
+    const DoubleDouble* const own = &products[t * (p + 1)];
+    for (Index j = 0; j < p; ++j) sums(j, t) = rounded(own[j] - own[0] * given(j, 1));
+  }
+  return upload(backend, sums);
 }
 
 DenseMatrix SparseRows::gradient(Range range, bool subtract_y, const MatrixRef& coefficients) const {

@@ -30,6 +30,8 @@ class SparseRows {
 
   /// Empty if the expanded rows give it sooner.
   DenseMatrix gram(const GramRequest& request);
+  /// Likewise.
+  [[nodiscard]] DenseMatrix cross_products(const CrossRequest& request) const;
   /// Of the rows in `range`, which has at least one.
   [[nodiscard]] DenseMatrix gradient(Range range, bool subtract_y, const MatrixRef& coefficients) const;
   [[nodiscard]] bool predict(const MatrixRef& coefficients, const OutputView& out) const;

@@ -131,6 +131,16 @@ TEST_P(Sparse, StatisticsSearchesDescentAndStreamsMatchTheDenseOnes) {
   });
 }
 
+TEST_P(Sparse, AKeptFactorOfVerySparseRowsSolvesForNewTargets) {
+  Problem problem = sparse_problem(600, 130, 1, 2, true);
+  problem.x.col(3) = Vector::LinSpaced(600, 1.7e9, 1.7e9 + 1e3);
+  problem.ridge = 0.5;
+  const Call call = prepare(problem);
+  const StoredSparse x(problem.x, {}, GetParam().memory);
+  const Result got = Factorization(x.view, call.options).solve(call.y.view());
+  EXPECT_LT(contract_error(problem, got, solve(problem)), kContract);
+}
+
 TEST_P(Sparse, RowsThatAreLeftOutMayHoldAnythingAndOthersAreNamed) {
   Problem problem = usual_problem();
   std::vector<std::uint8_t> keep(330, 1);
