@@ -106,6 +106,54 @@ def test_shares_that_sum_to_one_are_iterated_to_the_shortest_fit():
     assert_close(got.coef_[:30], linreg.LinearRegression().fit(shares, y).coef_, 1e-10)
 
 
+def dependent_columns(kind, n):
+    random = np.random.default_rng(3)
+    x = problem(n, 20, 3)[0].toarray()
+    dummies = np.c_[np.eye(12)[random.integers(0, 12, n)], np.eye(7)[random.integers(0, 7, n)]]
+    stamps = 1.7e9 + random.integers(0, 100_000, n)
+    return {
+        "units": np.c_[x, 1e6 * x[:, 0], 1e-6 * x[:, 3] + x[:, 4]],
+        "tiny": 1e-200 * x,
+        "stamp": np.c_[dummies, stamps],
+        "two stamps": np.c_[dummies, stamps, stamps + 3600 * dummies[:, 0]],
+    }[kind]
+
+
+@pytest.mark.parametrize("kind", ["units", "tiny", "stamp", "two stamps"])
+def test_the_iteration_keeps_its_error_on_dependent_columns(kind):
+    n = 8400
+    x = dependent_columns(kind, n)
+    peaks = abs(x).max(axis=0)
+    y = (x / peaks) @ np.cos(np.arange(x.shape[1])) + np.sin(np.arange(n))
+    padded = sparse.hstack([sparse.csr_array(x), sparse.csr_array((n, n - 100))])
+    got, wanted = (linreg.LinearRegression(fit_intercept=kind != "stamp").fit(form, y) for form in (padded, x))
+    assert got.rank_ is None
+    assert_close(got.coef_[: len(peaks)] * peaks, wanted.coef_ * peaks, 1e-10)
+
+
+def test_a_wide_x_beside_a_timestamp_keeps_the_error():
+    x, y = problem(60, 300, 15)
+    x = np.c_[x.toarray(), 1.7e9 + 1e5 * np.random.default_rng(4).random(60)]
+    padded = sparse.hstack([sparse.csr_array(x), sparse.csr_array((60, 80_000))])
+    got, wanted = (linreg.LinearRegression().fit(form, y) for form in (padded, x))
+    assert_close(got.coef_[:301] * abs(x).max(axis=0), wanted.coef_ * abs(x).max(axis=0), 1e-10)
+
+
+def test_a_tolerance_shortens_the_iteration_of_a_ridge():
+    x, y = problem(12_000, 5_000, 10)
+    rough, exact = (linreg.Ridge(tolerance=tolerance).fit(x, y) for tolerance in (1e-3, 0.0))
+    assert rough.n_iter_ < 0.7 * exact.n_iter_ and rough.estimated_error_ == 1e-3
+    assert_close(rough.coef_, exact.coef_, 1e-3)
+
+
+def test_long_sums_of_one_value_keep_their_digits():
+    n = 600_000
+    rows = np.arange(n)
+    x = sparse.csr_array((np.full(n, 0.1), rows % 3, np.arange(n + 1)), shape=(n, 40))
+    got = linreg.LinearRegression(fit_intercept=False).fit(x, 0.7 + 0.2 * (rows % 3))
+    assert_close(got.coef_[:3], [7, 9, 11], 2e-14)
+
+
 def test_an_iteration_that_does_not_converge_is_an_error():
     n = 100_000
     powers = sparse.csr_array(np.vander(np.linspace(0, 1, 50), 20))

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <utility>
 
+#include "backend/accuracy.hpp"
 #include "backend/rank_rule.hpp"
 #include "base/errors.hpp"
 #include "base/interrupt.hpp"
@@ -30,14 +31,24 @@ constexpr double kMostProductError = 1e-4;
 constexpr double kLeastCurvature = kSuspectRoundings * kSingleRounding * kSuspectRoundings * kSingleRounding;
 /// A column whose spread is under this many roundoffs of its size is constant.
 constexpr double kConstantRoundings = 2;
-/// Of a random vector of about unit entries, a column is in the null space if the iteration misses this much of it.
+/// A random vector of about unit entries has a part in the null space if a first run misses this much of some entry.
 constexpr double kLeastNullShare = 1e-6;
+/// Up to two further runs refine that part, each by this factor, until one moves it by no more than rounding would.
+constexpr double kNullReduction = 1e-6;
+constexpr double kNullRounding = 1e-13;
+/// An estimate from one random vector is rarely more than this many times too low.
+constexpr double kSamplingMargin = 10;
+/// A column is far from zero if its mean is more than this many standard deviations away.
+constexpr double kMostDistance = 100;
+/// A null space of up to so many dimensions is worth finding whole. A null vector adds one if it has this share outside
+/// the span of the others, since less would have too few digits.
+constexpr Index kMostNullVectors = 8;
+constexpr double kLeastNewShare = 1e-3;
 /// As a share of a usual column's squares.
 constexpr double kNegligibleRidge = 1e-6;
 
-/// A tolerance can only tighten it, since the first steps show too little of the condition to stop on.
 double error_of_iteration(const Options& options) {
-  return options.tolerance > 0 ? std::min(options.tolerance, kIterationError) : kIterationError;
+  return options.tolerance > 0 ? options.tolerance : kIterationError;
 }
 
 Indices columns_that_vary(const Moments& moments) {
@@ -82,6 +93,7 @@ class Iteration {
     for (Regression& fit : fits_) {
       if (!kept_.empty() && moments_.norm[fit.target] > 0) open.push_back(&fit);
     }
+    std::vector<Regression*> unbounded;
     for (int round = 0; !open.empty(); ++round) {
       if (round == kMostRuns) give_up();
       Array floors(open.size());
@@ -90,18 +102,30 @@ class Iteration {
       for (Index i = 0; i < enough.size(); ++i) enough[i] = allowed_error(*open[i]) / error_for_gradient_;
       const Matrix steps = run(-gradients, round == 0 ? kFirstReduction : kLaterReduction, floors, enough / 2);
       for (Index i = 0; i < steps.cols(); ++i) {
-        const bool is_bounded = callers_norm(gradients.col(i)) <= enough[i];
-        const double moved =
-            std::max((steps.col(i).array().abs() * peaks_).maxCoeff(), std::abs(centres_.matrix().dot(steps.col(i))));
+        const bool is_bounded = callers_norm(gradients.col(i)) < enough[i];
         open[i]->advance(moments_, steps.col(i));
-        if (round > 0 && (is_bounded || moved <= allowed_error(*open[i]))) open[i] = nullptr;
+        if (round == 0 || !(is_bounded || has_settled(*open[i], steps.col(i)))) continue;
+        if (!is_bounded) unbounded.push_back(open[i]);
+        open[i] = nullptr;
       }
       std::erase(open, nullptr);
     }
+    if (null_.is_exact && !unbounded.empty()) remove_null_parts(unbounded);
+    // The null space of a wide X is too large to sample. In trials, a product's error times X's condition was more than
+    // the drift along it.
+    if (in_row_space_ && !is_tall() && !unbounded.empty() &&
+        product_error_ * std::sqrt(largest_curvature_ / least_curvature_) > error_)
+      give_up();
     return map_.expand(fits_);
   }
 
  private:
+  /// A random vector's part in the null space of X. It is zero in the columns that depend on no others.
+  struct NullVector {
+    Vector v;
+    bool is_exact = false;  ///< Whether X v is mere rounding.
+  };
+
   [[noreturn]] void give_up() const {
     fail(ErrorCode::not_converged, "the iteration did not converge in ", passes_.count(),
          " passes: the columns of X are too nearly dependent, or too unlike in size. Give a larger ridge, or scale "
@@ -111,6 +135,15 @@ class Iteration {
   [[nodiscard]] double allowed_error(const Regression& fit) const {
     const double largest = (rounded(fit.w).array().abs() * peaks_).maxCoeff();
     return error_ * std::max({largest, std::abs(fit.b.high), target_peaks_[fit.target - moments_.features]});
+  }
+
+  [[nodiscard]] double largest_change(const Eigen::Ref<const Vector>& step) const {
+    return std::max((step.array().abs() * peaks_).maxCoeff(), std::abs(centres_.matrix().dot(step)));
+  }
+
+  /// Unlike the ridge's bound, a short step proves nothing. So a tolerance does not loosen this.
+  [[nodiscard]] bool has_settled(const Regression& fit, const Eigen::Ref<const Vector>& step) const {
+    return largest_change(step) <= allowed_error(fit) * std::min(1.0, kIterationError / error_);
   }
 
   [[nodiscard]] double callers_norm(const Eigen::Ref<const Vector>& gradient) const {
@@ -154,6 +187,18 @@ class Iteration {
     return products;
   }
 
+  /// H v without the ridge, in compensated arithmetic: the difference of a target's gradients at a multiple of v and at
+  /// 0.
+  Vector exactly_times_gram(const Vector& v) {
+    const Index target = moments_.features;
+    const double scale = unit_scale(moments_.size[target]);
+    Regression at_v(moments_, target, kept_, v / scale);
+    Regression at_zero(moments_, target, kept_, Vector::Zero(v.size()));
+    const std::vector<Slope> slopes = exact_slopes(passes_, moments_, std::array{&at_v, &at_zero});
+    return Vector::NullaryExpr(v.size(),
+                               [&](Index i) { return scale * rounded(slopes[0].centred[i] - slopes[1].centred[i]); });
+  }
+
   /// One run from zero for each column of `residuals`, which share their passes. It ends when the scaled residual has
   /// fallen by `reduction`, to its floor or into the noise, or when its norm in the caller's units is `enough`.
   Matrix run(Matrix residuals, double reduction, const Array& floors, const Array& enough) {
@@ -167,7 +212,7 @@ class Iteration {
     const Array wanted = reduction * Array::NullaryExpr(residuals.cols(), scaled) + floors;
     const auto is_done = [&](Index t) {
       const double noise = product_error_ * largest_curvature_ * std::sqrt(squared_length(solutions.col(t)));
-      return scaled(t) <= wanted[t] + noise || callers_norm(residuals.col(t)) <= enough[t];
+      return scaled(t) <= wanted[t] + noise || callers_norm(residuals.col(t)) < enough[t];
     };
     for (Indices open = first_indices(residuals.cols()); std::erase_if(open, is_done), !open.empty();) {
       poll_interrupt();
@@ -178,8 +223,10 @@ class Iteration {
         auto direction = directions.col(t);
         const double curvature = direction.dot(changes.col(i));
         const double scaled_curvature = curvature / squared_length(direction);
+        if (is_probing_ && scaled_curvature <= kLeastCurvature) return solutions;
         if (!(scaled_curvature > kLeastCurvature && std::isfinite(curvature))) give_up();
         largest_curvature_ = std::max(largest_curvature_, scaled_curvature);
+        least_curvature_ = std::min(least_curvature_, scaled_curvature);
         solutions.col(t) += squares[t] / curvature * direction;
         residuals.col(t) -= squares[t] / curvature * changes.col(i);
         const double before = std::exchange(squares[t], preconditioned(t));
@@ -193,6 +240,7 @@ class Iteration {
   /// column's squares. Scaling them alike leaves those of the largest column over a usual one. In a tall X few are
   /// dependent, and it takes a run to find them, so only a tiny ridge is worth that.
   [[nodiscard]] bool is_negligible(double ridge) const {
+    if (ridge == 0) return true;
     Array squares = diagonal_ / scales_.square();
     const auto middle = squares.begin() + squares.size() / 2;
     std::nth_element(squares.begin(), middle, squares.end());
@@ -202,26 +250,78 @@ class Iteration {
 
   [[nodiscard]] bool is_tall() const { return passes_.rows().count() > diagonal_.size(); }
 
+  /// It is what the solution of H w = H v, without the ridge, misses of the random v of this number.
+  NullVector find_null_vector(Index number) {
+    const Array penalties = std::exchange(penalties_, Array::Zero(penalties_.size()));
+    const Array inverse = std::exchange(inverse_, unit_);
+    const Array lengths = diagonal_.sqrt();
+    is_probing_ = true;
+    Matrix probes(lengths.size(), number + 1);
+    passes_.host().run(unified::Probes{ref_of(probes)});
+    Vector v = probes.col(number).array() / lengths;
+    double residual = 0;  // The length of X v.
+    const auto refine = [&](const Matrix& product, double reduction) {
+      residual = std::sqrt(std::abs(v.dot(product.col(0))));
+      const Vector step = run(product, reduction, Array::Zero(1), Array::Zero(1));
+      v -= step;
+      return (step.array() * lengths).abs().maxCoeff();
+    };
+    double moved = refine(times_hessian(v), kFirstReduction);
+    const bool is_found = (v.array() * lengths).abs().maxCoeff() > kLeastNullShare;
+    for (int round = 0; is_found && round < 2 && moved > kNullRounding; ++round)
+      moved = refine(exactly_times_gram(v), kNullReduction);
+    is_probing_ = false;
+    penalties_ = penalties;
+    inverse_ = inverse;
+    if (!is_found) return {Vector::Zero(v.size())};
+    const double noise = std::min(kLeastNullShare, kSamplingMargin * std::max({moved, residual, kRoundoff}));
+    v = ((v.array() * lengths).abs() > noise).select(v, 0);
+    return {v, residual <= kSamplingMargin * kNullRounding * v.cwiseProduct(moments_.size(kept_)).norm()};
+  }
+
   /// Steps lead to the solution of least norm only if they stay in the span of the rows. For that, the columns that
-  /// depend on others must all be scaled alike, in the caller's units. They are those in which H v does not give back a
-  /// random v.
+  /// depend on others must all be scaled alike, in the caller's units.
   void keep_to_row_space() {
     Eigen::Array<bool, Eigen::Dynamic, 1> dependent = inverse_ > 0;
     if (is_tall()) {
-      const Array penalties = std::exchange(penalties_, Array::Zero(penalties_.size()));
-      Matrix probe(inverse_.size(), 1);
-      passes_.host().run(unified::Probes{ref_of(probe)});
-      probe.array() *= inverse_.sqrt();
-      const Matrix found = run(times_hessian(probe), kFirstReduction, Array::Zero(1), Array::Zero(1));
-      dependent = (found - probe).array().abs() > kLeastNullShare * inverse_.sqrt();
-      penalties_ = penalties;
+      null_ = find_null_vector(0);
+      dependent = null_.v.array() != 0;
     }
     if (!dependent.any()) return;
     // Shares that sum to one are dependent only to within their rounding, and the steps must not chase the difference.
     const Array sizes = moments_.size(kept_).array().square() * unit_;
     null_rounding_ = kRoundoff * std::sqrt(dependent.select(sizes, 0).sum());
-    const double least = dependent.select(inverse_ * scales_.square(), INFINITY).minCoeff();
-    inverse_ = dependent.select(least / scales_.square(), inverse_);
+    const double least = dependent.select(inverse_.sqrt() * scales_, INFINITY).minCoeff();
+    inverse_ = dependent.select((least / scales_).square(), inverse_);
+  }
+
+  /// Rounding still takes the steps out of that span, by about the roundoff times H's condition, and no gradient shows
+  /// it. A random null vector samples that drift. If it is too large, it is projected out along further ones, which a
+  /// large null space does not allow.
+  void remove_null_parts(std::span<Regression* const> fits) {
+    const double dimensions = std::max(1.0, (null_.v.array().square() * diagonal_).sum());  // An estimate.
+    const Index most = dimensions > 2 * kMostNullVectors ? 1 : kMostNullVectors;
+    // One sample is not trusted where a dependent column lies far from zero: a drift too small to show moves its term.
+    const Array distances = moments_.size(kept_).array() * unit_.sqrt();
+    const bool trusts_sample = (null_.v.array() == 0 || distances <= kMostDistance).all();
+    Matrix basis(scales_.size(), 0);  // Orthonormal in the caller's units.
+    double excess = 0;                // The drift, over the allowed error.
+    for (Index number = 0; number < most; ++number) {
+      Vector q = ((number == 0 ? null_ : find_null_vector(number)).v.array() * scales_).matrix().stableNormalized();
+      for (int round = 0; round < 2; ++round) q -= basis * (basis.transpose() * q);
+      if (q.norm() < kLeastNewShare) return;
+      q.normalize();
+      basis.conservativeResize(Eigen::NoChange, number + 1);
+      basis.col(number) = q;
+      excess = 0;
+      for (Regression* fit : fits) {
+        const Vector step = -q.dot(rounded(fit->w).cwiseProduct(scales_.matrix())) * q.array() / scales_;
+        excess = std::max(excess, std::sqrt(dimensions) * largest_change(step) / allowed_error(*fit));
+        fit->advance(moments_, step);
+      }
+      if (trusts_sample && kSamplingMargin * excess <= 1) return;
+    }
+    if (excess > 1) give_up();
   }
 
   Passes& passes_;
@@ -237,9 +337,12 @@ class Iteration {
   Array peaks_;    // The largest magnitude in each column.
   std::vector<double> target_peaks_;
   bool in_row_space_ = false;
+  bool is_probing_ = false;  // If so, a flat direction ends a run, and counts as null.
+  NullVector null_;
   double product_error_ = 0;
   double null_rounding_ = 0;       // The norm of the dependent columns' roundings, if each has unit length.
   double largest_curvature_ = 1;   // Of H with a unit diagonal, as far as the steps have shown it.
+  double least_curvature_ = 1;     // Likewise.
   double error_for_gradient_ = 0;  // Times the gradient's norm, it bounds the error of any term.
   std::vector<Regression> fits_;
 };
