@@ -194,6 +194,7 @@ class RidgeClassifierCV(PenaltySearch, LinearClassifier):
         class_weight: Any = None,
         store_cv_results: bool = False,
         device: str = "auto",
+        tolerance: float = 0.0,
     ) -> None:
         self.alphas = alphas
         self.fit_intercept = fit_intercept
@@ -202,6 +203,7 @@ class RidgeClassifierCV(PenaltySearch, LinearClassifier):
         self.class_weight = class_weight
         self.store_cv_results = store_cv_results
         self.device = device
+        self.tolerance = tolerance
 
     def _regressor(self) -> Any:
         return self._with_own_parameters(RidgeCV())

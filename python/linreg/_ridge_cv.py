@@ -28,6 +28,7 @@ class PenaltySearch(LinearEstimator):
 
     cv: Any
     scoring: Any
+    tolerance = 0.0  # For estimators that were pickled before it existed.
 
     # Under scikit-learn's metadata routing it is the splitter that asks for the groups.
     __metadata_request__fit = {"groups": False}
@@ -106,6 +107,7 @@ class RidgeCV(PenaltySearch, LinearModel):
         store_cv_results: bool = False,
         alpha_per_target: bool = False,
         device: str = "auto",
+        tolerance: float = 0.0,
     ) -> None:
         self.alphas = alphas
         self.fit_intercept = fit_intercept
@@ -115,9 +117,10 @@ class RidgeCV(PenaltySearch, LinearModel):
         self.store_cv_results = store_cv_results
         self.alpha_per_target = alpha_per_target
         self.device = device
+        self.tolerance = tolerance
 
     def _one_penalty(self) -> Ridge:
-        return Ridge(fit_intercept=self.fit_intercept, device=self.device, statistics=False)
+        return Ridge(fit_intercept=self.fit_intercept, device=self.device, statistics=False, tolerance=self.tolerance)
 
     @all_or_nothing
     def fit(

@@ -12,6 +12,8 @@ using Block = Eigen::Ref<Matrix>;
 
 /// Eigen takes blocks of up to this many columns.
 constexpr Index kLeaf = 32;
+/// A larger triangle is halved, since its substitution would not stay in the second cache as a product does.
+constexpr Index kMostSubstituted = 256;
 
 /// U transposed, and reversed both ways, which is upper triangular again. U X = B is X' U' = B' in such matrices.
 MatrixView turned(const Eigen::Ref<const Matrix>& u) {
@@ -19,14 +21,40 @@ MatrixView turned(const Eigen::Ref<const Matrix>& u) {
 }
 
 // NOLINTBEGIN(performance-unnecessary-value-param): a Ref is written through.
+/// Overwrites B with U^-1 B, or with `transposes` U^-T B.
+void solve_triangle(const Eigen::Ref<const Matrix>& u, bool transposes,
+                    Block b,  // NOLINT(misc-no-recursion): as below.
+                    int threads) {
+  if (u.cols() <= kMostSubstituted) {
+    if (!transposes) b.colwise().reverseInPlace();
+    trsm(view_of_dense(b.transpose()), transposes ? MatrixView(view_of_dense(u)) : turned(u), Part::all, threads);
+    if (!transposes) b.colwise().reverseInPlace();
+    return;
+  }
+  const Index first = round_up(u.cols() / 2, kLeaf);
+  const Index rest = u.cols() - first;
+  const auto across = u.topRightCorner(first, rest);
+  Block top = b.topRows(first);
+  Block bottom = b.bottomRows(rest);
+  if (transposes) {
+    solve_triangle(u.topLeftCorner(first, first), true, top, threads);
+    gemm(-1, view_of_dense(across.transpose()), view_of_dense(top), view_of_dense(bottom), Part::all, threads);
+    solve_triangle(u.bottomRightCorner(rest, rest), true, bottom, threads);
+  } else {
+    solve_triangle(u.bottomRightCorner(rest, rest), false, bottom, threads);
+    gemm(-1, view_of_dense(across), view_of_dense(bottom), view_of_dense(top), Part::all, threads);
+    solve_triangle(u.topLeftCorner(first, first), false, top, threads);
+  }
+}
+
 bool factor_upper(Block h, int threads) {  // NOLINT(misc-no-recursion): it halves the order.
   if (h.cols() <= kLeaf) return Eigen::LLT<Block, Eigen::Upper>(h).info() == Eigen::Success;
   const Index first = round_up(h.cols() / 2, kLeaf);
   const Index rest = h.cols() - first;
   if (!factor_upper(h.topLeftCorner(first, first), threads)) return false;
-  const auto across = h.topRightCorner(first, rest);
+  Block across = h.topRightCorner(first, rest);
   const OutputView below = view_of_dense(across.transpose());
-  trsm(below, view_of_dense(h.topLeftCorner(first, first)), Part::all, threads);
+  solve_triangle(h.topLeftCorner(first, first), true, across, threads);
   gemm(-1, below, view_of_dense(across), view_of_dense(h.bottomRightCorner(rest, rest).transpose()), Part::triangle,
        threads);
   return factor_upper(h.bottomRightCorner(rest, rest), threads);
@@ -65,10 +93,8 @@ void solve_normal(const Eigen::Ref<const Matrix>& u, Eigen::Ref<Matrix> b, int t
     for (auto column : b.colwise()) linreg::solve_normal(u, column);
     return;
   }
-  trsm(view_of_dense(b.transpose()), view_of_dense(u), Part::all, threads);
-  b.colwise().reverseInPlace();
-  trsm(view_of_dense(b.transpose()), turned(u), Part::all, threads);
-  b.colwise().reverseInPlace();
+  solve_triangle(u, true, b, threads);
+  solve_triangle(u, false, b, threads);
 }
 
 // Together they are I - V T^T V^T, where T^-1 has their coefficients' inverses on its diagonal, and V^T V above it.

@@ -125,7 +125,10 @@ class Decision {
       const bool spans = spans_all_rows(kept);
       if (tests && !test_) test_.emplace(passes_, moments_);
       basis.is_truncated = falls_smoothly && (!test_ || is_smooth(kept));
-      for (Relation& relation : found.relations) relation.is_truncated = basis.is_truncated && relation.is_noise;
+      for (Relation& relation : found.relations) {
+        relation.is_truncated = basis.is_truncated && relation.is_noise;
+        relation.rank_only = rule_.rank_only;
+      }
       Confirmed confirmed = confirm_relations(
           passes_, moments_, basis.kept, found.relations, test_ ? &*test_ : nullptr, [&](const Relation& relation) {
             return tests && !relation.is_tolerated && !(spans && relation.support.size() == kept.size()) &&
@@ -171,7 +174,10 @@ class Decision {
         {},
         {},
         {}};
-    for (Relation& relation : found->relations) relation.column = columns_[relation.column];
+    for (Relation& relation : found->relations) {
+      relation.column = columns_[relation.column];
+      relation.rank_only = rule_.rank_only;
+    }
     RowTest test(passes_, moments_);
     Confirmed confirmed =
         confirm_relations(passes_, moments_, basis.kept, found->relations, &test, [](const Relation&) { return true; });
@@ -265,11 +271,12 @@ Indices varying_columns(Passes& passes, const Moments& moments, double rank_tole
   return columns;
 }
 
-Basis find_basis(Passes& passes, Moments& moments, const Indices& columns, double rank_tolerance) {
+Basis find_basis(Passes& passes, Moments& moments, const Indices& columns, double rank_tolerance, bool rank_only) {
   const auto norms = moments.norm(columns);
   // Until it matters, every column is taken to have the coarsest rounding.
   RankRule rule{.rounding = kSingleRounding * moments.size(columns).cwiseQuotient(norms),
-                .rows_decide = passes.has_rows()};
+                .rows_decide = passes.has_rows(),
+                .rank_only = rank_only};
   if (rank_tolerance > 0) rule.own = rule.rounding * (rank_tolerance / kSingleRounding);
   std::vector<ColumnDigits> digits;
   const auto measure_rounding = [&] {

@@ -55,6 +55,8 @@ Indices varying_columns(Passes& passes, const Moments& moments, double rank_tole
 
 /// Applies the rule to the varying `columns`. Well-conditioned data costs one Cholesky factorisation and no pass.
 /// `moments` must hold the Gram matrix unless X is wide; it holds `cross` afterwards in either case.
-Basis find_basis(Passes& passes, Moments& moments, const Indices& columns, double rank_tolerance);
+/// With `rank_only`, no fit will rest on the links, so they get only the digits that their test needs.
+Basis find_basis(Passes& passes, Moments& moments, const Indices& columns, double rank_tolerance,
+                 bool rank_only = false);
 
 }  // namespace linreg

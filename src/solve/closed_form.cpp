@@ -33,14 +33,20 @@ Moments measure_if_it_fits(Passes& passes, bool intercept) {
 
 }  // namespace
 
-ClosedForm::ClosedForm(Passes& of, const Options& options)
+ClosedForm::ClosedForm(Passes& of, const Options& options, Use use)
     : passes(of),
       moments(measure_if_it_fits(passes, options.intercept)),
       ridge_(options.ridge),
       varying_(varying_columns(passes, moments, options.rank_tolerance)),
       early_ridge_(queue_ridge(moments, varying_, ridge_)),
-      basis(find_basis(passes, moments, varying_, options.rank_tolerance)),
-      has_own_rank_rule_(options.rank_tolerance > 0) {}
+      needs_no_links_(options.rank_tolerance == 0 && ridge_outweighs_rounding()),
+      basis(find_basis(passes, moments, varying_, options.rank_tolerance, use == Use::result && needs_no_links_)) {}
+
+bool ClosedForm::ridge_outweighs_rounding() const {
+  if (!early_ridge_ || !passes.has_rows() || is_small(passes.rows())) return false;
+  const Vector roots = MinimumNormMap(moments, varying_, {}, {ridge_}).penalty_diagonal();
+  return (roots.array() >= kLeastOutweighingRoot * moments.size(varying_).array()).all();
+}
 
 // A false link moves a ridge fit by the link's residual times the target's length, over the penalty.
 bool ClosedForm::is_outweighed(const Penalty& penalty) const {
@@ -89,15 +95,10 @@ Model ClosedForm::solve(Penalty penalty, const Indices& targets) {
   return model;
 }
 
-// Links force a compensated pass on every target. A ridge that outweighs their rounding needs none of them: its own
-// equations give the exact fit for the given floats.
+// Links would force a compensated pass on every target.
 std::optional<Model> ClosedForm::solve_without_links() {
-  if (basis.links.empty() || basis.unresolved || !early_ridge_ || has_own_rank_rule_ || !passes.has_rows() ||
-      is_small(passes.rows()))
-    return std::nullopt;
+  if (basis.links.empty() || basis.unresolved || !needs_no_links_ || !early_ridge_) return std::nullopt;
   const MinimumNormMap unlinked(moments, varying_, {}, {ridge_});
-  if (unlinked.penalty_diagonal().cwiseQuotient(moments.size(varying_)).minCoeff() < kLeastOutweighingRoot)
-    return std::nullopt;
   const std::optional<Solved> solved = std::move(*std::exchange(early_ridge_, std::nullopt)).finish();
   if (!solved) return std::nullopt;
   Model model = finish_fits(passes, moments, {solved->triangle, unlinked, false, false, tolerance}, solved->solutions,
@@ -150,6 +151,7 @@ Model finish_fits(Passes& passes, const Moments& moments, const Finishing& how, 
     fit.error = kEstimateMargin * solver.error_of_fit(w, moments.norm[fit.target]);
     if (always_refine || !is_allowed(fit)) jobs.push_back({&fit, &solver});
   }
+  if (!always_refine) refine_plainly(passes, moments, jobs, minimum_norm, allowed_error(how.tolerance));
   refine(passes, moments, std::move(jobs), &minimum_norm,
          is_small(passes.rows()) ? Goal::every_digit : Goal::own_digits);
   for (const Regression& fit : fits) {

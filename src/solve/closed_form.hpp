@@ -25,7 +25,10 @@ Model finish_fits(Passes& passes, const Moments& moments, const Finishing& how, 
 /// What a fit finds before it knows the ridge. Any number of fits and statistics can then be had from it.
 class ClosedForm {
  public:
-  ClosedForm(Passes& of, const Options& options);
+  /// With `Use::result`, the only fit will be that of `result()`, whose ridge may then spare work on the rank.
+  enum class Use { any, result };
+
+  ClosedForm(Passes& of, const Options& options, Use use = Use::any);
   ClosedForm(const ClosedForm&) = delete;
   ClosedForm& operator=(const ClosedForm&) = delete;
 
@@ -54,6 +57,8 @@ class ClosedForm {
   Indices varying_;
   /// The equations with the options' ridge, queued before the rank is known, so that one wait serves both.
   std::optional<NormalEquations> early_ridge_;
+  /// Whether that ridge outweighs the rounding of any relation, so that its own equations give the exact fit.
+  bool needs_no_links_;
 
  public:
   Basis basis;
@@ -63,6 +68,7 @@ class ClosedForm {
   double tolerance = 0;
 
  private:
+  [[nodiscard]] bool ridge_outweighs_rounding() const;
   [[nodiscard]] bool is_outweighed(const Penalty& penalty) const;
   /// Makes the map of least norm. Gives the penalised equations, solved, or nothing if `basis` has the solutions.
   std::optional<Solved> prepare(Penalty penalty);
@@ -72,7 +78,6 @@ class ClosedForm {
 
   std::optional<MinimumNormMap> minimum_norm_;
   std::optional<TriangularFactor> ridge_factor_{};  // Of the last fit, if that had the options' ridge and no links.
-  bool has_own_rank_rule_ = false;                  // Whether the options had a `rank_tolerance`.
   std::optional<double> worst_error_{};             // Of all fits so far.
 };
 

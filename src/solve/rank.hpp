@@ -16,6 +16,7 @@ struct RankRule {
   std::vector<bool> is_real{};  ///< Columns whose relation has failed in the rows, so that this bound is not for them.
   Vector own{};                 ///< The caller's tolerance for each column, or none.
   double near = 0;              ///< Times ||v||_2.
+  bool rank_only = false;       ///< As for `find_basis`.
   // The last bound is `kFactorNoise` times ||v||_1.
 
   /// Without rows, the multiple of the rounding for a relation of so many terms.
@@ -34,6 +35,7 @@ struct Relation {
   bool is_noise = false;      ///< Whether the factor cannot tell the residual from zero.
   bool is_tolerated = false;  ///< Whether it is under the caller's tolerance.
   bool is_truncated = false;  ///< Whether it is only what f64 cannot resolve, and so has no more digits to find.
+  bool rank_only = false;     ///< Whether it needs only the digits for its test.
 };
 
 struct Pivoted {

@@ -21,6 +21,16 @@ constexpr double kResolution = 1e-19;
 /// The compensated gradient resolves no term to less than this share of the largest.
 constexpr double kDoubleDoubleResolution = 1e-28;
 
+/// A sum of products errs by the roundoff times the lengths of its two columns only if nothing cancels and all its
+/// roundings agree. A gradient near the solution cancels entirely, and stays under this share of that.
+constexpr double kShareOfSumBound = 0.1;
+/// The errors of all columns mix in each term, but the worst column's counts for at least this share.
+constexpr double kShareOfWorstColumn = 0.125;
+/// Narrower fits are read coefficient by coefficient, and so keep the digits that a compensated pass adds to each.
+constexpr Index kLeastColumnsForPlainStep = 64;
+/// A plain step is taken if it saves a compensated one for so many targets, beyond its own cost.
+constexpr double kLeastSparedTargets = 3;
+
 /// A pass is being paid for anyway, so it aims at each coefficient's own digits.
 double wanted_error(const Regression& regression, const Moments& moments, Goal goal) {
   if (goal == Goal::double_double) return kDoubleDoubleResolution * regression.largest_term(moments);
@@ -111,6 +121,61 @@ void refine(Passes& passes, const Moments& moments, std::vector<Refinement> jobs
     }
     jobs.resize(unfinished);
   }
+}
+
+Matrix with_penalty(const MinimumNormMap& penalty, std::span<Regression* const> fits, std::span<Slope> slopes) {
+  Matrix right(penalty.kept().size(), fits.size());
+  for (Index i = 0; i < right.cols(); ++i) {
+    penalty.add_penalty_slope(fits[i]->w, slopes[i].centred);
+    right.col(i) = rounded(slopes[i].centred);
+  }
+  return right;
+}
+
+// The sums of the gradient are not centred. The rounding of each residual averages out over the rows.
+double error_of_plain_gradient(const Passes& passes, const Moments& moments, const TriangularFactor& solver,
+                               const Regression& fit, double squares) {
+  const Eigen::ArrayXd ratios = moments.size(solver.columns()).cwiseQuotient(solver.norm());
+  const double uncentred = std::max(std::sqrt(ratios.square().mean()), kShareOfWorstColumn * ratios.maxCoeff());
+  const double of_residuals = std::sqrt(fit.term_squares(moments) / static_cast<double>(passes.rows().count()));
+  return moments.peak_excess * solver.error().sensitivity *
+         (kShareOfSumBound * uncentred * std::sqrt(squares) + of_residuals);
+}
+
+void refine_plainly(Passes& passes, const Moments& moments, std::vector<Refinement>& jobs,
+                    const MinimumNormMap& penalty, double allowed) {
+  if (jobs.empty() || !passes.has_rows() || std::ssize(penalty.kept()) < kLeastColumnsForPlainStep) return;
+  const TriangularFactor& solver = *jobs[0].solver;
+  const auto rounding = [&](const Regression& fit, double squares) {
+    return kEstimateMargin * error_of_plain_gradient(passes, moments, solver, fit, squares);
+  };
+  std::vector<Regression*> fits;
+  for (const Refinement& job : jobs) {
+    Regression& fit = *job.regression;
+    double squares = std::pow(moments.norm[fit.target], 2);  // That of the residuals is no more.
+    if (moments.cross.size() > 0) {
+      const auto cross = moments.cross.col(fit.target - moments.features)(solver.columns());
+      squares = std::max(0.0, squares - rounded(fit.w).dot(cross));
+    }
+    // A step gains as many digits as the first solution had.
+    const double largest = fit.largest_term(moments);
+    if (rounding(fit, squares) + fit.error * (fit.error / largest) <= allowed * largest) fits.push_back(&fit);
+  }
+  const double cost = kPlainWork / kCompensatedWork * static_cast<double>(moments.targets());
+  if (static_cast<double>(fits.size()) < cost + kLeastSparedTargets) return;
+
+  std::vector<Slope> slopes = plain_slopes(passes, moments, fits);
+  if (slopes.empty()) return;
+  const Matrix right = with_penalty(penalty, fits, slopes);
+  const Matrix steps = solver.solve(-right);
+  for (Index i = 0; i < steps.cols(); ++i) {
+    fits[i]->advance(moments, steps.col(i), slopes[i].mean_residual);
+    fits[i]->error =
+        rounding(*fits[i], slopes[i].squares) + kEstimateMargin * solver.error_of_step(steps.col(i), right.col(i));
+  }
+  std::erase_if(jobs, [&](const Refinement& job) {
+    return job.regression->error <= allowed * job.regression->largest_term(moments);
+  });
 }
 
 }  // namespace linreg

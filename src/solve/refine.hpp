@@ -27,4 +27,20 @@ enum class Goal { own_digits, every_digit, double_double };
 void refine(Passes& passes, const Moments& moments, std::vector<Refinement> jobs, const MinimumNormMap* penalty,
             Goal goal);
 
+/// The multiply-adds that a target takes for each value: in a gradient pass, with its overheads; and compensated.
+inline constexpr double kPlainWork = 3;
+inline constexpr double kCompensatedWork = 22;
+
+/// Adds the slopes of the penalty to those of the fits, and gives them side by side.
+Matrix with_penalty(const MinimumNormMap& penalty, std::span<Regression* const> fits, std::span<Slope> slopes);
+
+/// What the rounding of a gradient in plain f64 leaves in any term of a fit whose residuals have these `squares`.
+double error_of_plain_gradient(const Passes& passes, const Moments& moments, const TriangularFactor& solver,
+                               const Regression& fit, double squares);
+
+/// A step from a gradient in plain f64, for the jobs that it will bring within the `allowed` share of their largest
+/// term, if they are enough to repay it. Those leave `jobs`, which must all have one solver.
+void refine_plainly(Passes& passes, const Moments& moments, std::vector<Refinement>& jobs,
+                    const MinimumNormMap& penalty, double allowed);
+
 }  // namespace linreg

@@ -21,6 +21,8 @@ constexpr double kSimpleRoundings = 64;
 constexpr double kFactorAccuracy = 1e-14;
 /// After refinement, a term under this share of the relation's column is the compensated gradient's own rounding.
 constexpr double kLeastRefinedShare = 1e-25;
+/// An error of this share of a relation's largest term is lost in the rounding of f32.
+constexpr double kTestableError = 1e-3 * kSingleRounding;
 
 /// The solution of least norm magnifies an error in a relation by the square of the ratio of its columns' sizes.
 double imbalance(const Moments& moments, const Regression& relation) {
@@ -49,7 +51,7 @@ struct Candidate {
   const TriangularFactor* solver;
   Regression fit;
   bool is_noise;     // As in Relation.
-  bool is_accurate;  // Enough for the contract, as the factor gave it.
+  bool is_accurate;  // Enough for its use, as the factor gave it.
   std::optional<Index> breaking_row{};
 };
 
@@ -67,9 +69,10 @@ class Batch {
     const double norm = moments_.norm[relation.column];
     const Vector t = norm * relation.t.cwiseQuotient(solver.norm());
     Regression fit(moments_, relation.column, solver.columns(), t);
-    const double error = solver.error_of_relation(t, norm * relation.residual) * imbalance(moments_, fit);
-    const bool is_accurate =
-        !is_small(passes_.rows()) && (relation.is_truncated || meets_contract(error, fit.largest_term(moments_)));
+    const double error = solver.error_of_relation(t, norm * relation.residual) / fit.largest_term(moments_);
+    const bool suffices =
+        relation.rank_only ? error <= kTestableError : meets_contract(error * imbalance(moments_, fit), 1);
+    const bool is_accurate = !is_small(passes_.rows()) && (relation.is_truncated || suffices);
     Candidate& candidate =
         all_.emplace_back(Candidate{place, relation.support, &solver, std::move(fit), relation.is_noise, is_accurate});
     (needs_test ? open_ : trusted_).push_back(&candidate);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "solve/refine.hpp"
+
 namespace linreg {
 namespace {
 
@@ -9,15 +11,12 @@ namespace {
 constexpr double kUsualGain = 1e4;
 /// A factor that passed the solver's test needs no more, so further steps would only repeat the gradient's rounding.
 constexpr int kMostSteps = 8;
-/// The multiply-adds that a target takes for each value: in a gradient pass, with its overheads; and compensated.
-constexpr double kPlainWork = 3;
-constexpr double kCompensatedWork = 22;
 
-/// So many random fits measure the factor's error. Both are 50 times too low for one factor in thousands.
-constexpr Index kProbes = 2;
-/// A sum of products errs by the roundoff times the lengths of its two columns only if nothing cancels and all its
-/// roundings agree. A gradient near the solution cancels entirely, and stays under this share of that.
-constexpr double kShareOfSumBound = 0.1;
+/// So many random fits measure the factor's error, where there are over twice as many targets. The length of their
+/// errors is usually 2.7 standard deviations of a fit's, and under 0.5 for one factor in 100,000. The margin then still
+/// covers the worst of thousands of targets.
+constexpr Index kProbes = 8;
+constexpr double kProbeMargin = 8;
 
 /// The most by which narrowing changes a value.
 double narrowing_error(Precision precision) { return precision == Precision::tf32 ? 0x1p-11 : 0x1p-24; }
@@ -37,7 +36,6 @@ class RoughRefinement {
       const Index j = solver.columns()[i];
       centres_[i] = rounded(moments.centre(j));
       peaks_[i] = moments.peak_excess * estimated_peak(centres_[i], moments.norm[j] / std::sqrt(moments.weight));
-      offset_ratio_ = std::max(offset_ratio_, moments.size[j] / solver.norm()[i]);
     }
   }
 
@@ -55,13 +53,13 @@ class RoughRefinement {
     const std::vector<Regression*> all = pointers_to(probes);
     std::vector<Slope> slopes = plain_slopes(passes_, moments_, all, false);
     if (slopes.empty()) return;
-    const Matrix missed = w - solver_.solve(with_penalty(all, slopes));
+    const Matrix missed = w - solver_.solve(with_penalty(penalty_, all, slopes));
     double sensitivity = 0;
     for (Index i = 0; i < kProbes; ++i)
       sensitivity = std::hypot(sensitivity, largest_move(missed.col(i), slopes[i].mean_residual) / length(w.col(i)));
     for (Regression& fit : fits) {
       fit.error =
-          kEstimateMargin * normal_equations_error(sensitivity, moments_.norm[fit.target], length(rounded(fit.w))) +
+          kProbeMargin * normal_equations_error(sensitivity, moments_.norm[fit.target], length(rounded(fit.w))) +
           narrowing_error(costs_.precision) * fit.largest_term(moments_);
     }
   }
@@ -75,12 +73,14 @@ class RoughRefinement {
     for (int round = 0;; ++round) {
       std::erase_if(open, [&](const Regression* fit) { return fit->error <= allowed(*fit); });
       if (open.empty()) return true;
-      spent += compensates ? costs_.compensated_step : costs_.plain_step;
+      const double compensated_step = costs_.compensated_step(std::ssize(open));
+      compensates = compensates || compensated_step < costs_.plain_step;
+      spent += compensates ? compensated_step : costs_.plain_step;
       if (round == kMostSteps || spent > costs_.in_f64) return false;
       std::vector<Slope> slopes =
           compensates ? exact_slopes(passes_, moments_, open) : plain_slopes(passes_, moments_, open);
       if (slopes.empty()) return false;
-      const Matrix right = with_penalty(open, slopes);
+      const Matrix right = with_penalty(penalty_, open, slopes);
       const Matrix steps = solver_.solve(-right);
       if (!steps.allFinite()) return false;
       const bool was_compensated = compensates;
@@ -95,8 +95,9 @@ class RoughRefinement {
         const double now = length(steps.col(i));
         const double before = std::exchange(last_lengths[fit.target - moments_.features], now);
         const double contraction = std::max(narrowing_error(costs_.precision), std::fmin(1, now / before));
-        const double noise =
-            was_compensated ? solver_.error().of_compensated_gradient(slopes[i].squares) : plain_noise(fit, slopes[i]);
+        const double noise = was_compensated
+                                 ? solver_.error().of_compensated_gradient(slopes[i].squares)
+                                 : error_of_plain_gradient(passes_, moments_, solver_, fit, slopes[i].squares);
         fit.error = kEstimateMargin * (contraction * move + noise);
         compensates = compensates || 2 * kEstimateMargin * noise > allowed(fit);
       }
@@ -121,52 +122,36 @@ class RoughRefinement {
                     std::abs(centres_.dot(step)) + std::abs(mean_residual));
   }
 
-  /// What the rounding of a gradient in f64 leaves in any term: that of its sums, which are not centred, and that of
-  /// each residual, which averages out over the rows.
-  [[nodiscard]] double plain_noise(const Regression& fit, const Slope& slope) const {
-    const auto rows = static_cast<double>(passes_.rows().count());
-    return sensitivity() *
-           (kShareOfSumBound * offset_ratio_ * std::sqrt(slope.squares) + std::sqrt(fit.term_squares(moments_) / rows));
-  }
-
-  /// The slopes with those of the penalty, side by side.
-  Matrix with_penalty(std::span<Regression* const> fits, std::span<Slope> slopes) const {
-    Matrix right(centres_.size(), std::ssize(fits));
-    for (Index i = 0; i < right.cols(); ++i) {
-      penalty_.add_penalty_slope(fits[i]->w, slopes[i].centred);
-      right.col(i) = rounded(slopes[i].centred);
-    }
-    return right;
-  }
-
   Passes& passes_;
   const Moments& moments_;
   const TriangularFactor& solver_;
   const MinimumNormMap& penalty_;
   const RoughCosts& costs_;
   Vector centres_, peaks_;
-  double offset_ratio_ = 0;  // The most by which a column is longer than it is once centred.
 };
 
 }  // namespace
 
 RoughCosts::RoughCosts(const GramRates& rates, const Rows& rows, double tolerance)
-    : precision(rates.precision), allowed(allowed_error(tolerance)) {
+    : precision(rates.precision), allowed(allowed_error(tolerance)), reading(rates.reading) {
   const auto k = static_cast<double>(rows.y.cols);
   int steps = precision == Precision::tf32 ? 1 : 0;
   for (double error = 1 / kUsualGain; error > allowed; error /= kUsualGain) ++steps;
   expects_no_step = steps == 0;
   in_f64 = static_cast<double>(rows.x.cols) / 2 + k;
   plain_step = rates.reading + kPlainWork * k;
-  compensated_step = rates.reading + kCompensatedWork * k;
   expected = in_f64 / rates.speedup + rates.narrowing + std::max(steps * plain_step, rates.reading);
+}
+
+double RoughCosts::compensated_step(Index targets) const {
+  return reading + kCompensatedWork * static_cast<double>(targets);
 }
 
 bool refine_rough_fits(Passes& passes, const Moments& moments, const TriangularFactor& solver,
                        const MinimumNormMap& penalty, const RoughCosts& costs, std::span<Regression> fits) {
   const RoughRefinement refinement(passes, moments, solver, penalty, costs);
   for (Regression& fit : fits) fit.error = INFINITY;
-  if (costs.expects_no_step && std::ssize(fits) > kProbes) refinement.probe(fits);
+  if (costs.expects_no_step && std::ssize(fits) > 2 * kProbes) refinement.probe(fits);
   return refinement.refine(fits);
 }
 

@@ -11,13 +11,16 @@ namespace linreg {
 struct RoughCosts {
   RoughCosts(const GramRates& rates, const Rows& rows, double tolerance);
 
+  /// A gradient pass in double-double arithmetic, which unlike one in f64 can take only some of the targets.
+  [[nodiscard]] double compensated_step(Index targets) const;
+
   Precision precision;
-  double allowed;           ///< As `allowed_error` gives it.
-  bool expects_no_step;     ///< Whether the first solutions are likely to be good enough.
-  double in_f64;            ///< A Gram pass in f64.
-  double plain_step;        ///< A gradient pass in f64.
-  double compensated_step;  ///< One in double-double arithmetic.
-  double expected;          ///< The Gram pass in low precision, and the passes that usually follow it.
+  double allowed;        ///< As `allowed_error` gives it.
+  bool expects_no_step;  ///< Whether the first solutions are likely to be good enough.
+  double in_f64;         ///< A Gram pass in f64.
+  double plain_step;     ///< A gradient pass in f64.
+  double reading;        ///< The part of any gradient pass that does not grow with the targets.
+  double expected;       ///< The Gram pass in low precision, and the passes that usually follow it.
 };
 
 /// Refines the `fits` of all targets until their errors are allowed, and notes those in them. It gives up, and returns

@@ -81,7 +81,7 @@ TEST_P(RoughGram, AValueThatTheSampleMissesIsNotLost) {
 TEST_P(RoughKernels, ATolerantRidgeTakesWeightsAMaskAndManyTargets) {
   constexpr Index kRows = 1101;
   constexpr Index kColumns = 261;
-  Problem problem = random_problem(kRows, kColumns, 9, true).stored_as(ElementType::f32);
+  Problem problem = random_problem(kRows, kColumns, 17, true).stored_as(ElementType::f32);
   problem.ridge = 1;
   std::vector<std::uint8_t> keep(kRows, 1);
   keep[4] = 0;
@@ -127,6 +127,49 @@ TEST_P(RoughGram, OnlyAToleranceLetsARidgeLeaveTheRankUndecided) {
   EXPECT_EQ(std::isnan(got.condition), got.rank == -1);
 }
 
+TEST_P(RoughGram, ARidgeThatOutweighsARelationTakesOnePassForTheRank) {
+  Problem problem = normalised_problem(1500, 70);
+  std::mt19937_64 random(2);
+  Vector gains = random_matrix(70, 1, random).array().abs() + 0.1;
+  gains.head(3) << 1e-9, 1e-20, 1e-30;
+  problem.x = problem.x * gains.asDiagonal();
+  problem.ridge = 30;
+  problem = problem.stored_as(ElementType::f32);
+  const Result got = solve(problem, kStorages[2]);
+  expect_within(kContract, problem, got, oracle_fit(problem));
+  EXPECT_EQ(got.rank, 69);
+  EXPECT_EQ(got.passes, 2);
+}
+
+TEST_P(RoughGram, ATolerantRidgeOnFewRowsWastesNoPass) {
+  Problem problem = random_problem(1100, 260);
+  problem.x.rightCols(160) = problem.x.leftCols(100) * problem.x.block(0, 0, 100, 160);
+  problem.x.col(1) = problem.x.col(0) + 1e-4 * problem.x.col(259).reverse();
+  problem.ridge = 1e-7;
+  Call call = prepare(problem);
+  call.options.tolerance = 1e-3;
+  const Result got = fit(call.x.view(), call.y.view(), call.options);
+  call.options.tolerance = 1e-11;  // So many digits make the rung too dear to be tried.
+  EXPECT_LE(got.passes, fit(call.x.view(), call.y.view(), call.options).passes);
+  EXPECT_GT(got.rank, 0);
+}
+
+TEST_P(RoughGram, ManyTargetsAreRefinedInPlainArithmetic) {
+  constexpr Index kTargets = 6;
+  std::mt19937_64 random(3);
+  Problem problem = random_problem(900, 65, kTargets);
+  problem.x = random_matrix(900, 65, random);
+  problem.x.col(1) = problem.x.col(0) + 0.025 * problem.x.col(1);
+  problem.y = problem.x * random_matrix(65, kTargets, random) + 1e-5 * random_matrix(900, kTargets, random);
+  const Model wanted = oracle_fit(problem);
+  const Call call = prepare(problem);
+  const Result got = solve(problem);
+  expect_within(kContract, problem, got, wanted);
+  EXPECT_EQ(got.passes, 2);
+  EXPECT_GT(got.estimated_error, 1e-14);  // A compensated pass would leave less.
+  expect_within(kContract, problem, Factorization(call.x.view(), call.options).solve(call.y.view()), wanted);
+}
+
 TEST_P(Tolerance, SparesRefinement) {
   std::mt19937_64 random(1);
   Matrix x = random_matrix(4000, 5, random);
@@ -169,6 +212,19 @@ TEST_P(Tolerance, RefinementMeetsTheContractOrRefuses) {
     }
   }
   EXPECT_GE(answered, 5);
+}
+
+// The bound on that rounding is far too high here, since these sums have none.
+TEST_P(Tolerance, RefinementThatSettlesIsNotRefused) {
+  std::mt19937_64 random(1);
+  Matrix x = on_grid(random_matrix(40, 3, random), 8);
+  x.col(1) = x.col(0) + 0x1p-38 * x.col(1);
+  const Vector fitted = x * Eigen::Vector3d(1, 2, 3);
+  const Vector noise = on_grid(random_matrix(40, 1, random), 0);
+  Problem problem = random_problem(80, 3);
+  problem.x << x, x;
+  problem.y << fitted + noise, fitted - noise;
+  EXPECT_LE(contract_error(problem, solve(problem), Model{{1, 2, 3}, {0}}), kContract);
 }
 
 }  // namespace

@@ -89,6 +89,8 @@ TEST_P(SmallType, EveryOtherCallGivesWhatItGivesInF64) {
   constexpr Index kRows = 203;
   std::vector<Index> ids(kRows);
   for (Index i = 0; i < kRows; ++i) ids[i] = i % 3;
+  std::vector<Index> tiny_ids(kRows);
+  for (Index i = 0; i < kRows; ++i) tiny_ids[i] = i / 7;
   std::vector<std::uint8_t> keep(kRows, 1);
   keep[7] = 0;
   for (const ElementType type : {ElementType::f16, ElementType::u8}) {
@@ -101,7 +103,16 @@ TEST_P(SmallType, EveryOtherCallGivesWhatItGivesInF64) {
       Accumulator rows(4);
       rows.add(x, y, s, device_);
       const GroupFits groups = fit_groups(x, y, {.labels = labels(ids)}, options);
+      const GroupFits tiny = fit_groups(x, y, {.labels = labels(tiny_ids)}, options);
+      const RollingFits windows = fit_rolling(x, y, 20, {}, options);
+      Options absorbing = options;
+      absorbing.absorb = {labels(ids), labels(tiny_ids)};
       return std::vector<std::vector<double>>{
+          summarize(x, y, options, {Covariance::hac}).std_errors.coefficients,
+          summarize(x, y, absorbing).std_errors.coefficients,
+          fit_lasso(x, y, options, {.path_length = 3}).coefficients,
+          {element(tiny.coefficients, 1, 0), element(tiny.coefficients, 20, 3)},
+          {element(windows.coefficients, 30, 0), element(windows.coefficients, 150, 3)},
           summarize(x, y, options, {Covariance::hc3}).std_errors.coefficients,
           fit_ridge(x, y, options, {.penalties = {1, 100}, .validation = Validation::leave_one_out}).scores,
           descend(x, y, options, {.learning_rate = 1e-6, .epochs = 1, .batch_size = 64}).coefficients,

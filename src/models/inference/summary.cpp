@@ -35,7 +35,7 @@ bool are_even(const WeightTotals& totals, double log_of_sum) {
 class Statistics {
  public:
   Statistics(Passes& passes, const Evidence& evidence, const Options& options, const SummaryOptions& wanted)
-      : form_(passes, options),
+      : form_(passes, options, ClosedForm::Use::result),
         moments_(form_.moments),
         evidence_(evidence),
         options_(options),
