@@ -13,6 +13,8 @@ from ._columns import column_names
 from ._libraries import export, is_single, on_gpu, to_host, write_beside
 from ._order import require_column_order, require_row_order
 
+_OF_EARLIER_ROWS = ("_stream", "_backlog", "_peaks", "effects_")
+
 
 class LinearEstimator(BaseEstimator):
     """What regressors and classifiers share."""
@@ -74,8 +76,9 @@ class LinearEstimator(BaseEstimator):
         self._require_supervised(y)
         require_row_order(("X", "y", "sample_weight", "mask", kind), X, y, weights, mask, labels)
         x, targets = self._features(X, reset=True), to_floats(y, "y")
-        for name in ("_stream", "_backlog", "_peaks", "effects_"):
-            self.__dict__.pop(name, None)
+        if not self.__dict__.keys().isdisjoint(_OF_EARLIER_ROWS):
+            for name in _OF_EARLIER_ROWS:
+                self.__dict__.pop(name, None)
         self._feature_columns = None if x is X else column_names(X)
         self._target_columns = None if targets is y else column_names(y)
         self._target_was_single = is_single(targets)
@@ -84,7 +87,8 @@ class LinearEstimator(BaseEstimator):
     def _keep(self, result: dict[str, Any], y: Any) -> None:
         intercepts = result["intercepts"]
         flat = y.ndim == 1 or (self._flattens_one_target and len(intercepts) == 1)
-        self.coef_ = result["coefficients"].reshape(-1 if flat else (len(intercepts), self.n_features_in_)).copy()
+        coefficients = result["coefficients"]
+        self.coef_ = (coefficients if flat else coefficients.reshape(len(intercepts), self.n_features_in_)).copy()
         # Beside flattened coefficients, scikit-learn keeps an array of one intercept if it fitted one.
         self.intercept_ = intercepts[0] if y.ndim == 1 or (flat and not self.fit_intercept) else intercepts.copy()
         if "rank" in result:
@@ -109,7 +113,8 @@ class LinearEstimator(BaseEstimator):
     def _predict(self, x: Any) -> Any:
         coef, intercept = self.coef_, self.intercept_
         w = np.ascontiguousarray(coef, np.float64)
-        b = np.full(w.shape[:-1] or 1, intercept, np.float64)
+        b = np.empty(w.shape[:-1] or 1)
+        b[:] = intercept  # np.full takes a quarter of the time of a small prediction.
 
         def write(out: Any) -> None:
             _core.predict(export(x), w, b, out, self._device(x))

@@ -38,8 +38,9 @@ def to_summary_options(covariance: str, clusters: Any, lags: Any, durbin_watson:
     if covariance not in COVARIANCES:
         raise ValueError(f"covariance must be one of {COVARIANCES}, not {covariance!r}")
     options: dict[str, Any] = {} if covariance == "classical" else {"covariance": COVARIANCES.index(covariance)}
-    for name, way in zip(("clusters", "second_clusters"), ways_of(clusters)):
-        options[name] = to_codes(way, "clusters")[0]
+    if clusters is not None:
+        for name, way in zip(("clusters", "second_clusters"), ways_of(clusters)):
+            options[name] = to_codes(way, "clusters")[0]
     if lags is not None:
         options["lags"] = to_count(lags, "lags")
     if durbin_watson:

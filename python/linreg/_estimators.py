@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -50,6 +50,26 @@ class Deferred:
         return dict, (self.members(),)
 
 
+class SolvedOnDemand:
+    """Stands for a fitted attribute that an estimator lacks. While chunks wait in a backlog, it makes their fit.
+
+    A `__getattr__` would do the same, but slows the use of every attribute.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, estimator: Any, owner: type | None = None) -> Any:
+        if estimator is None:
+            return self
+        held, name = estimator.__dict__, self._name
+        if name in held:  # Another thread has just stored it.
+            return held[name]
+        if "_backlog" in held:
+            return held["_backlog"].fitted()[name]
+        raise AttributeError(f"{type(estimator).__name__!r} object has no attribute {name!r}")
+
+
 class ClosedForm(Constrainable, LinearModel):
     rank_tolerance: float
     tolerance = 0.0  # For estimators that were pickled before it existed.
@@ -61,17 +81,6 @@ class ClosedForm(Constrainable, LinearModel):
     _has_intercept: bool  # Of the fit that was made; `set_params` may have changed `fit_intercept` since.
     _stream: _core.Accumulator
     effects_: dict[Any, Effects]  # Only after a fit that absorbed categories.
-
-    if not TYPE_CHECKING:  # It would hide every misspelt attribute.
-
-        def __getattr__(self, name):
-            """While chunks wait in a backlog, the first use of their fit makes it."""
-            held = self.__dict__
-            if name in held:  # Another thread has just stored it.
-                return held[name]
-            if name in _SOLVED and "_backlog" in held:
-                return held["_backlog"].fitted()[name]
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -97,12 +106,12 @@ class ClosedForm(Constrainable, LinearModel):
     def _keep(
         self, result: dict[str, Any], y: Any, statistics: Deferred | None = None, absorbed: list[Category] | None = None
     ) -> None:
-        super()._keep(result, y)
+        LinearModel._keep(self, result, y)
         if absorbed:
             self.effects_ = to_effects(absorbed, result["effects"], self.coef_.shape[:-1])
         self.condition_ = result["condition"]
         self.dependencies_ = result["dependencies"]
-        self.n_iter_ = max(result["passes"], 1)
+        self.n_iter_ = result["passes"] or 1
         self._statistics = statistics
         self._has_intercept = bool(self.fit_intercept)
 
@@ -301,6 +310,10 @@ class ClosedForm(Constrainable, LinearModel):
         return out[:, 0] if self.coef_.ndim == 1 else out[:, :-1], out[:, -1]
 
 
+for _name in _SOLVED:
+    setattr(ClosedForm, _name, SolvedOnDemand(_name))
+
+
 class LinearRegression(ClosedForm):
     """Least squares. Where many fits are equally good, it gives the one of least norm.
 
@@ -429,6 +442,8 @@ class Ridge(ClosedForm):
         self.tolerance = tolerance
 
     def _alpha(self) -> float:
+        if isinstance(self.alpha, float):
+            return self.alpha
         if np.size(self.alpha) != 1:
             raise ValueError("alpha must be one number here")
         return float(np.ravel(self.alpha)[0])
@@ -444,7 +459,7 @@ class Ridge(ClosedForm):
                 raise ValueError("absorbed categories take no bounds, equalities or general ridge: use dummies")
             self._fit_constrained(x, y, sample_weight, mask)
             return self
-        if np.size(self.alpha) == 1:
+        if isinstance(self.alpha, float) or np.size(self.alpha) == 1:
             self._fit(x, y, sample_weight, mask, absorbed=absorbed)
             return self
         if np.shape(self.alpha) != tuple(y.shape[1:]):

@@ -13,6 +13,8 @@ def _is_tensor(values: Any) -> bool:
 
 
 def is_sparse(values: Any) -> bool:
+    if type(values) is np.ndarray:
+        return False
     if _is_tensor(values):
         return "sparse" in str(values.layout)
     return hasattr(type(values), "tocsr")
