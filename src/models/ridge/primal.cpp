@@ -159,8 +159,13 @@ std::optional<RidgeResult> search_primal(RowPasses& passes, const Options& optio
   });
   const PrimalEquations equations(moments, varying_columns(passes, moments, 0), ridge.standardize);
   if (!equations.are_in_range()) return std::nullopt;
-  const Basis basis = find_basis(passes, moments, equations.columns, 0);
   const double least = ridge.penalties.empty() ? 0 : std::ranges::min(ridge.penalties);
+  // Given penalties that all outweigh the rounding make no use of the links.
+  const bool rank_only =
+      ridge.validation == Validation::none &&
+      (std::sqrt(least) * equations.roots.array() >= kLeastOutweighingRoot * moments.size(equations.columns).array())
+          .all();
+  const Basis basis = find_basis(passes, moments, equations.columns, 0, rank_only);
   if (basis.unresolved || (least == 0 && !basis.links.empty())) return std::nullopt;
 
   const bool has_path = !folds && ridge.validation != Validation::none;
