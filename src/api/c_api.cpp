@@ -309,6 +309,7 @@ linreg_status linreg_accumulator_fit_ridge(const linreg_accumulator* const* fold
       fail(kCode, "each accumulator is a fold, so there are ", count, " folds, not ", wanted);
     }
     std::vector<Accumulator> copies;
+    copies.reserve(std::max<Index>(count, 0));
     for (Index i = 0; i < count; ++i) copies.push_back(to_solve((&required(folds))[i], given, true));
     return Accumulator::fit_ridge(copies, given, to_options(ridge, 0));
   });

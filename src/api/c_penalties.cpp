@@ -49,6 +49,7 @@ linreg_status linreg_accumulator_fit_lasso(const linreg_accumulator* const* fold
     const Options given = to_options(options);
     if (count == 1) return to_solve(required(folds), given).fit_lasso(given, to_lasso(lasso, 0));
     std::vector<Accumulator> copies;
+    copies.reserve(std::max<Index>(count, 0));
     for (Index i = 0; i < count; ++i) copies.push_back(to_solve((&required(folds))[i], given));
     return Accumulator::fit_lasso(copies, given, to_lasso(lasso, 0));
   });

@@ -49,6 +49,7 @@ std::vector<std::string> checked_names(const std::vector<std::string>& given, In
     fail(ErrorCode::invalid_argument, "the fit has ", counted(count, noun), ", but the table was given ",
          counted(std::ssize(given), "name"), " for them");
   std::vector<std::string> names;
+  names.reserve(count);
   for (Index i = 0; i < count; ++i) names.push_back(given.empty() ? join(stem, i) : printable(given[i]));
   return names;
 }
