@@ -26,7 +26,7 @@ class WindowWorker {
         row_(scratch),
         z_(scratch.from(m_).as<Real>()),
         solver_room_(z_.from(m_).template as<Vec>()),
-        record_(solver_room_.from(2 * (1 + job.parts) * m_)),
+        record_(solver_room_.from(Index{2} * (1 + job.parts) * m_)),
         room_(record_.from(job.fit.record_size())) {}
 
   /// Sums the nodes of a level from `first` on, one for each lane. The level below is complete.

@@ -3,7 +3,7 @@
 /// Values of all lanes, one after another.
 template <class Real>
 struct LaneArray {
-  static constexpr int kParts = sizeof(Real) / sizeof(Vec);
+  static constexpr int kParts = sizeof(Real) / sizeof(Vec);  // NOLINT(bugprone-sizeof-expression): Real may be Vec.
   double* data;
   Index stride;  // From one value of a lane to the next. The host's is known when it compiles.
 
@@ -39,7 +39,7 @@ LINREG_HOST_DEVICE inline Vec magnitude(Vec value) { return larger(value, negate
 template <class Real>
 struct WindowSums {
   LINREG_HOST_DEVICE WindowSums(LaneArray<Vec> room, int m)
-      : shifts(room), peaks(room.from(m)), gram(room.from(2 * m).as<Real>()) {}
+      : shifts(room), peaks(room.from(m)), gram(room.from(Index{2} * m).as<Real>()) {}
 
   LaneArray<Vec> shifts;  ///< Only a node and a core keep theirs.
   LaneArray<Vec> peaks;   ///< The largest magnitude in each column. In place of column 0's, the rows that have weight.
@@ -67,7 +67,7 @@ class WindowSolver {
         shifts_(shifts),
         raw_(room),
         centred_(room.from(m_)),
-        pivot_row_(room.from(2 * m_).as<Real>()),
+        pivot_row_(room.from(Index{2} * m_).as<Real>()),
         scaled_row_(pivot_row_.from(m_)),
         record_(record) {}
 

@@ -88,7 +88,7 @@ Index RowPasses::number_of(Responder responder) const {
 Bytes RowPasses::lead_or_serve(const std::function<Bytes()>& body) {
   for (;;) {
     const Bytes message =
-        tree_->broadcast(tree_->rank() == 0 ? to_bytes(kFinished, Outcome<Bytes>::of("", body)) : Bytes());
+        tree_->broadcast(tree_->rank() == 0 ? to_bytes(kFinished, Outcome<Bytes>::of("", std::cref(body))) : Bytes());
     Reader request(message);
     const auto number = request.take<Index>();
     if (number == kFinished) return request.take<Outcome<Bytes>>().get();

@@ -114,6 +114,7 @@ class Windows {
   /// Writes the records that are missing, where it can. Returns the stretches that still lack any.
   std::vector<Stretch> solve(const Rows& rows, Index top, const std::vector<Stretch>& stretches, bool extended) {
     std::vector<Stretch> asked;
+    asked.reserve(stretches.size());
     Index windows = 0;
     for (const Stretch& stretch : stretches)
       asked.push_back(

@@ -161,7 +161,7 @@ class ResidentRows final : public CentredRows {
 
  private:
   [[nodiscard]] DenseMatrix raw_columns(const Indices& chosen) const override {
-    const DenseMatrix raw = backend_.allocate(n_, std::ssize(chosen));
+    DenseMatrix raw = backend_.allocate(n_, std::ssize(chosen));
     if (backend_.memory() == Memory::device || x_.row_stride == 1) {
       backend_.run(unified::Gather{x_, raw, {}, Selected(backend_, chosen)});
       return fetch(raw);

@@ -23,7 +23,7 @@ Design with_tikhonov_rows(Design& design, const Matrix& tikhonov, double ridge, 
     }
     rows.col(j) /= units.unit(j);
   }
-  return stacked(design, std::move(rows), std::move(targets), host);
+  return stacked(design, rows, targets, host);
 }
 
 /// Whether no bound holds a fit back, and yet it may not be the only one, or have fewer digits than `fit` gives.

@@ -208,12 +208,12 @@ SharedFactor factor_in(const Units& units, const RowFactor& rows) {
   return host_factor(std::move(all), units.features);
 }
 
-Design stacked(Design& base, Matrix rows, Matrix targets, Backend& host) {
+Design stacked(Design& base, const Matrix& rows, const Matrix& targets, Backend& host) {
   const Index d = base.features();
   Design design{base.units, base.lengths, {}, {}, {}, {}};
   Matrix below(rows.rows(), d + targets.cols());
-  below.leftCols(d) = std::move(rows);
-  below.rightCols(base.targets()) = std::move(targets);
+  below.leftCols(d) = rows;
+  below.rightCols(base.targets()) = targets;
   design.lengths = (base.lengths.cwiseAbs2() + below.colwise().squaredNorm().transpose()).cwiseSqrt();
   if (!design.lengths.allFinite())
     fail(ErrorCode::overflow, "the penalty or the equalities are too large beside a column of X for f64: rescale it");

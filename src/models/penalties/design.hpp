@@ -79,7 +79,7 @@ Design pooled(const Design* first, const Design* second, bool intercept);
 SharedFactor factor_in(const Units& units, const RowFactor& rows);
 
 /// With `rows` below A and `targets` below B. `base` must outlive it.
-Design stacked(Design& base, Matrix rows, Matrix targets, Backend& host);
+Design stacked(Design& base, const Matrix& rows, const Matrix& targets, Backend& host);
 
 /// C <- C + sign A B on the host's threads. Any of them may be empty.
 void add_product(Backend& host, double sign, const MatrixRef& a, const MatrixRef& b, const MatrixRef& c);

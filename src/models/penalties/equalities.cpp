@@ -122,7 +122,7 @@ Matrix Equalities::solve(Design& design, PathRequest request, const Workers& wor
   for (int round = 0; round < kMostRounds; ++round) {
     Matrix targets = weights.asDiagonal() * (e_ + shifts);
     for (Index t = 0; t < k; ++t) targets.col(t) /= units.unit(d + t);
-    Design heavy = stacked(design, weights.asDiagonal() * c, std::move(targets), workers.host);
+    Design heavy = stacked(design, weights.asDiagonal() * c, targets, workers.host);
     Matrix errors(m, k);
     solve_paths(heavy, request, workers, [&](Index t, const Path& path) {
       v.col(t) = path.coefficients;
