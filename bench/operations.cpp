@@ -14,7 +14,7 @@ Options options_for(const Data& data) { return {.device = data.machine.device}; 
 
 /// A job whose call gives a model.
 template <class F>
-Job fitting(Data& data, F call) {
+Job fitting(Data& data, const F& call) {
   const auto model = std::make_shared<Model>();
   Job job{[=] { *model = call(); }};
   if (data.shape.hardness == Hardness::plain) job.error = [=, &data] { return data.fit_error(*model); };

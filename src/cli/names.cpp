@@ -19,6 +19,7 @@ Names::Names(const std::vector<std::string>& names) : names_(names) {
 std::string Names::nearest(const std::string& name) const {
   const std::string folded = case_folded(name);
   std::vector<std::pair<std::size_t, Index>> ranked;
+  ranked.reserve(by_folded_.size());
   for (const auto& [other, columns] : by_folded_) ranked.emplace_back(edit_distance(folded, other), columns[0]);
   std::ranges::sort(ranked);
   std::vector<std::string> best;

@@ -217,6 +217,7 @@ void add_lasso(const Selection& lasso, const Design& design, std::vector<Chart>&
     const auto w = [&](Index l, Index j) { return result.path.coefficients[(l * k + t) * d + j]; };
     // The terms that are in the model at the most penalties come first.
     std::vector<std::pair<Index, Index>> ranked;
+    ranked.reserve(d);
     for (Index j = 0; j < d; ++j)
       ranked.emplace_back(std::ranges::count(points, 0.0, [&](Index l) { return w(l, j); }), j);
     std::ranges::sort(ranked);
@@ -241,6 +242,7 @@ std::string to_svg(const Outcome& outcome) {
   const Index n = outcome.design.x.rows;
   const Index k = outcome.design.y.cols;
   std::vector<Index> rows;
+  rows.reserve(kMostPoints);
   for (Index i = 0; i < std::min(n, kMostPoints); ++i) {
     // The golden ratio spreads them evenly, out of step with any period in the data.
     rows.push_back(n <= kMostPoints ? i

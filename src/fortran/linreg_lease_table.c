@@ -34,7 +34,7 @@ static int compare(const void* left, const void* right) {
 
 /* The lease that `key` or its original began, or null. The caller holds the lock. */
 static Lease* find(const Key* key) {
-  Lease* const* const node = tfind(key, &leases, compare);
+  Lease* const* const node = (Lease* const*)tfind(key, &leases, compare);
   return node != NULL && (*node)->key.number == key->number ? *node : NULL;
 }
 
@@ -62,7 +62,7 @@ void* linreg_fortran_lease(Key* key, void* handle, void (*destroy)(void*)) {
   if (earlier != NULL) {
     handle = earlier->handle;
   } else {
-    Lease** const node = tsearch(lease, &leases, compare);
+    Lease** const node = (Lease**)tsearch(lease, &leases, compare);
     unwanted = node != NULL && *node != lease ? *node : NULL;
     if (unwanted != NULL) *node = lease;
   }

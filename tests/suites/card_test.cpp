@@ -49,6 +49,7 @@ TEST_P(Card, HostRowsStreamThroughALimitOnMemory) {
     const Options options{.weights = column(problem.weights), .device = device};
     const GroupFits groups = fit_groups(x.view(), y.view(), {labels(mixed)}, options);
     std::vector<double> slopes;
+    slopes.reserve(groups.coefficients.rows);
     for (Index g = 0; g < groups.coefficients.rows; ++g) slopes.push_back(element(groups.coefficients, g, 2));
     return std::array{
         slopes, summarize(x.view(), y.view(), options, {Covariance::cluster, labels(mixed)}).std_errors.coefficients,

@@ -223,6 +223,7 @@ TEST_P(KeptFactor, ThreadsShareOneAndACopyOutlivesIt) {
   std::vector<Result> results(4);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(4);
     for (Index t = 0; t < 4; ++t) {
       threads.emplace_back([&, t] {
         for (int round = 0; round < 5; ++round) results[t] = factor.solve(call.y.view().slice_cols(t, 1));

@@ -53,6 +53,7 @@ struct Spoiled {
   template <class T>
   [[nodiscard]] std::vector<T> of_kept(const std::vector<T>& values) const {
     std::vector<T> some;
+    some.reserve(chosen.size());
     for (const Index i : chosen) some.push_back(values[i]);
     return some;
   }
@@ -64,7 +65,7 @@ struct Spoiled {
 
 /// `call(x, y, options)` on the CPU, with no mask.
 template <class F>
-auto without_mask(const Problem& problem, F call) {
+auto without_mask(const Problem& problem, const F& call) {
   const Stored x(problem.x, {}, Memory::host);
   const Stored y(problem.y, {}, Memory::host);
   Options options{.ridge = problem.ridge, .intercept = problem.intercept, .device = Device::cpu(1)};
@@ -74,7 +75,7 @@ auto without_mask(const Problem& problem, F call) {
 
 /// `call(x, y, options)` with the mask beside X.
 template <class F>
-auto with_mask(Call prepared, const Spoiled& spoiled, F call) {
+auto with_mask(Call prepared, const Spoiled& spoiled, const F& call) {
   const Integers keep(spoiled.keep, prepared.x.view().memory);
   prepared.options.mask = keep.as_mask();
   return call(prepared.x.view(), prepared.y.view(), prepared.options);
@@ -100,8 +101,9 @@ TEST_P(Masks, FitAndGradientAreThoseOfTheRowsKept) {
       EXPECT_LT(contract_error(spoiled.kept, got, oracle_fit(spoiled.kept)), 1e-13);
 
       const Model model = random_model(d, k);
-      const Gradient slope = with_mask(prepare(spoiled.all, storage), spoiled,
-                                       [&](auto x, auto y, auto options) { return gradient(x, y, model, options); });
+      const Gradient slope =
+          with_mask(prepare(spoiled.all, storage), spoiled,
+                    [&](auto x, auto y, const Options& options) { return gradient(x, y, model, options); });
       const Gradient wanted = oracle_gradient(spoiled.kept, model);
       EXPECT_LT(relative_error(slope.coefficients, wanted.coefficients), 1e-13);
       EXPECT_LT(relative_error(slope.mean_squared_errors, wanted.mean_squared_errors), 1e-13);
@@ -140,7 +142,7 @@ TEST_P(Masks, ARowThatIsKeptMustBeFiniteEvenWithNoWeight) {
     EXPECT_TRUE(refuses(ErrorCode::invalid_data, message, [&] { with_mask(prepare(spoiled.all), spoiled, fitting); }));
     EXPECT_TRUE(refuses(ErrorCode::invalid_data, message, [&] {
       with_mask(prepare(spoiled.all), spoiled,
-                [](auto x, auto y, auto options) { return gradient(x, y, random_model(9, 1), options); });
+                [](auto x, auto y, const Options& options) { return gradient(x, y, random_model(9, 1), options); });
     }));
     spoiled.kept.weights[20] = zero;
     spoiled.kept.x(20, 1) = NAN;
@@ -199,7 +201,7 @@ TEST_P(MaskedCalls, StatisticsAreThoseOfTheRowsKept) {
   for (Index i = 0; i < 400; ++i) clusters[i] = spoiled.keep[i] == 0 && i % 2 == 0 ? -i : i % 13;
   for (const Covariance kind : {Covariance::classical, Covariance::hc3, Covariance::cluster}) {
     const auto summarizing = [kind](const std::vector<Index>& by) {
-      return [kind, by](auto x, auto y, auto options) {
+      return [kind, by](auto x, auto y, const Options& options) {
         return summarize(x, y, options, {kind, kind == Covariance::cluster ? labels(by) : Labels{}});
       };
     };
@@ -214,7 +216,7 @@ TEST_P(MaskedCalls, StatisticsAreThoseOfTheRowsKept) {
 
 TEST_P(MaskedCalls, ARowLeftOutHasNoResidualAndNoLeverage) {
   const Spoiled spoiled(random_problem(100, 3, 1, true));
-  const auto diagnosing = [](auto x, auto y, auto options) {
+  const auto diagnosing = [](auto x, auto y, const Options& options) {
     const Stored out(Matrix::Zero(x.rows, 2), {}, x.memory);
     diagnose(x, y, summarize(x, y, options), out.view(), options);
     return out.read();
@@ -231,7 +233,7 @@ TEST_P(MaskedCalls, ARidgeSearchScoresTheRowsKept) {
     for (Index i = 0; i < problem.x.rows(); ++i) folds[i] = i % 3;
     for (const Validation kind : {Validation::generalized, Validation::k_fold, Validation::leave_one_out}) {
       const auto searching = [kind](const std::vector<Index>& by) {
-        return [kind, by](auto x, auto y, auto options) {
+        return [kind, by](auto x, auto y, const Options& options) {
           return fit_ridge(x, y, options, {{0.1, 10}, kind, 5, kind == Validation::k_fold ? labels(by) : Labels{}});
         };
       };
@@ -250,7 +252,7 @@ TEST_P(MaskedCalls, DescentTakesTheStepsOfWeightsOfZero) {
     const Spoiled spoiled(problem);
     for (Index i = 0; i < 300; ++i) problem.weights[i] *= spoiled.keep[i];
     for (const DescentOptions& descent : {DescentOptions{.epochs = 3}, {1e-4, 3, 0, 0, true}, {1e-4, 2, 64}}) {
-      const auto descending = [&](auto x, auto y, auto options) { return descend(x, y, options, descent); };
+      const auto descending = [&](auto x, auto y, const Options& options) { return descend(x, y, options, descent); };
       EXPECT_LT(relative_error(with_mask(prepare(spoiled.all), spoiled, descending).coefficients,
                                without_mask(problem, descending).coefficients),
                 1e-11);
@@ -262,8 +264,9 @@ TEST_P(MaskedCalls, AnAccumulatorTakesTheRowsKept) {
   for (const Index n : {8, 500}) {
     const Spoiled spoiled(random_problem(n, 1, 1, true), 0.9);
     Accumulator rows(1);
-    with_mask(prepare(spoiled.all), spoiled,
-              [&](auto x, auto y, auto options) { rows.add(x, y, options.weights, options.device, options.mask); });
+    with_mask(prepare(spoiled.all), spoiled, [&](auto x, auto y, const Options& options) {
+      rows.add(x, y, options.weights, options.device, options.mask);
+    });
     EXPECT_EQ(rows.rows(), spoiled.kept.weights.count());
     EXPECT_LT(contract_error(spoiled.kept, rows.solve(), oracle_fit(spoiled.kept)), 1e-13);
   }
@@ -281,7 +284,7 @@ TEST_P(MaskedCalls, EasyHardAndLongGroupsLeaveTheRowsOut) {
     groups[0] = -1;
     const Spoiled spoiled(problem);
     const auto grouping = [](const std::vector<Index>& by) {
-      return [by](auto x, auto y, auto options) {
+      return [by](auto x, auto y, const Options& options) {
         return fit_groups(x, y, {.labels = labels(by), .statistics = true}, options);
       };
     };
@@ -299,8 +302,9 @@ TEST_P(MaskedCalls, AKeptFactorSolvesForTheRowsKept) {
   wide.ridge = 0.5;
   for (const Problem& problem : {random_problem(600, 9), random_problem(200, 4, 10, true), wide}) {
     const Spoiled spoiled(problem);
-    const Result got = with_mask(prepare(spoiled.all), spoiled,
-                                 [](auto x, auto y, auto options) { return Factorization(x, options).solve(y); });
+    const Result got = with_mask(prepare(spoiled.all), spoiled, [](auto x, auto y, const Options& options) {
+      return Factorization(x, options).solve(y);
+    });
     EXPECT_LT(contract_error(spoiled.kept, got, oracle_fit(spoiled.kept)), kContract) << problem.x.cols();
   }
 }

@@ -94,7 +94,7 @@ std::optional<Matrix> score_split(const Split& split, std::optional<ShiftedSolve
   solver->for_each_batch(split.test_gram, split.training_y, penalties, [&](Index first, const DenseMatrix& predicted) {
     backend.run(unified::ColumnSquares{predicted, sums.block(first * k, 0, predicted.cols, 1), split.test_y});
   });
-  const Matrix squares = to_host(sums).reshaped(k, std::ssize(penalties));
+  Matrix squares = to_host(sums).reshaped(k, std::ssize(penalties));
   // The move is at random to the errors. Those under a millionth of the target's length are rounding in any case.
   const Eigen::ArrayXd errors = squares.col(0).cwiseMax(kLeastResidualShare * column_squares(split.test_y)).cwiseSqrt();
   if (!squares.allFinite() || !(moved <= kMostScoreError * std::sqrt(tested) * errors).all()) return std::nullopt;

@@ -114,6 +114,7 @@ Indices place_local_labels(LocalPasses& local, Index n) {
 std::vector<RowFactor> to_list(RowPasses& passes, LocalFolds&& found) {
   passes.count_reads(found.reads);
   std::vector<RowFactor> factors;
+  factors.reserve(found.folds.items.size());
   for (auto& [label, factor] : found.folds.items) factors.push_back(std::move(factor));
   return factors;
 }
@@ -125,6 +126,7 @@ std::vector<Range> consecutive_folds(Index n, Index folds) {
     fail(ErrorCode::invalid_argument, "the number of folds must be from 2 to ", std::min(n, kMostFolds), ", not ",
          folds);
   std::vector<Range> ranges;
+  ranges.reserve(folds);
   for (Index i = 0; i < folds; ++i)
     ranges.push_back({n / folds * i + std::min(i, n % folds), n / folds + (i < n % folds ? 1 : 0)});
   return ranges;

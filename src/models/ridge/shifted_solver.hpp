@@ -26,16 +26,16 @@ struct Eigenpairs {
 };
 
 /// `syevd` alone errs by the roundoff times the largest eigenvalue. So the eigenvectors of values that are far smaller,
-/// even with `least_penalty` added, are corrected from their `product` with G, and diagonalised again by themselves.
+/// even with `least_penalty` added, are corrected from their `times_gram` with G, and diagonalised again by themselves.
 /// Gives nothing if those sums span more than this can resolve.
-std::optional<Eigenpairs> eigenpairs_of(const DenseMatrix& gram, double least_penalty, const GramProduct& product);
+std::optional<Eigenpairs> eigenpairs_of(const DenseMatrix& gram, double least_penalty, const GramProduct& times_gram);
 
 /// By eigenvectors, or by a Cholesky factor for each penalty. Where that fails, the solutions are NaN.
 class ShiftedSolver {
  public:
   /// Whichever costs less for these penalties. Nothing if `eigenpairs_of` gives nothing.
   static std::optional<ShiftedSolver> of(const DenseMatrix& gram, std::span<const double> penalties,
-                                         const GramProduct& product = {});
+                                         const GramProduct& times_gram = {});
   ShiftedSolver(DenseMatrix gram, std::optional<Eigenpairs> pairs) : gram_(std::move(gram)), pairs_(std::move(pairs)) {}
 
   [[nodiscard]] const std::optional<Eigenpairs>& eigenpairs() const { return pairs_; }
