@@ -128,6 +128,7 @@ void FormulaEncoder::evaluate_factor(Index factor, const Table& table, Index row
   factors_[factor] = evaluate(expression, arguments_.data(), stack_.data());
   if (std::isfinite(factors_[factor])) return;
   std::vector<std::string> values;
+  values.reserve(sources.size());
   for (std::size_t i = 0; i < sources.size(); ++i)
     values.push_back(fmt::format("{} is {}", in_quotes(expression.columns[i]), arguments_[i]));
   fail(Status::bad_data, "{} is {} {}, where {}", in_quotes(expression.name),

@@ -174,7 +174,8 @@ void add_rows(Passes& passes, StreamingQr& stream) {
   if (totals.rows == 0) return check_values(passes);
   if (!stream.is_trapezoid()) return stream.merge(to_streaming_qr(factor_by_gram(passes, totals)), passes.host());
   std::optional<StreamingQr> chunk = trapezoid_by_gram(passes, totals);
-  stream.merge(chunk ? std::move(*chunk) : add_in_blocks(passes, stream.cleared()), passes.host());
+  if (!chunk) chunk = add_in_blocks(passes, stream.cleared());
+  stream.merge(*chunk, passes.host());
 }
 
 }  // namespace linreg

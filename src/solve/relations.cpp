@@ -145,6 +145,7 @@ class Batch {
 
   void test_open() {
     std::vector<Regression*> fits;
+    fits.reserve(open_.size());
     for (Candidate* candidate : open_) fits.push_back(&candidate->fit);
     const std::vector<std::optional<Index>> rows = test_->check_and_adjust(fits);
     for (std::size_t i = 0; i < rows.size(); ++i) open_[i]->breaking_row = rows[i];

@@ -205,6 +205,7 @@ std::optional<Result> fit_from_rough_gram(Passes& passes, const Options& options
 
   const MinimumNormMap penalty(moments, equations.varying, {}, {options.ridge});
   std::vector<Regression> fits;
+  fits.reserve(rows.y.cols);
   for (Index t = 0; t < rows.y.cols; ++t)
     fits.emplace_back(moments, d + t, equations.varying, solved->solutions.col(t));
   if (!refine_rough_fits(passes, moments, solved->triangle, penalty, costs, fits)) return std::nullopt;

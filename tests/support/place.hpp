@@ -80,8 +80,8 @@ class PlaceTest : public testing::TestWithParam<Place> {
   Device device_;
 };
 
-#define LINREG_SUITE(Name, places) \
-  using Name = PlaceTest;          \
+#define LINREG_SUITE(Name, places)                                 \
+  using Name = PlaceTest; /* NOLINT(bugprone-macro-parentheses) */ \
   INSTANTIATE_TEST_SUITE_P(, Name, testing::ValuesIn(places), [](const auto& test) { return test.param.name; })
 
 #define LINREG_NEEDS_FILE(path)       \

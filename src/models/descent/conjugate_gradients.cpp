@@ -219,7 +219,7 @@ DescentResult descend_by_conjugate_gradients(RowPasses& passes, const Options& o
     scaling = scaling.cwiseProduct(units).minCoeff() * units.cwiseInverse();
   }
   DescentResult result = ConjugateGradients(passes, moments, minimum_norm, descent, std::move(scaling)).descend();
-  if (rank) result.rank = *rank;
+  if (rank) result.rank = rank;
   return result;
 }
 

@@ -102,6 +102,7 @@ Model Spectrum::models(std::span<const double> penalties) const {
   const Moments& moments = form.moments;
   const DenseMatrix all = fetch(slopes(penalties));
   std::vector<Regression> fits;
+  fits.reserve(all.cols);
   for (Index c = 0; c < all.cols; ++c)
     fits.emplace_back(moments, moments.features + c % moments.targets(), minimum_norm_.kept(), map_of(all).col(c));
   return minimum_norm_.expand(fits);
