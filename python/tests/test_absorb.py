@@ -31,9 +31,12 @@ def panel():
 @pytest.mark.parametrize("names", [["unit"], ["unit", "firm"], ["year", "unit", "firm"]])
 def test_statistics_are_those_of_pyfixest(panel, names, weights):
     pyfixest = pytest.importorskip("pyfixest")
-    wanted = pyfixest.feols(f"y ~ a + b | {'+'.join(names)}", panel, weights=weights, fixef_tol=1e-12)
+    # pyfixest 0.60 matches a cluster to a category by name, in an order that depends on Python's hash seed. Under
+    # another name, it finds the nesting from the values.
+    copies = panel.join(panel[["unit", "region", "year"]].add_prefix("by_"))
+    wanted = pyfixest.feols(f"y ~ a + b | {'+'.join(names)}", copies, weights=weights, fixef_tol=1e-12)
     for kind, clusters in [("classical", None), ("hc1", None), *(("cluster", c) for c in ("unit", "region", "year"))]:
-        wanted.vcov({"CRV1": clusters} if clusters else {"classical": "iid", "hc1": "hetero"}[kind])
+        wanted.vcov({"CRV1": f"by_{clusters}"} if clusters else {"classical": "iid", "hc1": "hetero"}[kind])
         model = linreg.LinearRegression(covariance=kind)
         got = model.fit(
             panel[FEATURES], panel.y, panel.get(weights), panel.get(clusters), absorb=panel[names]
