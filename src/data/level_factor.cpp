@@ -2,6 +2,7 @@
 
 #include <Eigen/SparseCholesky>
 #include <numeric>
+#include <optional>
 
 #include "base/interrupt.hpp"
 
