@@ -8,6 +8,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from . import _core
+from ._absorb import Category, match_effects
 from ._arrays import to_device, to_floats, to_mask, to_problem, to_weights
 from ._columns import column_names
 from ._libraries import export, is_single, on_gpu, to_host, write_beside
@@ -110,14 +111,21 @@ class LinearEstimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():  # scikit-learn's check takes as long as a small prediction.
             check_is_fitted(self)
 
-    def _predict(self, x: Any) -> Any:
+    def _predict(self, x: Any, absorbed: list[Category] | None = None) -> Any:
+        if absorbed is None and "effects_" in self.__dict__:
+            raise ValueError("the fit absorbed categories, so this call needs the labels of its rows as absorb")
+        labels, effects = (None, None) if absorbed is None else match_effects(getattr(self, "effects_", {}), absorbed)
         coef, intercept = self.coef_, self.intercept_
         w = np.ascontiguousarray(coef, np.float64)
         b = np.empty(w.shape[:-1] or 1)
         b[:] = intercept  # np.full takes a quarter of the time of a small prediction.
 
         def write(out: Any) -> None:
-            _core.predict(export(x), w, b, out, self._device(x))
+            if absorbed is None:
+                _core.predict(export(x), w, b, out, self._device(x))
+            else:
+                model = {"coefficients": w, "intercepts": b, "effects": effects}
+                _core.predict_absorbed(export(x), model, out, {"absorb": labels, "device": self._device(x)})
 
         return write_beside(x, (x.shape[0], *w.shape[:-1]), write, may_be_single=self._target_was_single)
 

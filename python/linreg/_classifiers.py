@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_consistent_length
 
 from ._arrays import Floats, to_mask, to_weights
 from ._base import LinearEstimator, LinearModel
-from ._estimators import Ridge
+from ._estimators import OF_SOME_FITS, Ridge
 from ._folds import USE_GROUP_SPLITTER, list_splits
 from ._libraries import to_host
 from ._order import require_row_order
@@ -47,8 +47,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
 
     def _encode(self, X: Any, y: Any, weights: Any, mask: Any) -> tuple[Any, Any, Any]:
         """Finds the classes. Gives the labels, their targets, and the weights times those of the classes."""
-        if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        self._require_supervised(y)
         require_row_order(("X", "y", "sample_weight", "mask"), X, y, weights, mask)
         labels = np.atleast_1d(_labels_on_host(y))
         if labels.ndim == 2 and labels.shape[1] == 1:
@@ -71,13 +70,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
 
     def _adopt(self, regressor: LinearModel) -> None:
         """Takes over what a regressor has fitted."""
-        for name in (
-            "feature_names_in_",
-            "rank_",
-            "condition_",
-            "dependencies_",
-            "estimated_error_",
-        ):  # Not every fit has these.
+        for name in ("feature_names_in_", *OF_SOME_FITS):
             self.__dict__.pop(name, None)
         self.__dict__.update({name: value for name, value in vars(regressor).items() if name.endswith("_")})
         self._feature_columns, self._target_was_single = regressor._feature_columns, True

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _core
-from ._absorb import Category, Effects, codes_of, match_effects, to_categories, to_effects
+from ._absorb import Category, Effects, codes_of, to_categories, to_effects
 from ._arrays import to_mask, to_options, to_parameters, to_weights
 from ._backlog import Backlog, is_ordinary, peaks_of
 from ._base import LinearModel
@@ -27,11 +27,18 @@ Model = TypeVar("Model", bound="ClosedForm")
 LEAVE_ONE_OUT, K_FOLD_R_SQUARED, NO_VALIDATION = 2, 3, 4
 # Past this, a fit of a sparse X iterates, and so has no decomposition for targets to share.
 _MOST_FACTORED_COLUMNS = 4096
+# The attributes that a fit with constraints lacks, and so must not keep from an earlier fit.
+OF_SOME_FITS = ("rank_", "condition_", "dependencies_", "estimated_error_")
 # The attributes that come from solving a stream.
 _SOLVED = frozenset(
     "coef_ intercept_ rank_ condition_ dependencies_ estimated_error_ n_iter_ n_passes_ device_".split()
     + ["_statistics", "_has_intercept"]
 )
+
+
+def _require_no_categories(absorb: Any) -> None:
+    if absorb is not None:
+        raise ValueError("absorbed categories take no bounds, equalities or general ridge: use dummies")
 
 
 class Deferred:
@@ -116,7 +123,7 @@ class ClosedForm(Constrainable, LinearModel):
         self._has_intercept = bool(self.fit_intercept)
 
     def _keep_without_statistics(self, result: dict[str, Any], y: Any, reason: str) -> None:
-        for name in ("rank_", "condition_", "dependencies_", "estimated_error_"):
+        for name in OF_SOME_FITS:
             self.__dict__.pop(name, None)
         LinearModel._keep(self, result, y)
         self.n_iter_ = max(result["steps"], 1)
@@ -162,21 +169,6 @@ class ClosedForm(Constrainable, LinearModel):
         self._check_fitted()
         x = self._features(X, reset=False)
         return self._predict(x, None if absorb is None else to_categories(absorb, X, x.shape[0]))
-
-    def _predict(self, x: Any, absorbed: list[Category] | None = None) -> Any:
-        if absorbed is None:
-            if "effects_" in self.__dict__:
-                raise ValueError("the fit absorbed categories, so this call needs the labels of its rows as absorb")
-            return super()._predict(x)
-        labels, effects = match_effects(getattr(self, "effects_", {}), absorbed)
-        w = np.ascontiguousarray(self.coef_, np.float64)
-        b = np.full(w.shape[:-1] or 1, self.intercept_, np.float64)
-
-        def write(out: Any) -> None:
-            model = {"coefficients": w, "intercepts": b, "effects": effects}
-            _core.predict_absorbed(export(x), model, out, {"absorb": labels, "device": self._device(x)})
-
-        return write_beside(x, (x.shape[0], *w.shape[:-1]), write, may_be_single=self._target_was_single)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None, absorb: Any = None) -> float:
         """R^2, averaged over the targets. With a `mask`, it copies the rows where that is True, and scores those."""
@@ -383,8 +375,7 @@ class LinearRegression(ClosedForm):
         if self._is_constrained():
             if clusters is not None:
                 raise ValueError(NO_ERRORS_UNDER_CONSTRAINTS)
-            if absorb is not None:
-                raise ValueError("absorbed categories take no bounds, equalities or general ridge: use dummies")
+            _require_no_categories(absorb)
             self._fit_constrained(x, targets, sample_weight, mask)
             return self
         self._fit(x, targets, sample_weight, mask, self.covariance, clusters, absorbed)
@@ -455,8 +446,7 @@ class Ridge(ClosedForm):
         absorbed = None if absorb is None else to_categories(absorb, X, x.shape[0], y)
         y = targets
         if self._is_constrained():
-            if absorb is not None:
-                raise ValueError("absorbed categories take no bounds, equalities or general ridge: use dummies")
+            _require_no_categories(absorb)
             self._fit_constrained(x, y, sample_weight, mask)
             return self
         if isinstance(self.alpha, float) or np.size(self.alpha) == 1:
