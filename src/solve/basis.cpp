@@ -280,6 +280,7 @@ Basis find_basis(Passes& passes, Moments& moments, const Indices& columns, doubl
   if (rank_tolerance > 0) rule.own = rule.rounding * (rank_tolerance / kSingleRounding);
   std::vector<ColumnDigits> digits;
   const auto measure_rounding = [&] {
+    if (!digits.empty()) return;  // It samples the rows, so it is done once.
     digits = passes.digits(kRowsForRounding);
     rule.rounding = rounding_lengths(passes, moments, digits)(columns).cwiseQuotient(norms);
   };
