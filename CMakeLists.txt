@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(linreg VERSION 0.1.0 DESCRIPTION "Linear regression on CPUs and NVIDIA GPUs" LANGUAGES CXX)
+project(linreg VERSION 0.2.0 DESCRIPTION "Linear regression on CPUs and NVIDIA GPUs" LANGUAGES CXX)
 
 include(GNUInstallDirs)
 
@@ -7,6 +7,7 @@ set(LINREG_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for w
 set(LINREG_MPI AUTO CACHE STRING "Build linreg::mpi: ON, OFF or AUTO")
 set(LINREG_FORTRAN AUTO CACHE STRING "Build linreg::fortran: ON, OFF or AUTO")
 option(LINREG_PYTHON "Build the Python extension, which needs nanobind" OFF)
+option(LINREG_UNITY "Compile each folder as one unit, which halves a full build and slows one after an edit" ON)
 option(LINREG_BUILD_TOOLS "Build the linreg command, bench_linreg and the worked example" ${PROJECT_IS_TOP_LEVEL})
 option(LINREG_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
@@ -43,6 +44,7 @@ find_package(hwy 1.0 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 include(cmake/Cuda.cmake)
 include(cmake/Optional.cmake)
+include(cmake/Unity.cmake)
 
 add_subdirectory(src)
 include(cmake/Package.cmake)

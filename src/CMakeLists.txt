@@ -25,6 +25,7 @@ target_compile_definitions(linreg_numerics INTERFACE EIGEN_DONT_PARALLELIZE
 file(GLOB sources CONFIGURE_DEPENDS base/*.cpp backend/*.cpp cpu/*.cpp data/*.cpp solve/*.cpp models/*/*.cpp api/*.cpp)
 add_library(linreg_objects OBJECT ${sources})
 target_link_libraries(linreg_objects PUBLIC linreg_internal linreg_numerics OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+compile_by_folder(linreg_objects)
 
 add_library(linreg SHARED)
 add_library(linreg::linreg ALIAS linreg)

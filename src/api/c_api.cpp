@@ -13,11 +13,9 @@ namespace {
 
 thread_local char last_error[1024] = "";
 
-constexpr auto kCode = ErrorCode::invalid_argument;
-
 void hand_over_bytes(std::span<const std::byte> saved, const char* name, void* bytes, size_t* size) {
   if (bytes != nullptr && required(size) < saved.size())
-    fail(kCode, name, " needs ", saved.size(), " bytes, not ", *size);
+    fail(ErrorCode::invalid_argument, name, " needs ", saved.size(), " bytes, not ", *size);
   required(size) = saved.size();
   if (bytes != nullptr) std::memcpy(bytes, saved.data(), saved.size());
 }
@@ -41,9 +39,9 @@ linreg_status linreg::call_from_c(const std::function<void()>& call) noexcept {
   } catch (const std::bad_alloc&) {
     return keep("the host ran out of memory", ErrorCode::out_of_memory);
   } catch (const std::exception& error) {
-    return keep(error.what(), kCode);
+    return keep(error.what(), ErrorCode::invalid_argument);
   } catch (...) {
-    return keep("a callback threw an exception", kCode);
+    return keep("a callback threw an exception", ErrorCode::invalid_argument);
   }
 }
 
@@ -51,7 +49,7 @@ const char* linreg_version() { return version(); }
 const char* linreg_last_error() { return last_error; }
 
 linreg_status linreg_refuse(const char* message) {
-  return call_from_c([&] { fail(kCode, &required(message)); });
+  return call_from_c([&] { fail(ErrorCode::invalid_argument, &required(message)); });
 }
 
 linreg_status linreg_device_automatic(linreg_device** device) { return make(device, Device::automatic); }
@@ -122,8 +120,8 @@ linreg_status linreg_weighted_intervals(linreg_view x, const linreg_result* summ
                                         linreg_view out, const linreg_options* options) {
   return call_from_c([&] {
     const Options given = to_options(options);
-    if (given.mask) fail(kCode, "intervals take no mask");
-    if (!given.absorb.empty()) fail(kCode, "intervals take no absorbed categories");
+    if (given.mask) fail(ErrorCode::invalid_argument, "intervals take no mask");
+    if (!given.absorb.empty()) fail(ErrorCode::invalid_argument, "intervals take no absorbed categories");
     intervals(to_view(x), held<Summary>(summary, "a summary"), static_cast<Interval>(kind), confidence, to_view(out),
               given.device, given.weights);
   });
@@ -139,7 +137,8 @@ linreg_status linreg_diagnose(linreg_view x, linreg_view y, const linreg_result*
 linreg_status linreg_covariance(const linreg_result* summary, int64_t target, double* out, int64_t count) {
   return call_from_c([&] {
     const std::vector<double> values = covariance(held<Summary>(summary, "a summary"), target);
-    if (count != std::ssize(values)) fail(kCode, "the covariance has ", values.size(), " values, not ", count);
+    if (count != std::ssize(values))
+      fail(ErrorCode::invalid_argument, "the covariance has ", values.size(), " values, not ", count);
     std::ranges::copy(values, &required(out));
   });
 }
@@ -151,7 +150,7 @@ linreg_status linreg_get(const linreg_result* result, const char* name, linreg_v
     if (found == views.end()) {
       std::string names;
       for (const auto& [known, view] : views) names += " " + known;
-      fail(kCode, "the result has no ", name, "; it has", names);
+      fail(ErrorCode::invalid_argument, "the result has no ", name, "; it has", names);
     }
     const MatrixView& view = found->second;
     required(values) = {view.data,       LINREG_F64,     static_cast<int32_t>(view.memory), view.rows, view.cols,
@@ -182,10 +181,11 @@ const char* linreg_member_name(const linreg_result* result, int64_t index) {
 linreg_status linreg_get_model(const linreg_result* result, linreg_model* model) {
   const auto take = [&]<class T>(const T& value) {
     if constexpr (std::is_base_of_v<Model, T>) {
-      if (!value.effects.empty()) fail(kCode, "the model has absorbed effects: use linreg_get_absorbed_model");
+      if (!value.effects.empty())
+        fail(ErrorCode::invalid_argument, "the model has absorbed effects: use linreg_get_absorbed_model");
       required(model) = from_model(value);
     } else {
-      fail(kCode, "a gradient or the fits of groups are not one model");
+      fail(ErrorCode::invalid_argument, "a gradient or the fits of groups are not one model");
     }
   };
   return call_from_c([&] { std::visit(take, required(result).value); });
@@ -245,8 +245,9 @@ linreg_status linreg_accumulator_add(linreg_accumulator* accumulator, linreg_vie
                                      const linreg_options* options) {
   return call_from_c([&] {
     const Options given = to_options(options);
-    if (given.team != nullptr) fail(kCode, "`add` is not collective, and takes no team: each rank adds its own rows");
-    if (!given.absorb.empty()) fail(kCode, "an accumulator takes no absorbed categories");
+    if (given.team != nullptr)
+      fail(ErrorCode::invalid_argument, "`add` is not collective, and takes no team: each rank adds its own rows");
+    if (!given.absorb.empty()) fail(ErrorCode::invalid_argument, "an accumulator takes no absorbed categories");
     required(accumulator).value.add(to_view(x), to_view(y), given.weights, given.device, given.mask);
     accumulator->given_ridge |= given.ridge != 0;
     accumulator->given_no_intercept |= !given.intercept;
@@ -306,7 +307,7 @@ linreg_status linreg_accumulator_fit_ridge(const linreg_accumulator* const* fold
   return make(result, [&] {
     const Options given = to_options(options);
     if (const Index wanted = complete(ridge).folds; wanted != 0 && wanted != count) {
-      fail(kCode, "each accumulator is a fold, so there are ", count, " folds, not ", wanted);
+      fail(ErrorCode::invalid_argument, "each accumulator is a fold, so there are ", count, " folds, not ", wanted);
     }
     std::vector<Accumulator> copies;
     copies.reserve(std::max<Index>(count, 0));

@@ -13,7 +13,6 @@ namespace {
 constexpr std::string_view kMagic = "linregAC";
 constexpr Index kNewestVersion = 3;
 constexpr std::size_t kHeaderBytes = 24;  // The magic, the version and the length.
-constexpr auto kCode = ErrorCode::invalid_data;
 
 template <class... T>
 void put(Bytes& to, const T&... values) {
@@ -177,24 +176,26 @@ Bytes to_checkpoint(const AccumulatorState& state) {
 AccumulatorState from_checkpoint(std::span<const std::byte> checkpoint) {
   const std::size_t size = checkpoint.size();
   const std::string_view start(reinterpret_cast<const char*>(checkpoint.data()), std::min(size, kMagic.size()));
-  if (!kMagic.starts_with(start)) fail(kCode, "this is not a checkpoint of a linreg accumulator");
-  if (size < kHeaderBytes + 8) fail(kCode, "the checkpoint is cut short: it has only ", size, " bytes");
+  if (!kMagic.starts_with(start)) fail(ErrorCode::invalid_data, "this is not a checkpoint of a linreg accumulator");
+  if (size < kHeaderBytes + 8)
+    fail(ErrorCode::invalid_data, "the checkpoint is cut short: it has only ", size, " bytes");
   Reader reader(checkpoint.first(size - 8).subspan(kMagic.size()));
   const auto version = reader.take<Index>();
   if (version < 1 || version > kNewestVersion) {
-    fail(kCode, "the checkpoint is damaged or too new: its format is ", version, ", and this linreg reads 1 to ",
-         kNewestVersion);
+    fail(ErrorCode::invalid_data, "the checkpoint is damaged or too new: its format is ", version,
+         ", and this linreg reads 1 to ", kNewestVersion);
   }
   if (const auto length = reader.take<std::uint64_t>(); length != reader.rest().size()) {
-    fail(kCode, length > reader.rest().size() ? "the checkpoint is cut short" : "the checkpoint is too long",
-         ": it has ", size, " bytes, not ", length + kHeaderBytes + 8);
+    fail(ErrorCode::invalid_data,
+         length > reader.rest().size() ? "the checkpoint is cut short" : "the checkpoint is too long", ": it has ",
+         size, " bytes, not ", length + kHeaderBytes + 8);
   }
   if (Reader(checkpoint.last(8)).take<std::uint64_t>() != checksum(checkpoint.first(size - 8))) {
-    fail(kCode, "the checkpoint is damaged: its checksum is wrong");
+    fail(ErrorCode::invalid_data, "the checkpoint is damaged: its checksum is wrong");
   }
   AccumulatorState state = version == 1 ? read_v1(reader) : read_v2(reader);
   if (!is_sound(state, version) || !reader.rest().empty())
-    fail(kCode, "the checkpoint is damaged: its contents make no sense");
+    fail(ErrorCode::invalid_data, "the checkpoint is damaged: its contents make no sense");
   const Index height = stream_height(state.features, state.targets());
   set_height(state.own, height);
   if (state.shared) set_height(state.shared->rows, height);

@@ -5,13 +5,12 @@
 namespace linreg {
 namespace {
 
-constexpr auto kCode = ErrorCode::invalid_argument;
-
 Runs runs_of_offsets(Indices offsets, Index n) {
   if (offsets.front() != 0 || offsets.back() != n)
-    fail(kCode, "the offsets must run from 0 to ", n, ", not from ", offsets.front(), " to ", offsets.back());
+    fail(ErrorCode::invalid_argument, "the offsets must run from 0 to ", n, ", not from ", offsets.front(), " to ",
+         offsets.back());
   if (const auto fall = std::ranges::is_sorted_until(offsets); fall != offsets.end())
-    fail(kCode, "offset ", fall - offsets.begin(), " is below the one before it");
+    fail(ErrorCode::invalid_argument, "offset ", fall - offsets.begin(), " is below the one before it");
   Runs runs;
   runs.labels = first_indices(std::ssize(offsets) - 1);
   runs.starts = std::move(offsets);
@@ -25,17 +24,19 @@ GroupFits fit_groups(const MatrixView& x, const MatrixView& y, const GroupOption
     const Rows rows = checked_problem(x, y, options);
     check_dense(rows.x, "fit_groups");
     const bool by_offsets = groups.offsets.count != 0;
-    if (options.team != nullptr) fail(kCode, "fit_groups is not collective: each rank fits its own groups");
+    if (options.team != nullptr)
+      fail(ErrorCode::invalid_argument, "fit_groups is not collective: each rank fits its own groups");
     if (groups.memory != Memory::host && groups.memory != Memory::device)
-      fail(kCode, "the result has an unknown memory kind");
-    if (by_offsets == (groups.labels.count != 0)) fail(kCode, "give the groups either by labels or by offsets");
+      fail(ErrorCode::invalid_argument, "the result has an unknown memory kind");
+    if (by_offsets == (groups.labels.count != 0))
+      fail(ErrorCode::invalid_argument, "give the groups either by labels or by offsets");
     check_labels(by_offsets ? groups.offsets : groups.labels, by_offsets ? groups.offsets.count : x.rows);
     const double record = 2 * (static_cast<double>(x.cols) + 3) * static_cast<double>(y.cols);
-    if (record > 1e9) fail(kCode, "a group may have at most 500 million coefficients");
+    if (record > 1e9) fail(ErrorCode::invalid_argument, "a group may have at most 500 million coefficients");
 
     LocalPasses local(options.device, rows, Work::reading, {}, by_offsets ? groups.offsets : groups.labels);
     if (groups.memory != Memory::host && !local.lease().has_gpu())
-      fail(kCode, "a result on the device needs a call that runs on, or reads from, a GPU");
+      fail(ErrorCode::invalid_argument, "a result on the device needs a call that runs on, or reads from, a GPU");
     LabelledRows labelled =
         by_offsets ? LabelledRows(local, runs_of_offsets(copy_to_host(local.labels(), local.lease()), x.rows))
                    : LabelledRows(local);

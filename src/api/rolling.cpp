@@ -9,8 +9,6 @@
 namespace linreg {
 namespace {
 
-constexpr auto kCode = ErrorCode::invalid_argument;
-
 /// Windows whose columns depend on each other, or nearly so, on one thread.
 ///
 /// A short one goes to `fit`. Long ones would make the cost grow with the window, so they share accumulators: a list of
@@ -122,14 +120,15 @@ RollingFits fit_rolling(const MatrixView& x, const MatrixView& y, Index window, 
   return guarded([&] {
     const Rows rows = checked_problem(x, y, options);
     check_dense(rows.x, "fit_rolling");
-    if (options.team != nullptr) fail(kCode, "fit_rolling is not collective: each rank fits its own windows");
-    if (window < 1) fail(kCode, "a window must have at least one row, not ", window);
-    if (rolling.step < 1) fail(kCode, "the step must be at least 1, not ", rolling.step);
+    if (options.team != nullptr)
+      fail(ErrorCode::invalid_argument, "fit_rolling is not collective: each rank fits its own windows");
+    if (window < 1) fail(ErrorCode::invalid_argument, "a window must have at least one row, not ", window);
+    if (rolling.step < 1) fail(ErrorCode::invalid_argument, "the step must be at least 1, not ", rolling.step);
     const bool has_labels = rolling.labels.count != 0 || view_of(rolling.labels).data != nullptr;
     if (has_labels) check_labels(rolling.labels, x.rows);
     const double record =
         (rolling.statistics ? 2 : 1) * (static_cast<double>(x.cols) + 4) * static_cast<double>(y.cols);
-    if (record > 1e9) fail(kCode, "a window may have at most 500 million coefficients");
+    if (record > 1e9) fail(ErrorCode::invalid_argument, "a window may have at most 500 million coefficients");
     check_memory(record * static_cast<double>(x.rows), rows);
 
     LocalPasses local(options.device, rows, Work::reading, {}, rolling.labels);

@@ -10,6 +10,7 @@ list(FILTER sources EXCLUDE REGEX "/main.cpp$")
 add_library(linreg_cli STATIC ${sources})
 target_link_libraries(linreg_cli PUBLIC linreg linreg_internal Boost::headers FastFloat::fast_float fmt::fmt
                       nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ${UNISTRING_LIBRARY})
+compile_by_folder(linreg_cli)
 
 add_executable(linreg_command main.cpp)
 set_target_properties(linreg_command PROPERTIES OUTPUT_NAME linreg)

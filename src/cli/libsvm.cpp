@@ -14,7 +14,7 @@ namespace {
 /// Each index up to the largest has a name and a coefficient. This is as many as feature hashing commonly has.
 constexpr std::int32_t kLargestIndex = 1 << 24;
 /// So many bytes show the format, and the file is read in pieces of the second size.
-constexpr std::size_t kHeadBytes = 1 << 16;
+constexpr std::size_t kFormatBytes = 1 << 16;
 constexpr std::size_t kPieceBytes = 1 << 22;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
@@ -101,7 +101,7 @@ bool starts_as_libsvm(std::string_view head) {
   Index number = 0;
   for (int bad = 0; bad <= kMostBadLines && !head.empty();) {
     // Of a line that the head cuts short, the last word may be too.
-    const std::size_t end = std::min(head.find('\n'), head.size() < kHeadBytes / 2 ? head.size() : head.rfind(' '));
+    const std::size_t end = std::min(head.find('\n'), head.size() < kFormatBytes / 2 ? head.size() : head.rfind(' '));
     try {
       Arrays found;
       add_lines(std::string(head.substr(0, end)) + '\n', number, found);
@@ -125,7 +125,7 @@ Input recognise(File file, const Form& form) {
   // Most tables start with a letter, and an array with a byte that no text has.
   append_from(input.file, 1, input.head);
   if (input.head.find_first_of("0123456789+-.# \t\r\n\xEF") != 0) return input;
-  append_from(input.file, kHeadBytes, input.head);
+  append_from(input.file, kFormatBytes, input.head);
   input.is_libsvm = starts_as_libsvm(input.head);
   return input;
 }

@@ -25,9 +25,9 @@ std::pair<std::string, double> split_at_equals(std::string_view text, const char
   return {std::string(trimmed(text.substr(0, at))), number_in(text.substr(at + 1), option)};
 }
 
-class Terms {
+class NamedTerms {
  public:
-  explicit Terms(const Design& design) : names_(term_names(design.variables)), finder_(names_) {}
+  explicit NamedTerms(const Design& design) : names_(term_names(design.variables)), finder_(names_) {}
 
   [[nodiscard]] const std::string& name(std::size_t j) const { return names_[j]; }
 
@@ -104,7 +104,7 @@ class Terms {
 };
 
 Constraints to_constraints(const PenaltyArguments& given, const Design& design) {
-  const Terms terms(design);
+  const NamedTerms terms(design);
   Constraints found{terms.each(given.lower, "--lower", -kInfinity), terms.each(given.upper, "--upper", kInfinity),
                     given.positive};
   // The library would give the term's number, and not its name.

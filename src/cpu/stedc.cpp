@@ -14,7 +14,7 @@ namespace {
 using Array = Eigen::ArrayXd;
 
 /// Up to this order the QR algorithm is faster than another division.
-constexpr Index kLeaf = 16;
+constexpr Index kLeafOrder = 16;
 /// An error of this relative size is no more than the rounding of a sum. LAPACK's dlaed2 deflates at the same.
 constexpr double kNegligible = 8 * kRoundoff;
 /// A root takes about five steps. The limit only bounds the work where rounding keeps it from settling.
@@ -144,7 +144,7 @@ void merge(Eigen::Ref<Vector> d, Eigen::Ref<Matrix> q, Index half, double coupli
 // NOLINTNEXTLINE(misc-no-recursion): it halves the order.
 void divide(Eigen::Ref<Vector> d, const Eigen::Ref<const Vector>& subdiagonal, Eigen::Ref<Matrix> q, int threads) {
   const Index n = d.size();
-  if (n <= kLeaf) {
+  if (n <= kLeafOrder) {
     Eigen::SelfAdjointEigenSolver<Matrix> solver;
     solver.computeFromTridiagonal(d, subdiagonal);
     d = solver.eigenvalues();

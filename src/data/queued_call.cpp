@@ -9,8 +9,6 @@
 namespace linreg {
 namespace {
 
-constexpr auto kCode = ErrorCode::invalid_argument;
-
 /// The name is put together only for a message, since a call may be made in each step of a time loop.
 void check_part(const MatrixView& view, const char* name, const char* owner, bool written) {
   try {
@@ -36,7 +34,8 @@ std::vector<MatrixView> present(std::initializer_list<QueuedCall::NamedView> vie
 
 void check_no_team(const Options& options, const char* waiting) {
   if (options.team == nullptr) return;
-  fail(kCode, "a queued call takes no team, since ranks must wait for each other: call `", waiting, "` instead");
+  fail(ErrorCode::invalid_argument, "a queued call takes no team, since ranks must wait for each other: call `",
+       waiting, "` instead");
 }
 
 MatrixView checked_values(const std::optional<MatrixView>& view, Index count, const char* name, const char* owner,
@@ -45,7 +44,8 @@ MatrixView checked_values(const std::optional<MatrixView>& view, Index count, co
   check_part(*view, name, owner, written);
   if (view->rows == count && view->cols == 1) return *view;
   if (view->rows != 1 || view->cols != count) {
-    fail(kCode, "the ", name, " of ", owner, " must be ", count, " x 1, not ", view->rows, " x ", view->cols);
+    fail(ErrorCode::invalid_argument, "the ", name, " of ", owner, " must be ", count, " x 1, not ", view->rows, " x ",
+         view->cols);
   }
   return {view->data, view->type, view->memory, count, 1, view->col_stride, 0};
 }
@@ -53,8 +53,8 @@ MatrixView checked_values(const std::optional<MatrixView>& view, Index count, co
 ModelRef checked_model(const ModelView& model, Index features, Index targets, const char* name, bool written) {
   const MatrixView& w = model.coefficients;
   if (w.rows != features || (features > 0 && w.cols != targets)) {
-    fail(kCode, "the coefficients of ", name, " must be ", features, " x ", targets, ", a column for each target, not ",
-         w.rows, " x ", w.cols);
+    fail(ErrorCode::invalid_argument, "the coefficients of ", name, " must be ", features, " x ", targets,
+         ", a column for each target, not ", w.rows, " x ", w.cols);
   }
   if (features > 0) check_part(w, "coefficients", name, written);
   return {features > 0 ? w : MatrixView{}, checked_values(model.intercepts, targets, "intercepts", name, written)};
@@ -65,12 +65,14 @@ QueuedCall::QueuedCall(const Device& device, std::initializer_list<NamedView> vi
   const bool on_gpu = lease_.memory() == Memory::device;
   for (const auto& [name, view] : views) {
     if (view.cols == 0 || view.memory == lease_.memory()) continue;
-    fail(kCode, "a queued call copies nothing between host and device, but it runs on the ", on_gpu ? "GPU" : "CPU",
-         " and is given ", name, " in ", on_gpu ? "host" : "device", " memory");
+    fail(ErrorCode::invalid_argument, "a queued call copies nothing between host and device, but it runs on the ",
+         on_gpu ? "GPU" : "CPU", " and is given ", name, " in ", on_gpu ? "host" : "device", " memory");
   }
-  if (reinterpret_cast<std::uintptr_t>(status) % alignof(QueuedStatus) != 0) fail(kCode, "the status is not aligned");
+  if (reinterpret_cast<std::uintptr_t>(status) % alignof(QueuedStatus) != 0)
+    fail(ErrorCode::invalid_argument, "the status is not aligned");
   if (on_gpu && status != nullptr && cuda_module().access(status).gpu != lease_.gpu().index()) {
-    fail(kCode, "the status must lie in the memory of GPU ", lease_.gpu().index(), ", where the call runs");
+    fail(ErrorCode::invalid_argument, "the status must lie in the memory of GPU ", lease_.gpu().index(),
+         ", where the call runs");
   }
   static_assert(sizeof(CallFlags) <= sizeof(double) && std::is_trivially_default_constructible_v<CallFlags>);
   flag_storage_ = backend().allocate(1, 1);

@@ -7,7 +7,7 @@ namespace linreg {
 namespace {
 
 /// RowSpace takes only a B for which a step of refinement gains six digits or more.
-constexpr int kMostSteps = 4;
+constexpr int kMostDualSteps = 4;
 /// `meets_contract` expects an estimate that may be 50 times too low. Errors that were measured, and the rounding of a
 /// sum at its largest, need a margin of only five, and so count for this share.
 constexpr double kShareOfMeasured = 0.1;
@@ -164,7 +164,7 @@ DualFits DualEquations::fit(const Matrix& y, const ColumnSizes& targets, Backend
     std::erase_if(open, [&](Index t) { return judge(t, error * fits.dual.col(t).cwiseProduct(lengths).norm()); });
   }
   const Vector peaks = this->peaks();
-  for (int step = 1; step <= kMostSteps && !open.empty(); ++step) {
+  for (int step = 1; step <= kMostDualSteps && !open.empty(); ++step) {
     if (step == 2) hidden = hidden_error(true, host);  // The first may be too cautious.
     const Matrix dual_change =
         solve_normal_equations(u, y(Eigen::all, open) - penalty * times_metric(fits.dual(Eigen::all, open)) -

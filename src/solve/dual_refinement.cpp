@@ -7,7 +7,7 @@ namespace linreg {
 namespace {
 
 /// A step gains two digits or more, wherever the steps converge at all.
-constexpr int kMostSteps = 8;
+constexpr int kMostCompensatedSteps = 8;
 /// So many terms are refined together, and so many values of X copied at a time, to bound the memory.
 constexpr Index kBatchTerms = Index{1} << 17;
 constexpr Index kMostCopiedValues = Index{1} << 20;
@@ -67,7 +67,7 @@ std::vector<bool> take_steps(const DualRefinement& how, const Moments& moments, 
   for (Regression& regression : regressions) all.push_back(&regression);
   std::vector<DoubleDoubles> anchors(k, DoubleDoubles(d));  // X^T a.
   std::vector<bool> converged(k);
-  for (int step = 0; step < kMostSteps && std::ranges::count(converged, false) > 0; ++step) {
+  for (int step = 0; step < kMostCompensatedSteps && std::ranges::count(converged, false) > 0; ++step) {
     const std::vector<Slope> slopes = exact_slopes(how.passes, moments, all);
     if (how.on_rows) add_combinations(how, how.on_rows(pending), anchors);
     const Matrix gradient = Matrix::NullaryExpr(d, k, [&](Index j, Index t) {

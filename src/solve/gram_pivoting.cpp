@@ -11,7 +11,7 @@ namespace {
 /// A pivot above this has eight digits or more.
 constexpr double kLeastPivot = 1e-4;
 /// Up to this norm of the kept factor's inverse, a relation's coefficients have about seven.
-constexpr double kMostInverseNorm = 3e4;
+constexpr double kMostKeptInverseNorm = 3e4;
 /// An entry of H errs by a modest multiple of the roundoff. This is a hundred.
 constexpr double kGramNoise = 1e-14;
 
@@ -67,7 +67,7 @@ std::optional<Pivoted> pivot_gram(const Matrix& h, const RankRule& rule, const V
   estimate.queue(r, false);
   RankRule of_kept = rule;
   of_kept.rounding = Vector(rule.rounding(found.kept));
-  if (!(estimate.inverse_norm() < kMostInverseNorm) || !of_kept.rules_out_dependence(estimate.inverse_norm()))
+  if (!(estimate.inverse_norm() < kMostKeptInverseNorm) || !of_kept.rules_out_dependence(estimate.inverse_norm()))
     return std::nullopt;
 
   const DenseMatrix inverse = inverse_of_upper(r);

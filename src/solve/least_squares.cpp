@@ -14,7 +14,7 @@ namespace {
 
 /// An iteration gets the first of these numbers of steps where a factor can take over, and else the second.
 constexpr Index kStepsBeforeFactor = 3000;
-constexpr Index kMostSteps = 30000;
+constexpr Index kStepsWithoutFactor = 30000;
 
 }  // namespace
 
@@ -22,7 +22,7 @@ Result solve_least_squares(Passes& passes, const Options& options) {
   if (prefers_iteration(passes.rows(), options)) {
     const bool can_factor = fits_memory(2 * workspace_of_fit(passes.rows()));
     try {
-      return solve_by_iteration(passes, options, can_factor ? kStepsBeforeFactor : kMostSteps);
+      return solve_by_iteration(passes, options, can_factor ? kStepsBeforeFactor : kStepsWithoutFactor);
     } catch (const Error& error) {
       if (!can_factor || error.code() != ErrorCode::not_converged) throw;
     }

@@ -13,7 +13,7 @@ constexpr double kHeaviestRoot = 0x1p1000;
 
 /// I + T T^T is well conditioned, so a step gains ten digits or more. After one this small, the error is under f64's.
 constexpr double kSettledShare = 1e-10;
-constexpr int kMostRounds = 4;
+constexpr int kMostNormRounds = 4;
 
 /// This link's entry of T^T w_kept.
 DoubleDouble share_of(const ColumnDependency& link, const DoubleDoubles& kept_share) {
@@ -60,7 +60,7 @@ DoubleDoubles MinimumNormMap::kept_share(const DoubleDoubles& v) const {
     solve_normal(root_, solution);
     const DoubleDoubles step = to_double_doubles(solution);
     for (std::size_t i = 0; i < v.size(); ++i) share[i] += step[i];
-    if (round == kMostRounds || (solution.array().abs() <= kSettledShare * rounded(share).array().abs()).all())
+    if (round == kMostNormRounds || (solution.array().abs() <= kSettledShare * rounded(share).array().abs()).all())
       return share;
     for (std::size_t i = 0; i < v.size(); ++i) left[i] -= step[i];
     for (const ColumnDependency& link : links_) {

@@ -10,10 +10,10 @@ namespace linreg {
 namespace {
 
 /// About this many values are copied at a time, and never fewer rows than make a product efficient.
-constexpr Index kMostCopiedValues = Index{1} << 17;
-constexpr Index kLeastCopiedRows = 256;
+constexpr Index kRelationCopyValues = Index{1} << 17;
+constexpr Index kLeastRelationRows = 256;
 /// Each pass tests the relations and then corrects them. The second is for those that were too rough to hold.
-constexpr int kMostPasses = 2;
+constexpr int kMostRelationPasses = 2;
 /// The relations are not adjusted to single rows, so this share of their allowance leaves room for the correction.
 constexpr double kShareOfAllowance = 0.9;
 
@@ -99,7 +99,7 @@ class RelationMatrix {
 
 void read_rows(RowPasses& passes, const std::vector<RelationMatrix*>& matrices) {
   const Index n = passes.rows().count();
-  const Index height = std::max(kLeastCopiedRows, kMostCopiedValues / passes.rows().columns());
+  const Index height = std::max(kLeastRelationRows, kRelationCopyValues / passes.rows().columns());
   passes.count_reads(1);
   for (Index top = 0; top < n; top += height) {
     poll_interrupt();
@@ -133,7 +133,7 @@ std::vector<std::optional<ColumnDependency>> confirm_as_matrices(Passes& passes,
     if (are_many(std::ssize(places), std::ssize(support)))
       open.push_back(&all.emplace_back(moments, kept, relations, places));
   }
-  for (int pass = 0; pass < kMostPasses && !open.empty(); ++pass) {
+  for (int pass = 0; pass < kMostRelationPasses && !open.empty(); ++pass) {
     for (RelationMatrix* matrix : open) matrix->begin_pass(test);
     read_rows(*rows, open);
     std::erase_if(open, [](RelationMatrix* matrix) { return matrix->end_pass(); });

@@ -10,7 +10,7 @@ namespace linreg {
 namespace {
 
 /// Relations are refined and tested in batches of about this many terms, to bound the memory of a pass.
-constexpr Index kBatchTerms = Index{1} << 18;
+constexpr Index kRelationBatchTerms = Index{1} << 18;
 /// A term takes the room of about this many doubles.
 constexpr Index kDoublesForTerm = 64;
 
@@ -60,7 +60,7 @@ class Batch {
   Batch(Passes& passes, const Moments& moments, const TriangularFactor& kept, RowTest* test)
       : passes_(passes), moments_(moments), kept_(kept), test_(test) {}
 
-  [[nodiscard]] bool is_full() const { return terms_ >= kBatchTerms; }
+  [[nodiscard]] bool is_full() const { return terms_ >= kRelationBatchTerms; }
 
   void add(Index place, const Relation& relation, bool needs_test) {
     const Index count = relation.t.size();

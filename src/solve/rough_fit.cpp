@@ -33,7 +33,7 @@ constexpr Index kLeastRowsForWholeTrial = 16;
 constexpr double kMostShareOfTime = 0.85;
 
 /// Sampled sizes this near to 1 keep the scale of 1.
-constexpr double kUnscaledRange = 0x1p12;
+constexpr double kUnscaledSampleRange = 0x1p12;
 /// Within this factor of 1, a column's sums stay inside f32's range, and kLeastNarrowed is lost in their rounding.
 constexpr double kSingleRange = 0x1p30;
 
@@ -69,7 +69,7 @@ struct Sample {
 
   /// A frame that brings the spreads and the weights near 1, or nothing if they are extreme or not finite.
   [[nodiscard]] std::optional<Frame> frame() const {
-    const auto scale_for = [](double size) { return is_within(size, kUnscaledRange) ? 1 : unit_scale(size); };
+    const auto scale_for = [](double size) { return is_within(size, kUnscaledSampleRange) ? 1 : unit_scale(size); };
     if (!is_within(sizes.weight, kWeightRange)) return std::nullopt;
     Frame found = sizes.frame;
     found.weight_scale = scale_for(sizes.weight / static_cast<double>(rows.count()));

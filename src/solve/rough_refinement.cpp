@@ -10,7 +10,7 @@ namespace {
 /// On embeddings, the first solution has four digits from f32, and each step adds four more. TF32 needs another step.
 constexpr double kUsualGain = 1e4;
 /// A factor that passed the solver's test needs no more, so further steps would only repeat the gradient's rounding.
-constexpr int kMostSteps = 8;
+constexpr int kMostRoughSteps = 8;
 
 /// So many random fits measure the factor's error, where there are over twice as many targets. The length of their
 /// errors is usually 2.7 standard deviations of a fit's, and under 0.5 for one factor in 100,000. The margin then still
@@ -76,7 +76,7 @@ class RoughRefinement {
       const double compensated_step = costs_.compensated_step(std::ssize(open));
       compensates = compensates || compensated_step < costs_.plain_step;
       spent += compensates ? compensated_step : costs_.plain_step;
-      if (round == kMostSteps || spent > costs_.in_f64) return false;
+      if (round == kMostRoughSteps || spent > costs_.in_f64) return false;
       std::vector<Slope> slopes =
           compensates ? exact_slopes(passes_, moments_, open) : plain_slopes(passes_, moments_, open);
       if (slopes.empty()) return false;

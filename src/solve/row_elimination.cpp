@@ -7,11 +7,11 @@ namespace linreg {
 namespace {
 
 /// A round keeps rows whose residuals are this share of its longest row, so that their Gram matrix has ten digits.
-constexpr double kLeastPivotShare = 1e-3;
+constexpr double kLeastResidualShare = 1e-3;
 /// Pivots fall smoothly while none is this many times the next.
 constexpr double kLeastGap = 1e3;
 /// Rows are exchanged through a copy of about this many values at a time.
-constexpr Index kMostCopiedValues = Index{1} << 20;
+constexpr Index kMostExchangedValues = Index{1} << 20;
 
 }  // namespace
 
@@ -36,7 +36,7 @@ bool RowElimination::reduce(const Vector& allowed, int most_rounds) {
     }
     const double noise = allowed.norm() * growth() / std::sqrt(b_.rows);
     const double longest = std::sqrt(gram_.diagonal().tail(dropped()).maxCoeff());
-    idle = keep_rows(std::max(noise, kLeastPivotShare * longest)) > 0 ? 0 : idle + (longest <= noise ? 2 : 1);
+    idle = keep_rows(std::max(noise, kLeastResidualShare * longest)) > 0 ? 0 : idle + (longest <= noise ? 2 : 1);
     if (rank_ == 0 || !has_succeeded(u_)) return false;
     eliminate();
   }
@@ -81,7 +81,7 @@ void RowElimination::move_up(const Indices& chosen) {
   const Selected sources(backend, from);
   const Selected places(backend, to);
   const DenseMatrix copy =
-      backend.allocate(std::ssize(from), std::min(b_.cols, 1 + kMostCopiedValues / std::ssize(from)));
+      backend.allocate(std::ssize(from), std::min(b_.cols, 1 + kMostExchangedValues / std::ssize(from)));
   for (Index left = 0; left < b_.cols; left += copy.cols) {
     const MatrixRef part = b_.columns(left, std::min(copy.cols, b_.cols - left));
     backend.run(unified::Gather{part, copy.columns(0, part.cols), sources});

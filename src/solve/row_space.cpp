@@ -13,7 +13,7 @@ namespace {
 
 /// Rows are dropped by the lengths of columns. Those show each row's rounding while an ordinary row is this share of
 /// the root mean square.
-constexpr double kLeastEvenShare = 1e-2;
+constexpr double kLeastRowShare = 1e-2;
 constexpr Index kRowsForEvenness = 17;
 /// What is left of a column may be so many of its roundings: the rank rule allows a relation of two terms twice that.
 constexpr double kAllowedRoundings = 2.5;
@@ -145,9 +145,8 @@ bool RowSpace::rows_are_even() const {
   if (!passes_.has_rows()) {
     const std::vector<ColumnDigits> digits = passes_.digits(0);
     const double root = std::sqrt(passes_.weight_totals().rows);
-    return std::ranges::all_of(first_indices(d_), [&](Index j) {
-      return digits[j].usual_size() * root >= kLeastEvenShare * sizes().norms[j];
-    });
+    return std::ranges::all_of(
+        first_indices(d_), [&](Index j) { return digits[j].usual_size() * root >= kLeastRowShare * sizes().norms[j]; });
   }
   const DenseMatrix sample =
       passes_.sample(pick(weights().rows, spread_rows(weights().weights.size(), kRowsForEvenness)), passes_.host());
@@ -161,7 +160,7 @@ bool RowSpace::rows_are_even() const {
     std::erase(squares, 0.0);
     std::ranges::sort(squares);
     const double all = sizes().norms.head(d_).cwiseProduct(units).squaredNorm();
-    return !squares.empty() && squares[squares.size() / 4] * weight >= kLeastEvenShare * kLeastEvenShare * all;
+    return !squares.empty() && squares[squares.size() / 4] * weight >= kLeastRowShare * kLeastRowShare * all;
   };
   // Large columns can hide a huge row in the caller's units, and those in which it is zero can with unit columns.
   return are_even_in(Vector::Ones(d_)) && are_even_in(inverses_or_zeros(sizes().norms.head(d_)));

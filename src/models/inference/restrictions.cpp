@@ -8,8 +8,6 @@
 namespace linreg {
 namespace {
 
-constexpr auto kCode = ErrorCode::invalid_argument;
-
 /// The intercept's names in our tables and in those of other programs. A column of the same name comes first.
 constexpr std::string_view kInterceptNames[] = {"(intercept)", "intercept", "const"};
 /// Parentheses may nest this deep, which bounds the parser's stack.
@@ -83,8 +81,8 @@ class Parser {
 
   [[noreturn]] void refuse(std::size_t place, const std::string& cause) const {
     const auto starts_letter = [](char byte) { return (byte & 0xc0) != 0x80; };
-    fail(kCode, cause, ", at character ", 1 + std::ranges::count_if(text_.substr(0, place), starts_letter), " of ",
-         in_quotes(text_));
+    fail(ErrorCode::invalid_argument, cause, ", at character ",
+         1 + std::ranges::count_if(text_.substr(0, place), starts_letter), " of ", in_quotes(text_));
   }
 
   void skip_spaces() {
@@ -238,19 +236,21 @@ class Parser {
 
 Restrictions to_restrictions(const MatrixView& matrix, const std::vector<double>& values, Index features) {
   check_view(matrix, "the matrix of restrictions");
-  if (matrix.memory != Memory::host) fail(kCode, "the matrix of restrictions must be in host memory");
+  if (matrix.memory != Memory::host)
+    fail(ErrorCode::invalid_argument, "the matrix of restrictions must be in host memory");
   if (matrix.cols != features && matrix.cols != features + 1) {
-    fail(kCode, "the matrix of restrictions must have ", features, " columns, or ", features + 1,
+    fail(ErrorCode::invalid_argument, "the matrix of restrictions must have ", features, " columns, or ", features + 1,
          " with the intercept last, not ", matrix.cols);
   }
   if (!values.empty() && std::ssize(values) != matrix.rows)
-    fail(kCode, "the test has ", counted(matrix.rows, "restriction"), ", but ", counted(std::ssize(values), "value"));
+    fail(ErrorCode::invalid_argument, "the test has ", counted(matrix.rows, "restriction"), ", but ",
+         counted(std::ssize(values), "value"));
   Restrictions all(matrix.rows, std::vector<double>(features + 2));
   for (Index i = 0; i < matrix.rows; ++i) {
     for (Index j = 0; j < matrix.cols; ++j) all[i][j] = element(matrix, i, j);
     if (!values.empty()) all[i].back() = values[i];
     if (!std::ranges::all_of(all[i], [](double value) { return std::isfinite(value); }))
-      fail(kCode, "restriction ", i, " has NaN or infinity (counting from 0)");
+      fail(ErrorCode::invalid_argument, "restriction ", i, " has NaN or infinity (counting from 0)");
   }
   return all;
 }

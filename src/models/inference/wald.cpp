@@ -11,8 +11,6 @@
 namespace linreg {
 namespace {
 
-constexpr auto kCode = ErrorCode::invalid_argument;
-
 /// In elimination, what is left of a number under this share of it is rounding.
 constexpr double kLeastRemainder = 1e-12;
 /// A restriction is estimable if its product with the relations among the columns cancels to this share, which is R's
@@ -36,13 +34,13 @@ void drop_redundant(Restrictions& restrictions) {
       }
     }
     const auto largest = std::ranges::max_element(row.begin(), row.end() - 1, {}, [](double v) { return std::abs(v); });
-    if (*largest == 0 && row.back() != 0) fail(kCode, "the restrictions contradict each other");
+    if (*largest == 0 && row.back() != 0) fail(ErrorCode::invalid_argument, "the restrictions contradict each other");
     if (*largest == 0) continue;
     const Index column = largest - row.begin();
     pivots.emplace_back(column, std::move(row));
     kept.push_back(std::move(given));
   }
-  if (kept.empty()) fail(kCode, "the restrictions are all zero, and so restrict nothing");
+  if (kept.empty()) fail(ErrorCode::invalid_argument, "the restrictions are all zero, and so restrict nothing");
   restrictions = std::move(kept);
 }
 
@@ -118,8 +116,10 @@ JointTest wald_test(const Summary& summary, Restrictions restrictions, Index tar
   const Index d = features_of(summary);
   const auto has = [&](Reason reason) { return has_reason(summary.reasons, reason); };
   if (std::ranges::any_of(restrictions, [&](const std::vector<double>& row) { return row[d] != 0; })) {
-    if (has(Reason::no_intercept)) fail(kCode, "a restriction involves the intercept, but none was fitted");
-    if (has(Reason::absorbed)) fail(kCode, "a restriction involves the intercept, which the categories have absorbed");
+    if (has(Reason::no_intercept))
+      fail(ErrorCode::invalid_argument, "a restriction involves the intercept, but none was fitted");
+    if (has(Reason::absorbed))
+      fail(ErrorCode::invalid_argument, "a restriction involves the intercept, which the categories have absorbed");
   }
   drop_redundant(restrictions);
   // Version 0.1 stored no `df_test`.

@@ -7,8 +7,6 @@
 namespace linreg::penalties {
 namespace {
 
-constexpr auto kCode = ErrorCode::invalid_argument;
-
 /// An equality that is missed by less than this share of its terms is met. It is a thousand roundoffs.
 constexpr double kMostMiss = 1e-13;
 /// Beside columns of unit length, rows of this length gain about two digits in a round, and cost two of the Gram
@@ -17,7 +15,7 @@ constexpr double kFirstWeight = 10;
 /// A row whose miss falls by less than this factor in a round becomes `kFirstWeight` times heavier.
 constexpr double kLeastGain = 10;
 /// That is enough to make up for columns whose units are 1e60 apart.
-constexpr int kMostRounds = 100;
+constexpr int kMostMultiplierRounds = 100;
 
 std::string listed(const char* noun, const Indices& numbers) {
   constexpr std::size_t kMostListed = 10;
@@ -34,7 +32,8 @@ Vector callers_coefficients(const Bounds& bounds, const Units& units, Index t, c
 
 Matrix matrix_of(const std::vector<double>& values, Index features, const char* name) {
   if (std::ssize(values) % features != 0)
-    fail(kCode, "X has ", features, " columns, so ", name, " cannot have ", values.size(), " values");
+    fail(ErrorCode::invalid_argument, "X has ", features, " columns, so ", name, " cannot have ", values.size(),
+         " values");
   check_range(values, join("a value of ", name).c_str(), -kLargestNumber, kLargestNumber);
   return RowMatrix::Map(values.data(), std::ssize(values) / features, features);
 }
@@ -44,7 +43,8 @@ Equalities::Equalities(const Constraints& constraints, const Bounds& bounds, Ind
     : bounds_(bounds), c_(matrix_of(constraints.equalities, features, "the matrix of equalities")) {
   const std::vector<double>& values = constraints.equality_values;
   if (std::ssize(values) != c_.rows())
-    fail(kCode, "the equalities have ", c_.rows(), " rows, but there are ", values.size(), " values for them");
+    fail(ErrorCode::invalid_argument, "the equalities have ", c_.rows(), " rows, but there are ", values.size(),
+         " values for them");
   check_range(values, "the value of an equality", -kLargestNumber, kLargestNumber);
   e_ = Vector::Map(values.data(), c_.rows()).replicate(1, targets);
   const bool by_target = std::max(std::ssize(constraints.lower), std::ssize(constraints.upper)) > features;
@@ -95,8 +95,8 @@ void Equalities::check_feasible(Index targets, const Workers& workers) {
     if (!at_lower.empty()) within = " within the lower bounds of " + listed("column", at_lower);
     if (!at_upper.empty())
       within += (within.empty() ? " within" : " and") + (" the upper bounds of " + listed("column", at_upper));
-    fail(kCode, listed("row", rows), " of the equalities cannot be met", rows.size() > 1 ? " together" : "", within,
-         targets > 1 ? join(", for target ", t) : "", " (counting from 0)");
+    fail(ErrorCode::invalid_argument, listed("row", rows), " of the equalities cannot be met",
+         rows.size() > 1 ? " together" : "", within, targets > 1 ? join(", for target ", t) : "", " (counting from 0)");
   });
 }
 
@@ -119,7 +119,7 @@ Matrix Equalities::solve(Design& design, PathRequest request, const Workers& wor
   Matrix shifts = Matrix::Zero(m, k);  // The multipliers, over the squares of the weights.
   Vector last_errors = Vector::Constant(m, kInfinity);
   std::atomic<Index> taken = 0;
-  for (int round = 0; round < kMostRounds; ++round) {
+  for (int round = 0; round < kMostMultiplierRounds; ++round) {
     Matrix targets = weights.asDiagonal() * (e_ + shifts);
     for (Index t = 0; t < k; ++t) targets.col(t) /= units.unit(d + t);
     Design heavy = stacked(design, weights.asDiagonal() * c, targets, workers.host);
@@ -147,12 +147,12 @@ Matrix Equalities::solve(Design& design, PathRequest request, const Workers& wor
       weights[i] *= kFirstWeight;
       shifts.row(i) /= kFirstWeight * kFirstWeight;
     }
-    if (!is_finished && (round + 1 < kMostRounds || last_errors.maxCoeff() > kMostMiss)) continue;
+    if (!is_finished && (round + 1 < kMostMultiplierRounds || last_errors.maxCoeff() > kMostMiss)) continue;
     steps += taken;
     return v;
   }
   fail(ErrorCode::not_converged, "the equalities are still missed by ", last_errors.maxCoeff(),
-       " of their terms after ", kMostRounds, " rounds: they are too nearly dependent for f64");
+       " of their terms after ", kMostMultiplierRounds, " rounds: they are too nearly dependent for f64");
 }
 
 }  // namespace linreg::penalties

@@ -13,7 +13,6 @@ namespace linreg {
 namespace penalties {
 namespace {
 
-constexpr auto kCode = ErrorCode::invalid_argument;
 /// scikit-learn's grid where no penalty changes the fit.
 constexpr double kIdlePenalty = 1e-15;
 
@@ -29,17 +28,20 @@ class Lasso {
         ratios_(lasso.l1_ratios.empty() ? std::vector{1.0} : lasso.l1_ratios),
         length_(lasso.penalties.empty() ? lasso.path_length : std::ssize(lasso.penalties)) {
     check_has_features(d_, "a lasso has nothing to penalise");
-    if (options.ridge != 0) fail(kCode, "a lasso takes no ridge: give an l1 ratio below 1, for the elastic net");
+    if (options.ridge != 0)
+      fail(ErrorCode::invalid_argument, "a lasso takes no ridge: give an l1 ratio below 1, for the elastic net");
     check_range(lasso.penalties, "a penalty", 0, kLargestNumber);
     check_range(ratios_, "an l1 ratio", 0, 1);
-    if (ratios_.size() > 1 && !has_folds) fail(kCode, "several l1 ratios need folds to choose between them");
+    if (ratios_.size() > 1 && !has_folds)
+      fail(ErrorCode::invalid_argument, "several l1 ratios need folds to choose between them");
     if (lasso.penalties.empty()) {
-      if (length_ < 1) fail(kCode, "a path cannot have ", length_, " penalties");
+      if (length_ < 1) fail(ErrorCode::invalid_argument, "a path cannot have ", length_, " penalties");
       if (!(lasso.path_ratio > 0 && lasso.path_ratio <= 1))
-        fail(kCode, "the ratio of a path's last penalty to its first must be above 0 and at most 1, not ",
-             lasso.path_ratio);
+        fail(ErrorCode::invalid_argument,
+             "the ratio of a path's last penalty to its first must be above 0 and at most 1, not ", lasso.path_ratio);
       if (std::ranges::min(ratios_) == 0)
-        fail(kCode, "with an l1 ratio of 0 no penalty makes the coefficients zero, so the penalties must be given");
+        fail(ErrorCode::invalid_argument,
+             "with an l1 ratio of 0 no penalty makes the coefficients zero, so the penalties must be given");
     }
     const double points = static_cast<double>(length_) * static_cast<double>(ratios_.size());
     const double kept = !has_folds || lasso.keep_path ? static_cast<double>(k_) : 0;

@@ -10,13 +10,13 @@ namespace linreg {
 namespace {
 
 /// So many models are multiplied with a fold at a time, which bounds the memory that their predictions take.
-constexpr Index kModelsPerBatch = 256;
+constexpr Index kModelsPerFoldProduct = 256;
 /// What centring leaves of a constant, as a share of its length.
-constexpr double kConstantShare = 4 * kRoundoff;
+constexpr double kCentredConstantShare = 4 * kRoundoff;
 
 template <class F>
 void for_each_batch(std::span<const double> penalties, Index targets, F visit) {
-  const Index batch = penalties_per_batch(kModelsPerBatch, targets);
+  const Index batch = penalties_per_batch(kModelsPerFoldProduct, targets);
   for (Index first = 0; first < std::ssize(penalties); first += batch) {
     poll_interrupt();
     visit(first, penalties.subspan(first, std::min(batch, std::ssize(penalties) - first)));
@@ -111,7 +111,7 @@ FoldScore Search::score_fold(Passes& training, const DenseMatrix& test) const {
   for (Index t = 0; t < k_; ++t) {
     const Vector own = map_of(targets).col(t);
     const double variation = (own - roots * (roots.dot(own) / fold.weight)).squaredNorm();
-    fold.variances[t] = std::sqrt(variation) > kConstantShare * own.norm() ? variation / fold.weight : 0;
+    fold.variances[t] = std::sqrt(variation) > kCentredConstantShare * own.norm() ? variation / fold.weight : 0;
   }
   return fold;
 }
