@@ -1,44 +1,28 @@
 """Linear regression on CPUs and NVIDIA GPUs, with scikit-learn's interface."""
 
-from ._absorb import Effects
-from ._classifiers import RidgeClassifier, RidgeClassifierCV
-from ._core import version as __version__
-from ._descent import DescentRegressor
-from ._estimators import LinearRegression, Ridge
-from ._factorization import Factorization
-from ._formula import FormulaSummary, ols
-from ._functions import Gradient, GroupFits, fit_groups, gradient
-from ._joint_test import JointTest
-from ._lasso import ElasticNet, Lasso, enet_path, lasso_path
-from ._lasso_cv import ElasticNetCV, LassoCV
-from ._ridge_cv import RidgeCV
-from ._rolling import RollingFits, fit_rolling
-from ._summary import Summary
+# The extension loads at once, since threadpoolctl limits only the OpenMP libraries that it finds loaded.
+from . import _core
 
-__all__ = [
-    "DescentRegressor",
-    "Effects",
-    "ElasticNet",
-    "ElasticNetCV",
-    "Factorization",
-    "FormulaSummary",
-    "Gradient",
-    "GroupFits",
-    "JointTest",
-    "Lasso",
-    "LassoCV",
-    "LinearRegression",
-    "Ridge",
-    "RidgeCV",
-    "RidgeClassifier",
-    "RidgeClassifierCV",
-    "RollingFits",
-    "Summary",
-    "__version__",
-    "enet_path",
-    "fit_groups",
-    "fit_rolling",
-    "gradient",
-    "lasso_path",
-    "ols",
-]
+__version__ = _core.version
+
+# Importing `typing` for this would take longer than all the rest.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        """Imports the estimators on first use: scikit-learn takes a second, and the command needs none of it."""
+        if name == "__all__" or not name.startswith("_"):
+            from . import _public
+
+            globals().update({each: getattr(_public, each) for each in ("__all__", *_public.__all__)})
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__getattr__("__all__")})
+
+
+del TYPE_CHECKING
