@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_consistent_length
 
 from ._arrays import Floats, to_mask, to_weights
 from ._base import LinearEstimator, LinearModel
-from ._estimators import OF_SOME_FITS, Ridge
+from ._closed_form import OF_SOME_FITS
+from ._estimators import Ridge
 from ._folds import USE_GROUP_SPLITTER, list_splits
 from ._libraries import to_host
 from ._order import require_row_order

@@ -8,8 +8,8 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from . import _core
 from ._arrays import to_options
-from ._estimators import ClosedForm
 from ._lasso_options import NO_ERRORS_AFTER_SELECTION, grid_options, keep_selection, one_number, penalty_options
+from ._streaming import Streaming
 from ._transactions import all_or_nothing
 
 Model = TypeVar("Model", bound="ElasticNet")
@@ -78,7 +78,7 @@ def lasso_path(X: Any, y: Any, **params: Any) -> tuple[Any, ...]:
     return enet_path(X, y, l1_ratio=1.0, **params)
 
 
-class ElasticNet(ClosedForm):
+class ElasticNet(Streaming):
     """The elastic net, with scikit-learn's objective. Zeros are exact, and the optimality conditions hold to 1e-10.
 
     `penalty_factors` multiply each column's penalty, and 0 leaves it unpenalised. `bounds` is (lower, upper).
