@@ -7,7 +7,7 @@ namespace linreg {
 namespace {
 
 /// A round keeps rows whose residuals are this share of its longest row, so that their Gram matrix has ten digits.
-constexpr double kLeastResidualShare = 1e-3;
+constexpr double kLeastRoundShare = 1e-3;
 /// Pivots fall smoothly while none is this many times the next.
 constexpr double kLeastGap = 1e3;
 /// Rows are exchanged through a copy of about this many values at a time.
@@ -36,7 +36,7 @@ bool RowElimination::reduce(const Vector& allowed, int most_rounds) {
     }
     const double noise = allowed.norm() * growth() / std::sqrt(b_.rows);
     const double longest = std::sqrt(gram_.diagonal().tail(dropped()).maxCoeff());
-    idle = keep_rows(std::max(noise, kLeastResidualShare * longest)) > 0 ? 0 : idle + (longest <= noise ? 2 : 1);
+    idle = keep_rows(std::max(noise, kLeastRoundShare * longest)) > 0 ? 0 : idle + (longest <= noise ? 2 : 1);
     if (rank_ == 0 || !has_succeeded(u_)) return false;
     eliminate();
   }
