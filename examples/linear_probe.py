@@ -1,6 +1,6 @@
 """A linear probe on sentence embeddings: does the model know a question from a statement?
 
-pip install linreg onnxruntime "tokenizers<1" huggingface_hub
+Beside linreg, it needs: pip install onnxruntime "tokenizers<1" huggingface_hub
 
 The first run downloads the model, which takes 90 MB.
 """

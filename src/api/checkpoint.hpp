@@ -1,4 +1,4 @@
-// An accumulator's checkpoint, in every version that was released. docs/api.md has the formats.
+// An accumulator's checkpoint, in every version that was released. docs/formats.md has them.
 //
 // Each version has a sample, tests/data/accumulator-vN.bin. While the newest version is unreleased, rewrite its sample
 // after any change to it:

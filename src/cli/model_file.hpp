@@ -1,4 +1,4 @@
-// The file that `linreg fit --save` writes and `linreg predict` reads. docs/command.md has the format.
+// The file that `linreg fit --save` writes and `linreg predict` reads. docs/formats.md has the format.
 #pragma once
 
 #include "cli/fit_command.hpp"
