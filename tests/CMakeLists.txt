@@ -163,3 +163,5 @@ if(LINREG_HAS_FORTRAN)
   add_test(NAME emulated.fortran_device_copy COMMAND fortran_device_test stale)
   set_tests_properties(emulated.fortran_device_copy PROPERTIES PASS_REGULAR_EXPRESSION "original was replaced or freed")
 endif()
+
+include(manual/manual.cmake)

@@ -1,13 +1,10 @@
-"""The command's formulas against formulaic's, and the manual's worked analysis. They need the command to be built."""
+"""The command's formulas against formulaic's. They need the command to be built."""
 
 import io
 import json
 import os
-import re
-import shutil
 import subprocess
 from pathlib import Path
-from xml.etree import ElementTree
 
 import formulaic
 import numpy as np
@@ -106,19 +103,3 @@ def test_random_formulas_have_formulaics_terms(made_up, tmp_path):
 def test_real_files_match_statsmodels(tmp_path, name, separator, formula):
     rows = 768 if name.startswith("ENB") else None  # Rows of empty cells follow.
     assert_matches(REAL / name, pd.read_csv(REAL / name, sep=separator, nrows=rows), formula, tmp_path)
-
-
-def test_the_manuals_analysis_runs_and_prints_what_it_shows(tmp_path, monkeypatch, capsys):
-    page = (ROOT / "docs/formulas.md").read_text()
-    section = page[page.index("## A worked analysis") : page.index("## The notation")]
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL))
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(LINREG.parent), prepend=os.pathsep)
-    assert subprocess.check_output(["sh", "-ec", blocks["sh"]], text=True) == blocks["text"]
-    drawn, shown = (ElementTree.parse(path).getroot() for path in ("flats.svg", ROOT / "docs/flats.svg"))
-    assert list(drawn.itertext()) == list(shown.itertext())
-    exec(blocks["python"], names := {})
-    assert "size:zone[T.suburb]" in capsys.readouterr().out
-    assert_allclose(names["fit"].coefficients, json.loads(Path("flats.json").read_text())["coefficients"], rtol=1e-10)
-    assert names["rent"].round().tolist() == [float(re.search(r"# (\d+)", blocks["python"])[1])]
