@@ -1,5 +1,7 @@
 // linreg._core: the calls of the library, each without the GIL.
+#include "command.hpp"
 #include "conversions.hpp"
+#include "data/cuda_module.hpp"
 #include "penalties.hpp"
 
 namespace linreg::python {
@@ -100,6 +102,15 @@ void define_joint_tests(nb::module_& module) {
                                 Index target) { return run(summary, text, names, target); });
 }
 
+/// They need not lie beside this package: on a cluster it may be the user's, and they the site's.
+void look_for_nvidia_wheels() {
+  const nb::object encode = nb::module_::import_("os").attr("fsencode");
+  const nb::object sites = nb::module_::import_("sys").attr("path");
+  for (const nb::handle site : sites) {
+    if (nb::isinstance<nb::str>(site)) look_for_nvidia_wheels_in(nb::bytes(encode(site)).c_str());
+  }
+}
+
 void define(nb::module_& module) {
   nb::register_exception_translator(translate);
   module.attr("version") = version();
@@ -113,6 +124,8 @@ void define(nb::module_& module) {
   nb::class_<Summary>(module, "Summary")
       .def("result", [](const Summary& self) { return to_python<Result>(self); })
       .def("members", [](const Summary& self) { return to_python(self); });
+  look_for_nvidia_wheels();
+  define_command(module);
   define_accumulator(module);
   define_factorization(module);
   define_joint_tests(module);

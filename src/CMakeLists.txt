@@ -19,13 +19,19 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "
   target_compile_options(linreg_numerics INTERFACE -Wno-use-after-free)
 endif()
 # The kernels keep vectors in arrays, which the scalable instruction sets cannot.
-target_compile_definitions(linreg_numerics INTERFACE EIGEN_DONT_PARALLELIZE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+set(unwanted "HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV")
+# Later versions have more variants of AVX-512, in the bits below its own. They would be copies of the same kernels.
+if(hwy_VERSION VERSION_GREATER 1.0.3)
+  string(APPEND unwanted "|(HWY_AVX3-1)")
+endif()
+target_compile_definitions(linreg_numerics INTERFACE EIGEN_DONT_PARALLELIZE "HWY_DISABLED_TARGETS=(${unwanted})")
 
 file(GLOB sources CONFIGURE_DEPENDS base/*.cpp backend/*.cpp cpu/*.cpp data/*.cpp solve/*.cpp models/*/*.cpp api/*.cpp)
 add_library(linreg_objects OBJECT ${sources})
 target_link_libraries(linreg_objects PUBLIC linreg_internal linreg_numerics OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 compile_by_folder(linreg_objects)
+# linreg_gpu_cost replaces this object with one of its own.
+set_source_files_properties(data/cuda_module.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(linreg SHARED)
 add_library(linreg::linreg ALIAS linreg)

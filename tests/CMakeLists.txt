@@ -90,7 +90,7 @@ endif()
 if(LINREG_BUILD_TOOLS)
   # Without LINREG_FUZZ the harness is only compiled, so that it does not rot.
   add_library(fuzz_harness OBJECT fuzz/readers.cpp)
-  target_link_libraries(fuzz_harness PUBLIC linreg_cli)
+  target_link_libraries(fuzz_harness PUBLIC linreg_cli linreg)
   if(LINREG_FUZZ)
     target_compile_options(linreg_cli PUBLIC -fsanitize=fuzzer-no-link)
     set_property(SOURCE ../src/api/checkpoint.cpp DIRECTORY ../src PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
