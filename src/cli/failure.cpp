@@ -1,5 +1,7 @@
 #include "cli/failure.hpp"
 
+#include <fmt/ranges.h>
+
 namespace linreg::cli {
 
 std::string in_quotes(std::string_view text) {

@@ -1,5 +1,7 @@
 #include "cli/formula_layout.hpp"
 
+#include <fmt/ranges.h>
+
 #include <bit>
 #include <map>
 

@@ -1,5 +1,7 @@
 #include "cli/names.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <utility>
 
