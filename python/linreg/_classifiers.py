@@ -1,10 +1,11 @@
 """Linear probes: a ridge fit to a target of +1 or -1 for each class."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import accuracy_score, check_scoring
+from sklearn.metrics import accuracy_score
 from sklearn.model_selection import check_cv
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils import check_array, column_or_1d, compute_sample_weight
@@ -14,10 +15,12 @@ from ._arrays import Floats, to_mask, to_weights
 from ._base import LinearEstimator, LinearModel
 from ._closed_form import OF_SOME_FITS
 from ._estimators import Ridge
-from ._folds import USE_GROUP_SPLITTER, list_splits
+from ._folds import list_splits
 from ._libraries import to_host
 from ._order import require_row_order
-from ._ridge_cv import PenaltySearch, RidgeCV, is_at_edge
+from ._parameters import checker
+from ._penalty_search import PenaltySearch, is_at_edge
+from ._ridge_cv import RidgeCV
 from ._sparse import is_sparse
 from ._transactions import all_or_nothing
 
@@ -116,6 +119,10 @@ class RidgeClassifier(LinearClassifier):
     y has a label of any type for each row, or for several labels a row, a column of indicators for each class.
     """
 
+    _check_parameters = checker(
+        "alpha", "fit_intercept", "copy_X", "max_iter", "tol", "class_weight", "solver", "positive"
+    )
+
     def __init__(
         self,
         alpha: Any = 1.0,
@@ -150,9 +157,9 @@ class RidgeClassifier(LinearClassifier):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None) -> "RidgeClassifier":
+        self._check_parameters()
         _, targets, weights = self._encode(X, y, sample_weight, mask)
         self._adopt(self._regressor().fit(X, targets, weights, mask=mask))
-        self.solver_ = "cholesky"
         return self
 
 
@@ -173,10 +180,11 @@ class _Decided(ClassifierMixin, BaseEstimator):
 class RidgeClassifierCV(PenaltySearch, LinearClassifier):
     """`RidgeClassifier`, with the best of `alphas`.
 
-    By default that is by the squared error of exact leave-one-out, from one decomposition. `scoring` and
-    `store_cv_results` need each row's own error, which takes a fit for each penalty. With `cv`, it takes a fit for each
-    split and penalty, and the default score is the accuracy. `scores_` has the score of each penalty; higher is better.
+    Without `cv`, that is by exact leave-one-out, and by default by its squared error. With `cv`, it takes a fit for
+    each split and penalty, and the default score is the accuracy. `scores_` and `cv_results_` are as in `RidgeCV`.
     """
+
+    _check_parameters = checker("fit_intercept", "class_weight", "store_cv_results")
 
     def __init__(
         self,
@@ -210,55 +218,27 @@ class RidgeClassifierCV(PenaltySearch, LinearClassifier):
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, mask: Any = None, **params: Any
     ) -> "RidgeClassifierCV":
         """`groups` needs a `cv` that uses them, such as `GroupKFold`. `params` are for metadata routing."""
-        for_splitter, for_scorer = self._route(sample_weight, groups, params)
+        self._check_parameters()
+        for_splitter = self._for_splitter(sample_weight, groups, params)
         require_row_order(("X", "groups"), X, for_splitter.get("groups"))
         labels, targets, weights = self._encode(X, y, sample_weight, mask)
-        if self.cv is None and for_splitter:
-            raise ValueError(f"leave-one-out would test each row against others of its group. {USE_GROUP_SPLITTER}")
-        if self.cv is not None and self.store_cv_results:
-            raise ValueError("cv!=None and store_cv_results=True are incompatible")
-        self.__dict__.pop("cv_results_", None)
+        alphas = self._begin(for_splitter)
         if self.cv is None and self.scoring is None and not self.store_cv_results:
             self._adopt(self._regressor().fit(X, targets, weights, mask=mask))
             return self
 
-        alphas = np.array(self.alphas, np.float64).ravel()
-        if alphas.size == 0 or (self.cv is None and not np.all(alphas > 0)):
-            raise ValueError("alphas must have a penalty, and for leave-one-out all must be positive")
-        x, weights = self._features(X, reset=True), to_weights(weights, len(labels))
+        x = self._features(X, reset=True)
+        weights, mask = to_weights(weights, len(labels)), to_mask(mask, len(labels))
         if self.cv is None:
-            self.scores_ = self._score_left_out_rows(x, labels, targets, weights, mask, alphas)
+            scores = self._score_left_out(x, targets, weights, mask, alphas, params, labels)
         else:
             splits = list_splits(check_cv(self.cv, labels, classifier=True), X, labels, for_splitter)
-            self.scores_ = self._score_by_fits(x, labels, weights, mask, alphas, splits, for_scorer)
-        best = int(np.argmax(self.scores_))
-        ridge = self._with_own_parameters(Ridge(alphas[best], statistics=False))
+            scores = self._score_by_fits(x, labels, weights, mask, alphas, splits, {**params, **for_splitter})
+        self._choose(alphas, scores)
+        ridge = self._with_own_parameters(Ridge(self.alpha_, statistics=False))
         self._adopt(ridge.fit(X, targets, weights, mask=mask))
-        self.alpha_, self.best_score_ = float(alphas[best]), float(self.scores_[best])
         self.at_edge_ = is_at_edge(self.alpha_, alphas)
         return self
 
-    def _score_left_out_rows(
-        self, x: Any, labels: Any, targets: Any, weights: Any, mask: Any, alphas: Floats
-    ) -> Floats:
-        """A row's error when it is left out is its residual over 1 - leverage."""
-        keep, targets = _kept(mask, len(labels)), targets.astype(np.float64)
-        kept_weights = None if weights is None else to_host(weights)[keep]
-        for_scorer = {} if weights is None else {"sample_weight": kept_weights}
-        scorer = None if self.scoring is None else check_scoring(self, self.scoring)
-        scores, results = [], []
-        for alpha in alphas:
-            ridge = self._with_own_parameters(Ridge(alpha, statistics=True)).fit(x, targets, weights, mask=mask)
-            residuals, leverages = map(to_host, ridge.diagnose(x, targets, weights, mask=mask))
-            errors = residuals.reshape(targets.shape) / (1 - leverages[:, None])
-            if scorer is None:
-                values = errors**2 * (1 if weights is None else to_host(weights)[:, None])
-                scores.append(-values[keep].mean())
-            else:
-                values = targets - errors
-                scores.append(scorer(_Decided(self._label_binarizer), values[keep], labels[keep], **for_scorer))
-            if self.store_cv_results:
-                results.append(values)
-        if self.store_cv_results:
-            self.cv_results_ = np.stack(results, axis=-1)
-        return np.array(scores)
+    def _apply(self, scorer: Callable[..., Any], predictions: Floats, truth: Any) -> Any:
+        return scorer(_Decided(self._label_binarizer), predictions, truth)

@@ -6,10 +6,12 @@ import numpy as np
 
 from . import _core
 from ._absorb import codes_of, to_categories
-from ._arrays import to_parameters
+from ._arrays import Floats, to_parameters
 from ._constraints import NO_ERRORS_UNDER_CONSTRAINTS
 from ._covariance import ways_of
 from ._order import require_row_order, require_value_order
+from ._parameters import checker
+from ._singular import singular_values
 from ._sparse import is_sparse
 from ._streaming import Streaming
 from ._transactions import all_or_nothing
@@ -39,6 +41,7 @@ class LinearRegression(Streaming):
     """
 
     allow_no_features = False  # For estimators that were pickled by version 0.1.
+    _check_parameters = checker("fit_intercept", "copy_X", "tol", "n_jobs", "positive")
 
     def __init__(
         self,
@@ -78,6 +81,14 @@ class LinearRegression(Streaming):
     def _allows_no_features(self) -> bool:
         return self.allow_no_features
 
+    @property
+    def singular_(self) -> Floats:
+        """The singular values of the centred and weighted X, worked out from the fit's statistics at each use."""
+        try:
+            return singular_values(self._known(), self.n_features_in_, self.dependencies_)
+        except ValueError as reason:
+            raise AttributeError(f"there is no singular_: {reason}") from None
+
     @all_or_nothing
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None, *, mask: Any = None, absorb: Any = None
@@ -87,6 +98,7 @@ class LinearRegression(Streaming):
         A `mask` keeps the rows where it is True. `absorb` has a column of labels for each category whose fixed effects
         are to be fitted. They go to `effects_`.
         """
+        self._check_parameters()
         for way in ways_of(clusters):
             require_row_order(("X", "y", "sample_weight", "mask", "clusters"), X, y, sample_weight, mask, way)
         x, targets = self._first_data(X, y, sample_weight, mask)
@@ -105,12 +117,14 @@ class Ridge(Streaming):
     """Least squares plus `alpha` times the squared coefficients. `alpha` may have a value for each target.
 
     The answer is the exact one, so `solver`, `tol`, `max_iter`, `random_state` and `copy_X` have no effect.
+    `solver_` repeats `solver`, or for "auto" has the name that scikit-learn would choose.
     `tolerance` trades digits for speed, as in `LinearRegression`. With one, `rank_` may be None.
     `bounds` and `equalities` are as in `LinearRegression`. With w = coef_ - prior, the general penalty is `alpha` times
     the sum of `penalty_factors * w**2` and of `(penalty_matrix @ w)**2`. The factors default to 1, or 0 with a matrix.
     """
 
     _flattens_one_target = True
+    _check_parameters = checker("alpha", "fit_intercept", "copy_X", "max_iter", "tol", "solver", "positive")
 
     def __init__(
         self,
@@ -161,7 +175,11 @@ class Ridge(Streaming):
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None, absorb: Any = None) -> "Ridge":
         """`mask` and `absorb` are as for LinearRegression. No effect is penalised."""
+        self._check_parameters()
         x, targets = self._first_data(X, y, sample_weight, mask)
+        self.solver_ = self.solver
+        if self.solver == "auto":
+            self.solver_ = "lbfgs" if self.positive else "sparse_cg" if is_sparse(x) else "cholesky"
         absorbed = None if absorb is None else to_categories(absorb, X, x.shape[0], y)
         y = targets
         if self._is_constrained():
@@ -172,7 +190,11 @@ class Ridge(Streaming):
             self._fit(x, y, sample_weight, mask, absorbed=absorbed)
             return self
         if np.shape(self.alpha) != tuple(y.shape[1:]):
-            raise ValueError(f"there are {np.size(self.alpha)} values of alpha, but y has the shape {tuple(y.shape)}")
+            raise ValueError(
+                "Number of targets and number of penalties do not correspond: "
+                f"{np.size(self.alpha)} != {np.prod(y.shape[1:], dtype=int)}. "
+                f"alpha has the shape {np.shape(self.alpha)}, and y {tuple(y.shape)}"
+            )
         require_value_order("alpha", self.alpha, "y", self._target_columns)
         if not absorbed and (not is_sparse(x) or x.shape[1] < min(x.shape[0], _MOST_FACTORED_COLUMNS)):
             options = {"penalties": to_parameters(self.alpha, "alpha"), "validation": NO_VALIDATION}

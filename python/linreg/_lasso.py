@@ -8,7 +8,15 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from . import _core
 from ._arrays import to_options
-from ._lasso_options import NO_ERRORS_AFTER_SELECTION, grid_options, keep_selection, one_number, penalty_options
+from ._lasso_options import (
+    CHECKED_PARAMETERS,
+    NO_ERRORS_AFTER_SELECTION,
+    grid_options,
+    keep_selection,
+    one_number,
+    penalty_options,
+)
+from ._parameters import checker
 from ._streaming import Streaming
 from ._transactions import all_or_nothing
 
@@ -88,6 +96,7 @@ class ElasticNet(Streaming):
 
     _flattens_one_target = True
     __metadata_request__fit = {"check_input": UNUSED}
+    _check_parameters = checker("alpha", *CHECKED_PARAMETERS, "warm_start")
     path = staticmethod(enet_path)
     rank_tolerance = 0.0
     statistics = False
@@ -140,9 +149,8 @@ class ElasticNet(Streaming):
             result = _core.fit_lasso(stream, to_options(0, self.fit_intercept, self._device(x), 0.0), options)
         self._keep_without_statistics(result, y, NO_ERRORS_AFTER_SELECTION)
         keep_selection(self, result)
-        if (
-            targets := len(result["intercepts"])
-        ) > 1:  # A list, as in scikit-learn. Steps are counted for all together.
+        if (targets := len(result["intercepts"])) > 1:
+            # A list, as in scikit-learn. Steps are counted for all together.
             self.n_iter_ = [max(result["steps"] // targets, 1)] * targets
 
     @all_or_nothing
@@ -150,6 +158,7 @@ class ElasticNet(Streaming):
         self: Model, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True, *, mask: Any = None
     ) -> Model:
         """Each column of y is fitted by itself. A `mask` keeps the rows where it is True."""
+        self._check_parameters()
         self._fit_constrained(*self._first_data(X, y, sample_weight, mask), sample_weight, mask)
         return self
 

@@ -3,23 +3,23 @@
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn import get_config
 from sklearn.model_selection import check_cv
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object, process_routing
 
 from . import _core
 from ._arrays import to_mask, to_parameters, to_weights
 from ._base import LinearModel
 from ._folds import as_folds, as_runs, list_splits
 from ._lasso import enet_path, lasso_path
-from ._lasso_options import NO_ERRORS_AFTER_SELECTION, grid_options, keep_selection, penalty_options
+from ._lasso_options import CHECKED_PARAMETERS, NO_ERRORS_AFTER_SELECTION, grid_options, keep_selection, penalty_options
 from ._libraries import export, to_host
+from ._parameters import checker
+from ._routing import CrossValidated
 from ._transactions import all_or_nothing
 
 Search = TypeVar("Search", bound="ElasticNetCV")
 
 
-class ElasticNetCV(LinearModel):
+class ElasticNetCV(CrossValidated, LinearModel):
     """`ElasticNet` at the `alpha_` and `l1_ratio_` whose mean squared error over the splits is least.
 
     `alpha_1se_` is the largest alpha within one standard error of that, and `coef_1se_` and `intercept_1se_` are its
@@ -28,8 +28,7 @@ class ElasticNetCV(LinearModel):
     """
 
     _flattens_one_target = True
-    # Under scikit-learn's metadata routing it is the splitter that asks for the groups.
-    __metadata_request__fit = {"groups": False}
+    _check_parameters = checker("eps", *CHECKED_PARAMETERS, "n_jobs")
     path = staticmethod(enet_path)
 
     def __init__(
@@ -75,26 +74,12 @@ class ElasticNetCV(LinearModel):
         self.standardize = standardize
         self.device = device
 
-    def get_metadata_routing(self) -> Any:
-        """As in scikit-learn: the estimator takes `sample_weight`, and the splitter what it requests."""
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        return router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
-
-    def _for_splitter(self, weights: Any, groups: Any, params: dict[str, Any]) -> dict[str, Any]:
-        found = {} if groups is None else {"groups": groups}
-        if not get_config()["enable_metadata_routing"]:
-            if params:
-                raise TypeError(f"fit takes {sorted(params)} only with enable_metadata_routing=True")
-            return found
-        if weights is not None and get_routing_for_object(self.cv).consumes("split", ["sample_weight"]):
-            params = {**params, "sample_weight": weights}
-        return {**found, **process_routing(self, "fit", **params)["splitter"]["split"]}
-
     @all_or_nothing
     def fit(
         self: Search, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, mask: Any = None, **params: Any
     ) -> Search:
         """`groups` needs a `cv` that uses them, such as `GroupKFold`. `params` are for metadata routing."""
+        self._check_parameters()
         splitter, metadata = check_cv(self.cv), self._for_splitter(sample_weight, groups, params)
         x, y = self._first_data(X, y, sample_weight, mask, metadata.get("groups"), "groups")
         n = x.shape[0]

@@ -7,7 +7,9 @@ import numpy as np
 
 from ._arrays import Floats, to_parameters
 from ._constraints import Columns
+from ._parameters import to_penalties
 
+CHECKED_PARAMETERS = "l1_ratio fit_intercept precompute max_iter copy_X tol positive selection standardize".split()
 NO_ERRORS_AFTER_SELECTION = (
     "a lasso or an elastic net has no standard errors, tests or intervals: "
     "those of least squares do not hold for columns that the data has selected"
@@ -35,12 +37,7 @@ def grid_options(alphas: Any, n_alphas: int | None, eps: float) -> dict[str, Any
     if alphas is None or isinstance(alphas, Integral):
         count = n_alphas if n_alphas is not None else 100 if alphas is None else int(alphas)
         return {"path_length": count, "path_ratio": float(eps)}
-    penalties = to_parameters(alphas, "alphas").ravel()
-    if penalties.size == 0:
-        raise ValueError("alphas is empty")
-    if (bad := np.flatnonzero(~(np.isfinite(penalties) & (penalties >= 0)))).size > 0:  # Before sorting moves it.
-        raise ValueError(f"alphas[{bad[0]}] is {penalties[bad[0]]}, but a penalty must be finite and not negative")
-    return {"penalties": -np.sort(-penalties)}
+    return {"penalties": -np.sort(-to_penalties(alphas, may_be_zero=True))}
 
 
 def keep_selection(model: Any, result: dict[str, Any]) -> None:

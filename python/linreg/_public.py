@@ -12,6 +12,7 @@ from ._joint_test import JointTest
 from ._lasso import ElasticNet, Lasso, enet_path, lasso_path
 from ._lasso_cv import ElasticNetCV, LassoCV
 from ._ridge_cv import RidgeCV
+from ._ridge_regression import ridge_regression
 from ._rolling import RollingFits, fit_rolling
 from ._summary import Summary
 
@@ -41,4 +42,5 @@ __all__ = [
     "gradient",
     "lasso_path",
     "ols",
+    "ridge_regression",
 ]

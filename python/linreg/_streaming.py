@@ -45,6 +45,7 @@ class SolvedOnDemand:
 
 class Streaming(ClosedForm):
     _stream: _core.Accumulator
+    _check_parameters: Any
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -69,6 +70,7 @@ class Streaming(ClosedForm):
         Short chunks of wide data are checked and copied, and fitted together when the fit is first used.
         Several threads may call it at once; their chunks are added in turn.
         """
+        self._check_parameters()
         backlog = self.__dict__.pop("_backlog", None)
         if "_stream" in self.__dict__:
             backlog = Backlog(self._stream, self.n_features_in_, np.size(self.intercept_))

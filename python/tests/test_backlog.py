@@ -71,6 +71,6 @@ def test_a_bad_chunk_is_refused_by_the_call_that_brings_it():
     ]:
         with pytest.raises(ValueError, match=cause):
             model.partial_fit(*arguments)
-    with pytest.raises(ValueError, match="ridge"):
+    with pytest.raises(ValueError, match="alpha"):
         model.set_params(alpha=-1).partial_fit(x, y)
     assert model.summary().rows == 150

@@ -202,10 +202,10 @@ def test_a_stream_gives_the_same_fit_and_no_statistics(model):
         (linreg.Ridge(bounds=(0, 0.25), equalities=([1, 1, 1], 1)), "upper bounds of columns 0, 1, 2"),
         (linreg.Ridge(prior=pd.Series([1.0, 2, 3], list("cba"))), "another order"),
         (linreg.LinearRegression(positive=True, covariance="hc3"), "no standard errors"),
-        (linreg.Lasso(-1), "penalty cannot be -1"),
-        (linreg.LassoCV(alphas=[-1, 2]), r"alphas\[0\] is -1"),
+        (linreg.Lasso(-1), "alpha.* Got -1"),
+        (linreg.LassoCV(alphas=[-1, 2]), r"alphas\[0\] == -1"),
         (linreg.Lasso(penalty_factors=[1, -1, 1]), "factor cannot be -1"),
-        (linreg.ElasticNet(l1_ratio=2), "ratio cannot be 2"),
+        (linreg.ElasticNet(l1_ratio=2), "l1_ratio.* Got 2"),
         (linreg.ElasticNetCV(l1_ratio=0), "must be given"),
     ],
 )

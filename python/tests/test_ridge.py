@@ -116,5 +116,5 @@ def test_routed_groups_are_never_dropped(routing):
 
 
 def test_other_metadata_needs_routing():
-    with pytest.raises(TypeError, match="enable_metadata_routing"):
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
         linreg.RidgeCV(cv=3).fit(X, Y, site=GROUPS)
