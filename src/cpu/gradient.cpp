@@ -4,6 +4,7 @@
 #include "base/parallel.hpp"
 #include "cpu/long_sums.hpp"
 #include "cpu/passes.hpp"
+#include "cpu/predict_one.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/gradient.cpp"
@@ -147,6 +148,7 @@ std::vector<double> gradient_of_share(const Rows& rows, std::span<const double> 
 }
 
 bool predict_share(const Rows& rows, std::span<const double> coefficients, const OutputView& out) {
+  if (suits_predict_one(rows.x, out)) return cpu::predict_one(rows.x, coefficients, out);
   const Index whole = rows_in_place(rows, out.cols);
   const Index rest = rows.count() - whole;
   const bool finite =

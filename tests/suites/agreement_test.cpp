@@ -226,6 +226,28 @@ TEST_P(Agreement, PredictWritesTheOutputAndNothingElse) {
   }
 }
 
+TEST_P(Agreement, OneTargetIsPredictedAtEveryShortWidthAndABadRowSpoilsNoOther) {
+  const Index n = kEmulated ? 37 : 2083;
+  for (const Index d : {1, 2, 3, 4, 5, 6, 7, 8, 17}) {
+    Matrix x = random_problem(n, d).stored_as(ElementType::f32).x;
+    const Model model = random_model(d, 1);
+    const Matrix wanted = oracle_predict(x, model);
+    for (const Storage storage : {Storage{ElementType::f64, Layout::row_major},
+                                  {ElementType::f32, Layout::row_major},
+                                  {d % 2 == 0 ? ElementType::f32 : ElementType::f64, Layout::col_major}}) {
+      Vector out(n);
+      predict(Stored(x, storage, GetParam().memory).view(), model, column(out.data(), n), device_);
+      EXPECT_LT((out - wanted).norm(), 1e-14 * wanted.norm()) << d << " columns";
+      Matrix spoilt = x;
+      spoilt(9, 0) = NAN;
+      EXPECT_TRUE(refuses(ErrorCode::invalid_data, "row 9", [&] {
+        predict(Stored(spoilt, storage, GetParam().memory).view(), model, column(out.data(), n), device_);
+      }));
+      EXPECT_FALSE(std::isnan(out[8]));
+    }
+  }
+}
+
 TEST_P(Agreement, LongColumnMajorRowsAreReadInStrips) {
   const Problem problem = random_problem(kEmulated ? 331 : 2531, 515, 1, true).stored_as(ElementType::f32);
   const Model model = random_model(515, 1);
