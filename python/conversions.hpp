@@ -144,12 +144,23 @@ auto released(F call) {
   return call();
 }
 
+/// numpy.empty and the type of integers, which the module looks up as it loads, and never releases.
+inline nb::handle numpy_empty, numpy_int64;
+
+/// Filling a new array takes a third of the time that nanobind takes to export a copy.
+template <class T>
+nb::object copy_to_numpy(const std::vector<T>& values) {
+  nb::object array = std::is_same_v<T, Index> ? numpy_empty(values.size(), numpy_int64) : numpy_empty(values.size());
+  if (!values.empty()) std::ranges::copy(values, static_cast<T*>(const_cast<void*>(nb::cast<Array>(array).data())));
+  return array;
+}
+
 template <class T>
 nb::object to_python(T value) {
   if constexpr (std::is_same_v<T, std::vector<double>> || std::is_same_v<T, std::vector<Index>>) {
     using Values = nb::ndarray<nb::numpy, typename T::value_type>;
     constexpr std::size_t kMostCopied = 4096;  // So few are copied faster than they are handed over.
-    if (value.size() <= kMostCopied) return Values(value.data(), {value.size()}).cast();  // With no owner, a copy.
+    if (value.size() <= kMostCopied) return copy_to_numpy(value);
     auto held = std::make_unique<T>(std::move(value));
     const nb::capsule owner(held.get(), [](void* values) noexcept { delete static_cast<T*>(values); });
     T& values = *held.release();
@@ -171,6 +182,24 @@ nb::object to_python(T value) {
     describe(value, [&](const char* name, auto& member) { members[name] = to_python(std::move(member)); });
     return members;
   }
+}
+
+/// The one entry of that dictionary with this name.
+template <class T>
+nb::object member_to_python(T& value, std::string_view wanted) {
+  nb::object found;
+  describe(value, [&](std::string_view name, const auto& member) {
+    if (name == wanted) found = to_python(member);
+  });
+  if (!found.is_valid()) throw nb::key_error(std::string(wanted).c_str());
+  return found;
+}
+
+/// `intercepts` is an array, or one float for all targets.
+inline Model model_of(const Doubles& coefficients, nb::handle intercepts, Index targets) {
+  return {values_of(coefficients), PyFloat_Check(intercepts.ptr())
+                                       ? std::vector(targets, PyFloat_AsDouble(intercepts.ptr()))
+                                       : values_of(nb::cast<Doubles>(intercepts))};
 }
 
 template <class T>

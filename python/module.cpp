@@ -113,6 +113,9 @@ void look_for_nvidia_wheels() {
 
 void define(nb::module_& module) {
   nb::register_exception_translator(translate);
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  numpy_empty = nb::object(numpy.attr("empty")).release();
+  numpy_int64 = nb::object(numpy.attr("int64")).release();
   module.attr("version") = version();
   nb::class_<Device>(module, "Device")
       .def(nb::init<>())
@@ -123,6 +126,7 @@ void define(nb::module_& module) {
   // Most fits are never asked for their statistics, and converting those takes longer than a small fit does.
   nb::class_<Summary>(module, "Summary")
       .def("result", [](const Summary& self) { return to_python<Result>(self); })
+      .def("member", member_to_python<Summary>)
       .def("members", [](const Summary& self) { return to_python(self); });
   look_for_nvidia_wheels();
   define_command(module);
@@ -152,14 +156,18 @@ void define(nb::module_& module) {
     const OptionsFromPython<DescentOptions> descent(members);
     return to_python(released([&] { return descend(p.x, p.y, p.options(), descent.value); }));
   });
-  module.def("gradient", [](const Problem& p, const Doubles& w, const Doubles& b) {
-    return to_python(released([&] { return gradient(p.x, p.y, {values_of(w), values_of(b)}, p.options()); }));
+  module.def("gradient", [](const Problem& p, const Doubles& w, nb::handle b) {
+    const Model model = model_of(w, b, p.y.cols);
+    Gradient at = released([&] { return gradient(p.x, p.y, model, p.options()); });
+    return nb::make_tuple(to_python(std::move(at.coefficients)), to_python(std::move(at.intercepts)), at.loss);
   });
-  module.def("predict", [](nb::handle x, const Doubles& w, const Doubles& b, const Array& out, const Device& device) {
+  module.def("predict", [](nb::handle x, const Doubles& w, nb::handle b, const Device& device, const Array& out) {
     const Features features(x);
-    released([&] { predict(features.view, {values_of(w), values_of(b)}, view_of(out), device); });
+    const OutputView to = view_of(out);
+    const Model model = model_of(w, b, to.cols);
+    released([&] { predict(features.view, model, to, device); });
   });
-  module.def("predict_absorbed", [](const Array& x, const nb::dict& members, const Array& out, const nb::dict& given) {
+  module.def("predict_absorbed", [](const Array& x, const nb::dict& members, const nb::dict& given, const Array& out) {
     const OptionsFromPython<Options> options(given);
     const Summary model = summary_of(members);
     released([&] { predict(view_of(x), options.value.absorb, model, view_of(out), options.value.device); });

@@ -26,7 +26,7 @@ def is_ready(values: Any, matrix: bool = False) -> bool:
         and (values.dtype in _FLOATS or (matrix and (values.dtype in _TYPES_OF_MATRICES or is_bfloat16(values.dtype))))
         and (flags := values.flags).aligned
         and values.size > 0
-        and (flags.c_contiguous or all(stride % values.itemsize == 0 for stride in values.strides))
+        and (flags.forc or all(stride % values.itemsize == 0 for stride in values.strides))
     )
 
 
@@ -95,9 +95,14 @@ def to_mask(mask: Any, rows: int) -> Any:
 
 def to_parameters(values: Any, name: str) -> Floats:
     """A few numbers, such as coefficients, as contiguous float64 on the host with at least one dimension."""
-    if not isinstance(values, float | int) and not is_ready(values):
+    if not isinstance(values, (float, int)) and not is_ready(values):
         values = to_host(values) if on_gpu(values) else require_quantities(detached(values), name)
     return np.ascontiguousarray(values, np.float64)
+
+
+def to_intercepts(values: Any, shape: int | tuple[int, ...]) -> Floats | float:
+    """The extension takes one float for all targets, or an array."""
+    return float(values) if isinstance(values, (float, int)) else np.full(shape, to_parameters(values, "intercept"))
 
 
 @functools.cache

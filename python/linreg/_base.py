@@ -1,5 +1,6 @@
 """What all estimators share."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from . import _core
 from ._absorb import Category, match_effects
-from ._arrays import to_device, to_floats, to_mask, to_problem, to_weights
+from ._arrays import is_ready, to_device, to_floats, to_intercepts, to_mask, to_problem, to_weights
 from ._columns import column_names
 from ._libraries import export, is_single, on_gpu, to_host, write_beside
 from ._order import require_column_order, require_row_order
@@ -45,6 +46,12 @@ class LinearEstimator(BaseEstimator):
         return False
 
     def _features(self, X: Any, *, reset: bool) -> Any:
+        if is_ready(X, True) and X.ndim == 2 and not hasattr(self, "feature_names_in_"):
+            # scikit-learn's validation would find nothing, and take longer than a small fit.
+            if reset:
+                self.n_features_in_ = X.shape[1]
+            if X.shape[1] == self.n_features_in_:
+                return X
         empty = self._allows_no_features() or (not reset and self.n_features_in_ == 0)
         if columns := column_names(X):
             # Names first: a missing column says more than the NaN in its place.
@@ -53,11 +60,7 @@ class LinearEstimator(BaseEstimator):
                 require_column_order("X", columns, "the fitted X", self._feature_columns)
             return to_floats(X, "X", matrix=True)
         x = to_floats(X, "X", matrix=True, may_be_empty=empty)
-        plain = x is X and not hasattr(self, "feature_names_in_")
-        if plain and reset:
-            self.n_features_in_ = x.shape[1]
-        elif not plain or x.shape[1] != self.n_features_in_:
-            validate_data(self, x, reset=reset, skip_check_array=True)
+        validate_data(self, x, reset=reset, skip_check_array=True)
         return x
 
     def _targets(self, X: Any, y: Any, weights: Any, mask: Any) -> Any:
@@ -112,22 +115,18 @@ class LinearEstimator(BaseEstimator):
             check_is_fitted(self)
 
     def _predict(self, x: Any, absorbed: list[Category] | None = None) -> Any:
-        if absorbed is None and "effects_" in self.__dict__:
+        w = np.ascontiguousarray(self.coef_, np.float64)
+        shape = (x.shape[0], *w.shape[:-1])
+        b = to_intercepts(self.intercept_, shape[1:] or 1)
+        if absorbed is not None:
+            labels, effects = match_effects(getattr(self, "effects_", {}), absorbed)
+            model = {"coefficients": w, "intercepts": np.full(shape[1:] or 1, b), "effects": effects}
+            write = partial(_core.predict_absorbed, export(x), model, {"absorb": labels, "device": self._device(x)})
+        elif "effects_" in self.__dict__:
             raise ValueError("the fit absorbed categories, so this call needs the labels of its rows as absorb")
-        labels, effects = (None, None) if absorbed is None else match_effects(getattr(self, "effects_", {}), absorbed)
-        coef, intercept = self.coef_, self.intercept_
-        w = np.ascontiguousarray(coef, np.float64)
-        b = np.empty(w.shape[:-1] or 1)
-        b[:] = intercept  # np.full takes a quarter of the time of a small prediction.
-
-        def write(out: Any) -> None:
-            if absorbed is None:
-                _core.predict(export(x), w, b, out, self._device(x))
-            else:
-                model = {"coefficients": w, "intercepts": b, "effects": effects}
-                _core.predict_absorbed(export(x), model, out, {"absorb": labels, "device": self._device(x)})
-
-        return write_beside(x, (x.shape[0], *w.shape[:-1]), write, may_be_single=self._target_was_single)
+        else:
+            write = partial(_core.predict, export(x), w, b, self._device(x))
+        return write_beside(x, shape, write, may_be_single=self._target_was_single)
 
 
 class LinearModel(MultiOutputMixin, RegressorMixin, LinearEstimator):

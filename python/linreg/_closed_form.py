@@ -1,6 +1,5 @@
 """What the estimators with an exact solution share: the fit, its statistics, and absorbed categories."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,26 +11,10 @@ from ._constraints import NO_ERRORS_UNDER_CONSTRAINTS, Columns, Constrainable
 from ._covariance import to_summary_options
 from ._libraries import export, is_single, to_host, write_beside
 from ._order import require_row_order, require_value_order
-from ._summary import Summary
+from ._summary import Deferred, Summary, members_of
 
 # The attributes that a fit with constraints lacks, and so must not keep from an earlier fit.
 OF_SOME_FITS = ("rank_", "condition_", "dependencies_", "estimated_error_")
-
-
-class Deferred:
-    """Statistics that become a dictionary when they are first wanted, or pickled."""
-
-    def __init__(self, make: Callable[[], dict[str, Any]]) -> None:
-        self._held: Callable[[], dict[str, Any]] | dict[str, Any] = make
-
-    def members(self) -> dict[str, Any]:
-        held = self._held
-        if callable(held):
-            held = self._held = held()
-        return held
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (self.members(),)
 
 
 class ClosedForm(Constrainable, LinearModel):
@@ -110,7 +93,7 @@ class ClosedForm(Constrainable, LinearModel):
         if not wanted and not self._wants_statistics(x, y):
             return self._keep(_core.fit(problem), y, None, absorbed)
         summary = _core.summarize(problem, wanted)
-        return self._keep(summary.result(), y, Deferred(summary.members), absorbed)
+        return self._keep(summary.result(), y, Deferred(summary.members, summary.member), absorbed)
 
     def predict(self, X: Any, *, absorb: Any = None) -> Any:
         """X @ coef_.T + intercept_, on X's device: in float32 if X and the fitted y both are, and else in float64.
@@ -133,22 +116,23 @@ class ClosedForm(Constrainable, LinearModel):
             x, absorbed = x[keep], [category._replace(codes=category.codes[keep]) for category in absorbed]
         return self._score(self._predict(x, absorbed), keep, X, y, sample_weight, mask)
 
-    def _known(self) -> dict[str, Any]:
+    def _kept_statistics(self) -> dict[str, Any] | Deferred:
         self._check_fitted()
         statistics = self._statistics
         if isinstance(statistics, str):
             raise ValueError(statistics)
         if statistics is None:
             raise ValueError("this fit kept no statistics: fit again with statistics=True and one alpha")
-        return statistics.members() if isinstance(statistics, Deferred) else statistics
+        return statistics
+
+    def _known(self) -> dict[str, Any]:
+        return members_of(self._kept_statistics())
 
     def summary(self) -> Summary:
         """Standard errors, tests and measures of fit. Print it for a regression table."""
-        members = self._known()
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
-        return Summary(
-            members, [str(name) for name in names], self.coef_.shape, self._has_intercept, getattr(self, "effects_", ())
-        )
+        statistics, given = self._kept_statistics(), getattr(self, "feature_names_in_", None)
+        names = [f"x{j}" for j in range(self.n_features_in_)] if given is None else list(map(str, given))
+        return Summary(statistics, names, self.coef_.shape, self._has_intercept, getattr(self, "effects_", ()))
 
     def predict_interval(
         self, X: Any, kind: str = "prediction", confidence: float = 0.95, sample_weight: Any = None

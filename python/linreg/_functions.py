@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arrays import Floats, to_device, to_floats, to_parameters, to_problem
+from ._arrays import Floats, to_device, to_floats, to_intercepts, to_parameters, to_problem
 from ._columns import column_names
 from ._labels import to_codes
 from ._order import require_column_order, require_row_order, require_value_order
@@ -45,18 +45,19 @@ def gradient(
 
     `coef` has the shape (d,), or (targets, d). A `mask` keeps the rows where it is True. The results lie on the host.
     """
-    require_row_order(("x", "y", "sample_weight", "mask"), x, y, sample_weight, mask)
-    if type(x) is not np.ndarray or type(y) is not np.ndarray:
+    are_plain = type(x) is np.ndarray and type(y) is np.ndarray
+    if not are_plain or mask is not None:
+        require_row_order(("x", "y", "sample_weight", "mask"), x, y, sample_weight, mask)
+    if not are_plain:
         _require_model_order(x, y, coef, intercept)
     x, y = to_floats(x, "x", matrix=True), to_floats(y, "y")
     w = to_parameters(coef, "coef")
     k = y.shape[1] if y.ndim == 2 else 1
-    if w.shape != (k, x.shape[1]) and not (k == 1 and w.shape == (x.shape[1],)):
+    if not (k == 1 and w.shape == x.shape[1:]) and w.shape != (k, x.shape[1]):
         raise ValueError(f"coef has the shape {w.shape}, but there are {k} targets and {x.shape[1]} columns")
     problem = to_problem(x, y, sample_weight, alpha, True, to_device(device), mask=mask)
-    result = _core.gradient(problem, w, np.full(k, to_parameters(intercept, "intercept")))
-    of_intercept = result["intercepts"][0] if w.ndim == 1 else result["intercepts"]
-    return Gradient(result["coefficients"].reshape(w.shape), of_intercept, result["loss"])
+    of_w, of_b, loss = _core.gradient(problem, w, to_intercepts(intercept, k))
+    return Gradient(of_w, of_b[0], loss) if w.ndim == 1 else Gradient(of_w.reshape(w.shape), of_b, loss)
 
 
 class GroupFits(NamedTuple):

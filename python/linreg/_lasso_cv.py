@@ -139,7 +139,7 @@ class ElasticNetCV(CrossValidated, LinearModel):
             for ratio, whole in zip(ratios, wholes):
                 fits = path(ratio, rows, penalties=whole["penalties"])["path"]
                 fitted = np.empty((len(test), len(fits["intercepts"])))
-                _core.predict(export(tested), fits["coefficients"], fits["intercepts"], fitted, self._device(x))
+                _core.predict(export(tested), fits["coefficients"], fits["intercepts"], self._device(x), fitted)
                 errors = fitted.reshape(len(test), -1, targets.shape[-1]) - targets[test]
                 scores.append(np.average(errors**2, axis=0, weights=given[test]))
         if not scores:

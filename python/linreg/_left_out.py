@@ -68,7 +68,7 @@ class LeftOutRows:
 
     def _predict(self, x: Any, coefficients: Floats, intercepts: Floats) -> Floats:
         out = np.empty((x.shape[0], len(intercepts)))
-        _core.predict(export(x), np.ascontiguousarray(coefficients), intercepts, out, self._device)
+        _core.predict(export(x), np.ascontiguousarray(coefficients), intercepts, self._device, out)
         return out
 
     def _by_a_fit(self, rows: Any, alpha: float) -> Floats:

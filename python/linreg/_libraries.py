@@ -93,6 +93,10 @@ def is_single(values: Any) -> bool:
 
 def write_beside(x: Any, shape: tuple[int, ...], write: Callable[[Any], None], *, may_be_single: bool) -> Any:
     """A new array on x's device, which `write` fills. It is float32 if x is and `may_be_single`, and else float64."""
+    if type(x) is np.ndarray:
+        out = np.empty(shape, np.float32) if may_be_single and is_single(x) else np.empty(shape)
+        write(out)
+        return out
     x = stored_values(x) if is_sparse(x) else x
     dtype = "float32" if may_be_single and is_single(x) else "float64"
     if _is_from(x, "torch", "Tensor"):

@@ -9,9 +9,10 @@ import numpy as np
 from . import _core
 from ._arrays import to_options
 from ._backlog import Backlog, is_ordinary, peaks_of
-from ._closed_form import ClosedForm, Deferred
+from ._closed_form import ClosedForm
 from ._columns import column_names
 from ._libraries import is_single
+from ._summary import Deferred
 from ._transactions import all_or_nothing, one_at_a_time
 
 Model = TypeVar("Model", bound="Streaming")

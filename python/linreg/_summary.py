@@ -1,14 +1,16 @@
 """The statistics of a fit, and their table."""
 
 import html
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from . import _core
 from ._arrays import Floats
 from ._joint_test import JointTest, joint_test
+
+Value = TypeVar("Value")
 
 COVARIANCES = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac")
 
@@ -26,58 +28,130 @@ def _number(value: float) -> str:
     return "NA" if np.isnan(value) else f"{value:.6g}"
 
 
+class Deferred:
+    """Statistics that become a dictionary when they are first wanted, or pickled. `make_one` gives one by its name."""
+
+    def __init__(self, make: Callable[[], dict[str, Any]], make_one: Callable[[str], Any] | None = None) -> None:
+        self._held: Callable[[], dict[str, Any]] | dict[str, Any] = make
+        self._make_one = make_one
+
+    def members(self) -> dict[str, Any]:
+        held = self._held
+        if callable(held):
+            held = self._held = held()
+            self._make_one = None
+        return held
+
+    def __getitem__(self, name: str) -> Any:
+        return (self._make_one or self.members().__getitem__)(name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.members(),)
+
+
+def members_of(statistics: dict[str, Any] | Deferred) -> dict[str, Any]:
+    return statistics.members() if isinstance(statistics, Deferred) else statistics
+
+
+class _OnFirstUse(Generic[Value]):
+    """An attribute of a summary, which `make` finds from its name. Converting all takes longer than a small fit."""
+
+    def __init__(self, make: Callable[["Summary", str], Value]) -> None:
+        self._make = make
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, summary: "Summary", owner: type | None = None) -> Value:
+        if summary is None:
+            return self
+        value = summary.__dict__[self._name] = self._make(summary, self._name)
+        return value
+
+
+def _as_stored(summary: "Summary", name: str) -> Any:
+    return summary._source[name]
+
+
+def _copied(summary: "Summary", name: str) -> Floats:
+    values: Floats = summary._source[name].copy()
+    return values
+
+
+def _of_targets(summary: "Summary", name: str) -> Any:
+    return summary._for_targets(summary._source[name])
+
+
+def _of_columns(summary: "Summary", name: str) -> Floats:
+    values: Floats = summary._source[name]["coefficients"].reshape(summary._shape).copy()
+    return values
+
+
+def _of_intercept(member: str) -> _OnFirstUse[Any]:
+    return _OnFirstUse(lambda summary, _: summary._for_targets(summary._source[member]["intercepts"]))
+
+
 class Summary:
     """Members have the shape of `coef_` or of `intercept_`. NaN marks what cannot be estimated, and `reasons` says why.
 
     `lower` and `upper` bound 95% intervals. Tests use Student's t, with `df_test` degrees of freedom.
     """
 
-    def __init__(
-        self,
-        members: dict[str, Any],
-        names: list[str],
-        shape: tuple[int, ...],
-        has_intercept: bool,
-        absorbed: Iterable[Any] = (),
-    ) -> None:
-        def of_terms(model: dict[str, Any]) -> tuple[Floats, Any]:
-            return model["coefficients"].reshape(shape).copy(), of_targets(model["intercepts"])
+    _source: dict[str, Any] | Deferred
+    _shape: tuple[int, ...]
 
-        def of_targets(values: Floats) -> Any:
-            return values[0] if len(shape) == 1 else values.copy()
+    rank: _OnFirstUse[int] = _OnFirstUse(_as_stored)
+    df_residual: _OnFirstUse[float] = _OnFirstUse(_as_stored)
+    covariance_kind = _OnFirstUse(lambda self, _: str(COVARIANCES[self._source["covariance"]]))
+    coefficients = _OnFirstUse(lambda self, name: _copied(self, name).reshape(self._shape))
+    intercept = _OnFirstUse(lambda self, _: _of_targets(self, "intercepts"))
+    std_errors = _OnFirstUse(_of_columns)
+    t_values = _OnFirstUse(_of_columns)
+    p_values = _OnFirstUse(_of_columns)
+    lower = _OnFirstUse(_of_columns)
+    upper = _OnFirstUse(_of_columns)
+    intercept_std_error = _of_intercept("std_errors")
+    intercept_t_value = _of_intercept("t_values")
+    intercept_p_value = _of_intercept("p_values")
+    intercept_lower = _of_intercept("lower")
+    intercept_upper = _of_intercept("upper")
+    variance_inflation = _OnFirstUse(_copied)
+    noise_variance = _OnFirstUse(_of_targets)
+    residual_std = _OnFirstUse(_of_targets)
+    log_likelihood = _OnFirstUse(_of_targets)
+    aic = _OnFirstUse(_of_targets)
+    bic = _OnFirstUse(_of_targets)
+    r_squared = _OnFirstUse(_of_targets)
+    adjusted_r_squared = _OnFirstUse(_of_targets)
+    f_statistic = _OnFirstUse(_of_targets)
+    f_p_value = _OnFirstUse(_of_targets)
+    _members: _OnFirstUse[dict[str, Any]] = _OnFirstUse(lambda self, _: members_of(self._source))
 
-        self._members = members
-        self._has_intercept = has_intercept
-        self.feature_names = names
-        self.rows: int = members["rows"]
-        self.rank: int = members["rank"]
-        self.df_residual: float = members["df_residual"]
-        self.covariance_kind = COVARIANCES[members["covariance"]]
-        self.coefficients, self.intercept = of_terms(members)
-        self.std_errors, self.intercept_std_error = of_terms(members["std_errors"])
-        self.t_values, self.intercept_t_value = of_terms(members["t_values"])
-        self.p_values, self.intercept_p_value = of_terms(members["p_values"])
-        self.lower, self.intercept_lower = of_terms(members["lower"])
-        self.upper, self.intercept_upper = of_terms(members["upper"])
-        self.variance_inflation: Floats = members["variance_inflation"].copy()
-        self.noise_variance = of_targets(members["noise_variance"])
-        self.residual_std = of_targets(members["residual_std"])
-        self.log_likelihood = of_targets(members["log_likelihood"])
-        self.aic = of_targets(members["aic"])
-        self.bic = of_targets(members["bic"])
-        self.r_squared = of_targets(members["r_squared"])
-        self.adjusted_r_squared = of_targets(members["adjusted_r_squared"])
-        self.f_statistic = of_targets(members["f_statistic"])
-        self.f_p_value = of_targets(members["f_p_value"])
-        # The number of levels of each absorbed category, by its name.
-        self.absorbed = {name: len(effects["levels"]) for name, effects in zip(absorbed, members.get("effects", ()))}
-        self.within_r_squared = of_targets(members["within_r_squared"]) if self.absorbed else None
-        self.singletons = members.get("singletons", 0)
-
-    # A summary that was pickled before categories could be absorbed has these defaults.
+    # The number of levels of each absorbed category, by its name. A summary that was pickled before categories could be
+    # absorbed has these defaults.
     absorbed: dict[Any, int] = {}  # noqa: RUF012
     within_r_squared: Any = None
     singletons = 0
+
+    def __init__(
+        self,
+        source: dict[str, Any] | Deferred,
+        names: list[str],
+        shape: tuple[int, ...],
+        has_intercept: bool,
+        absorbed: Collection[Any] = (),
+    ) -> None:
+        self.rows: int = source["rows"]  # This works out a stream's statistics, so that any error is raised here.
+        self._source, self._shape, self._has_intercept = source, shape, has_intercept
+        self.feature_names = names
+        self.absorbed = {}
+        if absorbed:
+            self.absorbed = {name: len(effects["levels"]) for name, effects in zip(absorbed, source["effects"])}
+            self.within_r_squared = _of_targets(self, "within_r_squared")
+            self.singletons = source["singletons"]
+
+    def _for_targets(self, values: Floats) -> Any:
+        return values[0] if len(self._shape) == 1 else values.copy()
 
     # Version 0.1 stored none of the members behind these properties, so each falls back on what that version did.
 

@@ -1,5 +1,12 @@
 #include "models/inference/distributions.hpp"
 
+// Boost's constexpr table of factorials is copied to the stack at each look-up, which is half the time of a p-value.
+// Without these macros the table is static.
+#include <boost/math/tools/config.hpp>
+#undef BOOST_MATH_HAVE_CONSTEXPR_TABLES
+#undef BOOST_MATH_CONSTEXPR_TABLE_FUNCTION
+#define BOOST_MATH_CONSTEXPR_TABLE_FUNCTION
+
 #include <boost/math/distributions/fisher_f.hpp>
 #include <boost/math/distributions/students_t.hpp>
 
