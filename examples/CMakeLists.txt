@@ -16,7 +16,7 @@ foreach(language Fortran CUDA)
   endif()
 endforeach()
 
-find_package(linreg 0.1 REQUIRED)
+find_package(linreg 0.2 REQUIRED)
 
 function(add_example source)
   get_filename_component(name ${source} NAME_WE)

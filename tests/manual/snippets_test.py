@@ -21,6 +21,18 @@ HERE = Path(__file__).resolve().parent
 EMULATED = BUILD / "emulated"
 PREFIX = Path(tempfile.mkdtemp())
 
+# What stands around a fragment of CMake. FetchContent gets this checkout, and downloads nothing.
+SOLVER = "#include <linreg/device.hpp>\nint main() { return !linreg::version(); }\n"
+PROJECT = """cmake_minimum_required(VERSION 3.22)
+project(solver CXX)
+add_executable(solver solver.cpp)
+set(url_of_linreg "{root}")
+set(FETCHCONTENT_SOURCE_DIR_LINREG "{root}")
+set(FETCHCONTENT_FULLY_DISCONNECTED ON)
+{code}
+target_link_libraries(solver PRIVATE linreg::linreg)
+"""
+
 
 def shell(commands: str, folder: Path) -> str:
     done = subprocess.run(["bash", "-euo", "pipefail", "-c", commands], cwd=folder, capture_output=True, text=True)
@@ -124,16 +136,10 @@ class Snippets(unittest.TestCase):
         for snippet in snippets("cmake"):
             with self.subTest(str(snippet)):
                 folder = self.new_folder()
-                (folder / "solver.cpp").write_text(
-                    "#include <linreg/device.hpp>\nint main() { return !linreg::version(); }\n"
-                )
-                project = (
-                    "cmake_minimum_required(VERSION 3.22)\nproject(solver CXX)\nadd_executable(solver solver.cpp)\n"
-                )
-                (folder / "CMakeLists.txt").write_text(project + snippet.code)
-                # A fetched linreg is this checkout, which is configured and not built again.
-                offline = f"-DFETCHCONTENT_FULLY_DISCONNECTED=ON -DFETCHCONTENT_SOURCE_DIR_LINREG='{ROOT}'"
-                shell(f"cmake -G Ninja -DLINREG_CUDA=OFF -DLINREG_MPI=OFF -DLINREG_FORTRAN=OFF {offline} .", folder)
+                (folder / "solver.cpp").write_text(SOLVER)
+                (folder / "CMakeLists.txt").write_text(PROJECT.format(root=ROOT, code=snippet.code))
+                shell("cmake -G Ninja -DLINREG_{CUDA,MPI,FORTRAN}=OFF .", folder)
+                # A fetched linreg is configured, and not built again.
                 is_fetched = "FetchContent_MakeAvailable" in snippet.code
                 shell("ninja CMakeFiles/solver.dir/solver.cpp.o" if is_fetched else "ninja && ./solver", folder)
 
