@@ -131,6 +131,29 @@ class SmallSolver {
     return true;
   }
 
+  // What other targets need of a solved group. Columns are counted as in Z.
+
+  /// As in `normal_equations_error`.
+  [[nodiscard]] double sensitivity() const { return sensitivity_; }
+  /// The length that scales a column in H.
+  [[nodiscard]] double length(int j) const { return 1 / at(j, 0); }
+  [[nodiscard]] double root_mean_square(int j) const { return ::sqrt(square(centre_[j]) + square(norm_[j]) / weight_); }
+  /// Row j of the row-major square `map`, times (Z - shift)^T S y, is coefficient j of the fit of y.
+  void write_map(double* map) const {
+    const int p = 1 + d_;
+    const double share = fit_.intercept ? 1 / weight_ : 0;
+    for (int l = 0; l < p; ++l) map[l] = l == 0 ? share : 0;
+    for (int j = 1; j < p; ++j) {
+      double* const row = map + Index{j} * p;
+      row[0] = 0;
+      for (int l = 1; l < p; ++l) {
+        row[l] = inverse(j, l) * at(j, 0) * at(l, 0);
+        row[0] -= row[l] * at(0, l) * share;
+      }
+      for (int l = 0; l < p; ++l) map[l] -= centre_[j] * row[l];
+    }
+  }
+
  private:
   /// An explicit inverse errs by the roundoff times its trace, and standard errors need nine digits of it.
   static constexpr double kMostTrace = 1e7;

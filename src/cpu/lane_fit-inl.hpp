@@ -51,6 +51,27 @@ class LaneFit {
     return is_solved_;
   }
 
+  /// After `solve`, writes the intercept and coefficients for the target that is 1 in this row and 0 in the others.
+  /// Returns the least largest term that would meet the contract, for each unit of the weighted target's length. That
+  /// allows for rounding these to f64, and their sum over the rows.
+  Vec solve_unit_target(int row, Vec* fit) {
+    const Vec weight = rows_.weight(row);
+    Real w[kMostLaneColumns];
+    w[0] = zero();
+    for (int j = first_; j < p_; ++j) {
+      Real sum = zero();
+      for (int i = first_; i < p_; ++i) {
+        const Real entry = choose(all_of(is_kept_[i], is_kept_[j]), at(i, j), zero());
+        sum = plus(sum, i == 0 ? entry : times(rows_.value(row, i), entry));
+      }
+      w[j] = tidied(times(hn::Neg(weight), sum));
+    }
+    const Vec root = hn::Sqrt(weight);
+    const Terms terms = finish_target(w, root, hn::Zero(kTag), fit + 1, fit[0]);
+    const Vec least = terms.least_largest + all_lanes(kCombiningError / kContractError) * terms.largest;
+    return hn::IfThenElseZero(weight > hn::Zero(kTag), least / root);
+  }
+
  private:
   static constexpr bool kIsExtended = !std::is_same_v<Real, Vec>;
   /// Double-double sums and products here lose a few of their 106 bits.
@@ -63,6 +84,10 @@ class LaneFit {
   static constexpr double kClearTerm = 1e3;
   /// The estimate of how far other relations would move the answer is near a bound, and needs little margin.
   static constexpr double kMostAmbiguity = kContractError / 2;
+
+  /// A unit fit, a shifted target and their product are each rounded once. This also allows the partial sums as much
+  /// again as the bound of Cauchy and Schwarz, which no likely rounding comes near.
+  static constexpr double kCombiningError = 8 * kRoundoff;
 
   static Real zero() { return exactly<Real>(hn::Zero(kTag)); }
   static Lanes is_within(Vec value, double range) {
@@ -266,26 +291,35 @@ class LaneFit {
     }
   }
 
-  /// The estimate of the error has the form of `normal_equations_error`.
+  struct Terms {
+    Vec largest;        ///< With the intercept.
+    Vec least_largest;  ///< That would meet the contract.
+  };
+
+  /// From the fit w of the kept, shifted columns to the answer, for a target of this length and shift. The estimate of
+  /// the error has the form of `normal_equations_error`.
+  Terms finish_target(Real* w, Vec length, Vec shift, Vec* coefficients, Vec& intercept) const {
+    for (int j = first_; j < p_; ++j) length += hn::Abs(rounded(w[j])) * length_[j];
+    if constexpr (kIsExtended) remove_null_vectors(w);
+    Real b = plus(w[0], exactly<Real>(shift));
+    Vec largest = hn::Zero(kTag);
+    for (int j = 1; j < p_; ++j) {
+      b = plus(b, times(hn::Neg(rows_.column(j).shift), w[j]));
+      largest = hn::Max(largest, hn::Abs(coefficients[j - 1] = rounded(w[j])) * rows_.column(j).peak);
+    }
+    intercept = rounded(b);
+    const Vec share = error_ / all_lanes(kSafeError) + ambiguity_ / all_lanes(kMostAmbiguity);
+    return {hn::Max(largest, hn::Abs(intercept)), share * length * peak_over_length_};
+  }
+
   void solve_target(int t, Vec* record) {
     const int y = p_ + t;
     Real w[kMostLaneColumns];
     w[0] = zero();
-    Vec lengths = length_[y];
-    for (int j = first_; j < p_; ++j) {
-      w[j] = choose(is_kept_[j], a_[j][y], zero());
-      lengths += hn::Abs(rounded(w[j])) * length_[j];
-    }
-    if constexpr (kIsExtended) remove_null_vectors(w);
-    Real b = plus(w[0], exactly<Real>(rows_.column(y).shift));
-    Vec largest = rows_.column(y).peak;
-    for (int j = 1; j < p_; ++j) {
-      b = plus(b, times(hn::Neg(rows_.column(j).shift), w[j]));
-      largest = hn::Max(largest, hn::Abs(record[t * fit_.d + j - 1] = rounded(w[j])) * rows_.column(j).peak);
-    }
-    record[fit_.intercepts() + t] = rounded(b);
-    const Vec share = error_ / all_lanes(kSafeError) + ambiguity_ / all_lanes(kMostAmbiguity);
-    require(share * lengths * peak_over_length_ <= hn::Max(largest, hn::Abs(rounded(b))));
+    for (int j = first_; j < p_; ++j) w[j] = choose(is_kept_[j], a_[j][y], zero());
+    const Terms terms =
+        finish_target(w, length_[y], rows_.column(y).shift, record + t * fit_.d, record[fit_.intercepts() + t]);
+    require(terms.least_largest <= hn::Max(terms.largest, rows_.column(y).peak));
   }
 
   Real a_[kMostLaneColumns][kMostLaneColumns];

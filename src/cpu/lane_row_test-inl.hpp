@@ -85,7 +85,7 @@ class LaneRowTest {
     return all_lanes(2) * hn::Max(quantile(distances, 0.25), hn::Zero(kTag));
   }
 
-  /// As RowTest::column, but values that f32 could hold count as exact.
+  /// As RowTest::column, but values count as exact unless they were clearly rounded.
   void describe(int j, Vec typical) {
     Vec values[kMostLaneRows];
     Vec least = typical;
@@ -94,12 +94,15 @@ class LaneRowTest {
       values[i] = hn::IfThenElse(rows_.weight(i) > hn::Zero(kTag), value, all_lanes(INFINITY));
       least = hn::IfThenElse(value == hn::Zero(kTag), least, hn::Min(least, hn::Abs(value)));
     }
-    const Lanes is_rounded = hn::AndNot(rows_.is_whole(j), rows_.has_more_bits(j, kMostUnroundedBits));
+    const Lanes is_single = rows_.is_single(j);
+    const Lanes is_rounded =
+        hn::Or(is_single, hn::AndNot(rows_.is_whole(j), rows_.has_more_bits(j, kMostUnroundedBits)));
     const Vec spread =
         hn::Min(ordinary_distance(values, hn::Zero(kTag)), ordinary_distance(values, quantile(values, 0.5)));
-    roundings_[j] = hn::IfThenElse(is_rounded, all_lanes(kRoundoff), all_lanes(kExactRounding));
-    least_errors_[j] = hn::Max(hn::IfThenElseZero(is_rounded, all_lanes(kPeakOverMean * kFactorNoise) * spread),
-                               all_lanes(kConstantError) * least);
+    roundings_[j] = hn::IfThenElse(is_single, all_lanes(kSingleRounding),
+                                   hn::IfThenElse(is_rounded, all_lanes(kRoundoff), all_lanes(kExactRounding)));
+    const Vec share = hn::Max(roundings_[j], all_lanes(kPeakOverMean * kFactorNoise));
+    least_errors_[j] = hn::Max(hn::IfThenElseZero(is_rounded, share * spread), all_lanes(kConstantError) * least);
   }
 
   Vec roundings_[kMostLaneColumns], least_errors_[kMostLaneColumns];

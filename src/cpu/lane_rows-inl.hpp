@@ -83,6 +83,25 @@ class LaneRows {
     return hn::AndNot(all_of(is_whole(j), columns_[j].peak <= all_lanes(0x1p24)), fills);
   }
 
+  /// Where it is that of f32, with room to spare for a sample of the rows: few of the values are short.
+  [[nodiscard]] Lanes is_single(int j) const {
+    const Lanes may_be = may_be_single(j);
+    if (hn::AllFalse(kTag, may_be)) return may_be;
+    const Vec fraction_bits = all_lanes(std::bit_cast<double>((std::uint64_t{1} << 52) - 1));
+    Vec lead = hn::Zero(kTag);  // Of the long values over three times the short ones.
+    for (int i = 0; i < height_; ++i) {
+      const Vec significand = hn::Or(hn::And(original(i, j), fraction_bits), all_lanes(0x1p23));
+      const auto leaves_rest = [&](double divisor) {
+        return hn::Abs(significand - hn::Round(significand * all_lanes(1 / divisor)) * all_lanes(divisor)) >
+               hn::Zero(kTag);
+      };
+      const Lanes counts = all_of(weight(i) > hn::Zero(kTag), hn::Abs(original(i, j)) > hn::Zero(kTag));
+      lead += hn::IfThenElseZero(
+          counts, hn::IfThenElse(all_of(leaves_rest(256), leaves_rest(125)), all_lanes(1), all_lanes(-3)));
+    }
+    return all_of(may_be, lead >= hn::Zero(kTag));
+  }
+
  private:
   /// The vectors from one column to the next. A power of two would put all columns in the same sets of the cache.
   static constexpr Index kPitch = kMostLaneRows + 12;

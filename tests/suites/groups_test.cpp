@@ -244,6 +244,60 @@ TEST_P(Groups, TinyGroupsOfAnySizeMatchFitWhateverTheirNeighbours) {
   }
 }
 
+TEST_P(Groups, RelationsThatF32HasRoundedMatchFit) {
+  std::mt19937_64 random(3);
+  for (const auto& [n, d, rank] : {std::array<Index, 3>{12, 3, 2}, {5, 10, 2}, {20, 7, 4}}) {
+    Problem problem = random_problem(20 * n, d, 1, d == 7);
+    std::vector<Index> sorted;
+    for (Index g = 0; g < 20; ++g) {
+      problem.x.middleRows(g * n, n) = random_matrix(n, rank, random) * random_matrix(rank, d, random);
+      problem.x.middleRows(g * n, n).array() += static_cast<double>(g % 3);
+      sorted.insert(sorted.end(), n, g);
+    }
+    problem = problem.stored_as(ElementType::f32, ElementType::f64);
+    const Call call = prepare(problem, {ElementType::f32}, Storage{});
+    const GroupFits got = fit_groups(call.x.view(), call.y.view(), {labels(sorted)}, call.options);
+    expect_each_as_fit(got, problem, sorted, ElementType::f32, false);
+    EXPECT_EQ(row_of(got.ranks, 0)[0], rank);
+  }
+}
+
+TEST_P(Groups, ManyTargetsMatchFitAtAnyShapeAndRank) {
+  int turn = 0;
+  for (const auto& [d, k] : {std::pair<Index, Index>{1, 9}, {4, 300}, {4, 13}, {14, 3}, {15, 70}, {21, 100}}) {
+    std::vector<Index> sorted;
+    Index group = 0;
+    for (const Index size : {Index{1}, Index{3}, d, d + 1, d + 2, d + 3, d + 9, Index{70}, Index{150}})
+      sorted.insert(sorted.end(), size, group++);
+    const Storage storage = kStorages[turn % 4];
+    Problem problem = random_problem(std::ssize(sorted), d, k, turn % 2 == 1);
+    const Index repeating = std::ranges::find(sorted, 6) - sorted.begin();
+    problem.x.col(d - 1).segment(repeating, d + 9) = problem.x.col(0).segment(repeating, d + 9);
+    problem.y.col(1).array() += 1e6;
+    problem.y.col(2).setZero();
+    if (turn % 2 == 1) problem.weights[repeating] = problem.weights[repeating + d + 9] = 0;
+    problem.ridge = turn == 2 ? 0.7 : 0;
+    problem.intercept = turn++ != 4;
+    problem = problem.stored_as(storage.type);
+    const Call call = prepare(problem, storage);
+    const GroupFits got = fit_groups(call.x.view(), call.y.view(), {labels(sorted)}, call.options);
+    expect_each_as_fit(got, problem, sorted, storage.type, false);
+  }
+}
+
+TEST_P(Groups, ABadValueAmongManyTargetsSpoilsOnlyItsGroup) {
+  for (const auto& [n, d] : {std::pair<Index, Index>{6, 3}, {50, 3}, {6, 20}}) {
+    Problem problem = random_problem(3 * n, d, 40, true);
+    problem.y(n - 1, 39) = NAN;
+    problem.y(n, 0) = INFINITY;
+    problem.weights[n] = 0;
+    const std::vector<Index> offsets{0, n, 2 * n, 3 * n};
+    const Call call = prepare(problem);
+    const GroupFits got = fit_groups(call.x.view(), call.y.view(), {.offsets = labels(offsets)}, call.options);
+    for (Index g = 0; g < 3; ++g) EXPECT_EQ(status_of(got, g) == GroupStatus::bad_data, g < 2) << n << ", " << g;
+  }
+}
+
 TEST_P(Groups, ABadGroupAffectsNoOther) {
   Problem problem = random_problem(120, 2, 1, true);
   const std::vector<Index> offsets{0, 0, 20, 40, 60, 80, 100, 120, 120};

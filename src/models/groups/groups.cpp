@@ -88,19 +88,22 @@ class Groups {
     return row_major(static_cast<double*>(storage_.get()), count_, fit_.record_size(), memory);
   }
 
-  void fit_hard_group(const Rows& rows, const Device& device, double* record) const {
-    fill_record(fit_, rows.count(), record, [&] {
-      return with_cpu_fallback(device, rows, Work::multiplying, [&](const Device& chosen) {
-        LocalPasses local(chosen, rows, Work::multiplying);
-        RowPasses passes(local);
-        if (fit_.statistics) return summarize(passes, {.rows = &passes, .given_rows = rows.count()}, options_, {});
-        Summary plain;
-        Options strict = options_;
-        strict.tolerance = 0;  // A group's status needs its rank.
-        static_cast<Result&>(plain) = solve_least_squares(passes, strict);
-        return plain;
-      });
+  /// With statistics if they are wanted.
+  [[nodiscard]] Summary fit_alone(const Rows& rows, const Device& device) const {
+    return with_cpu_fallback(device, rows, Work::multiplying, [&](const Device& chosen) {
+      LocalPasses local(chosen, rows, Work::multiplying);
+      RowPasses passes(local);
+      if (fit_.statistics) return summarize(passes, {.rows = &passes, .given_rows = rows.count()}, options_, {});
+      Summary plain;
+      Options strict = options_;
+      strict.tolerance = 0;  // A group's status needs its rank.
+      static_cast<Result&>(plain) = solve_least_squares(passes, strict);
+      return plain;
     });
+  }
+
+  void fit_hard_group(const Rows& rows, const Device& device, double* record) const {
+    fill_record(fit_, rows.count(), record, [&] { return fit_alone(rows, device); });
   }
 
   void put(const std::vector<double>& records, const Indices& groups) {
@@ -147,12 +150,16 @@ class Groups {
       for_each_part(static_cast<int>(std::clamp<Index>(std::ssize(hardest), 1, local_.lease().threads())),
                     [&](int /*part*/) {
                       const Device one_thread = Device::cpu(1);
-                      WideGroup wide(fit_);
+                      const auto own_host = make_host_backend(1);
+                      TargetCombiner combiner(fit_, *own_host);
+                      WideGroup wide(fit_, combiner);
+                      const auto fit_units = [&](const Rows& rows) -> Result { return fit_alone(rows, one_thread); };
                       for (Index place = next++; place < std::ssize(hardest); place = next++) {
                         const Index i = hardest[place];
                         const Rows rows = copy.slice(starts[i], starts[i + 1] - starts[i]);
                         double* const record = table + (is_in_place ? groups[i] : i) * fit_.record_size();
-                        if (!wide.solve(rows, record)) fit_hard_group(rows, one_thread, record);
+                        if (!wide.solve(rows, record) && !combiner.solve(rows, record, fit_units))
+                          fit_hard_group(rows, one_thread, record);
                       }
                     });
       if (!is_in_place) put(records, groups);

@@ -18,18 +18,23 @@ inline void clear_record(const SmallFit& fit, Index rows, double* record) {
   record[fit.status()] = static_cast<double>(GroupStatus::empty);
 }
 
+/// The rank, the rows and the status of a fit that was found.
+inline void describe_rank(const SmallFit& fit, Index rank, Index rows, double* record) {
+  record[fit.rank()] = static_cast<double>(rank);
+  record[fit.rows()] = static_cast<double>(rows);
+  record[fit.status()] = static_cast<double>(rank < fit.d ? GroupStatus::rank_deficient : GroupStatus::ok);
+}
+
 /// The record of the Summary that `solve` returns, or of its failure, if that is the fault of the rows.
 template <class Solve>
 void fill_record(const SmallFit& fit, Index rows, double* record, Solve solve) {
   clear_record(fit, rows, record);
   if (rows == 0) return;
-  const auto set_status = [&](GroupStatus status) { record[fit.status()] = static_cast<double>(status); };
   try {
     const Summary found = solve();
     std::ranges::copy(found.coefficients, record);
     std::ranges::copy(found.intercepts, record + fit.intercepts());
-    record[fit.rank()] = static_cast<double>(found.rank);
-    set_status(found.rank < fit.d ? GroupStatus::rank_deficient : GroupStatus::ok);
+    describe_rank(fit, found.rank, rows, record);
     if (!fit.statistics) return;
     std::ranges::copy(found.std_errors.coefficients, record + fit.std_errors());
     std::ranges::copy(found.std_errors.intercepts, record + fit.intercept_std_errors());
@@ -40,7 +45,8 @@ void fill_record(const SmallFit& fit, Index rows, double* record, Solve solve) {
     return;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::invalid_data && error.code() != ErrorCode::overflow) throw;
-    set_status(error.code() == ErrorCode::overflow ? GroupStatus::overflow : GroupStatus::bad_data);
+    record[fit.status()] =
+        static_cast<double>(error.code() == ErrorCode::overflow ? GroupStatus::overflow : GroupStatus::bad_data);
   }
 }
 

@@ -5,7 +5,7 @@
 #include <Eigen/Cholesky>
 #include <Eigen/Householder>
 
-#include "data/lease.hpp"
+#include "models/groups/records.hpp"
 #include "solve/dual_equations.hpp"
 
 namespace linreg {
@@ -19,8 +19,6 @@ constexpr int kMostSteps = 2;
 /// of its values. The rank rule may take more for a real term.
 constexpr double kNegligibleShare = kFactorNoise / 4;
 constexpr double kMostRoundings = 32;
-/// From here on, fitting the columns of the identity and combining those fits is the faster way.
-constexpr Index kLeastTargetsForEachRow = 3;
 /// Rows are even while each differs from the next by the first share of some column's spread, and no two neighbouring
 /// values differ by less than the second, which few do by chance.
 constexpr double kLeastShareOfRow = 1e-2;
@@ -33,17 +31,16 @@ bool factor_in_place(Matrix& h) { return Eigen::LLT<Eigen::Ref<Matrix>, Eigen::U
 
 }  // namespace
 
-WideGroup::WideGroup(const SmallFit& fit) : fit_(fit), host_(make_host_backend(1)) {}
-
 bool WideGroup::solve(const Rows& rows, double* record) {
   const Index n = rows.count();
   // Statistics without an intercept must ask whether the columns span a constant.
   if (n * std::min<Index>(n, fit_.d) * fit_.d > kMostWork || (fit_.statistics && !fit_.intercept)) return false;
-  std::fill(record + fit_.intercepts(), record + fit_.record_size(), kUnknown);
-  const bool has_many_targets = !fit_.statistics && fit_.k >= kLeastTargetsForEachRow * n;
-  if (has_many_targets && !prepare(rows, true)) return false;
-  if (!has_many_targets || !combine_unit_fits(rows, record)) {
-    if (!prepare(rows, false)) return false;
+  const bool has_many_targets = TargetCombiner::serves(fit_, n);
+  if (!prepare(rows, has_many_targets)) return false;
+  if (has_many_targets) {
+    if (!combine_unit_fits(rows, record)) return false;
+  } else {
+    std::fill(record + fit_.intercepts(), record + fit_.record_size(), kUnknown);
     for (Index t = 0; t < fit_.k; ++t) {
       const TargetFit found = solve_target(t, record + t * fit_.d, true);
       const double norm = sizes_(fit_.d + t, 1);
@@ -52,9 +49,7 @@ bool WideGroup::solve(const Rows& rows, double* record) {
       if (fit_.statistics) record[fit_.r_squared() + t] = 1 - std::pow(fit_.ridge * dual_.norm() / norm, 2);
     }
   }
-  record[fit_.rank()] = static_cast<double>(rank_);
-  record[fit_.rows()] = static_cast<double>(n);
-  record[fit_.status()] = static_cast<double>(rank_ < fit_.d ? GroupStatus::rank_deficient : GroupStatus::ok);
+  describe_rank(fit_, rank_, n, record);
   if (fit_.statistics) {
     record[fit_.reasons()] =
         static_cast<double>(static_cast<Index>(Reason::dependent_columns) |
@@ -77,15 +72,8 @@ bool WideGroup::load(const Rows& rows, bool for_unit_targets) {
   const auto value = [&](Index i, Index j) {
     return j < fit_.d ? element(rows.x, i, j) : element(rows.y, i, j - fit_.d);
   };
-  chosen_.clear();
-  for (Index i = 0; i < rows.count(); ++i) {
-    if (weight_of(i) != 0) chosen_.push_back(i);
-    for (Index j = 0; j < fit_.d + fit_.k && weight_of(i) == 0 && !rows.leaves_out(weight_of(i)); ++j) {
-      if (!std::isfinite(value(i, j))) return false;
-    }
-  }
+  if (!choose_weighted_rows(rows, chosen_)) return false;
   const Index n = std::ssize(chosen_);
-  if (n == 0) return false;
   weights_ = Vector::NullaryExpr(n, [&](Index i) { return weight_of(chosen_[i]); });
   const double weight = weights_.sum();
   if (!are_even_weights(weights_)) return false;
@@ -240,37 +228,17 @@ WideGroup::TargetFit WideGroup::solve_target(Index t, double* coefficients, bool
   return found;
 }
 
-// A fit is linear in its target, and the errors of the unit fits are at random to each other.
 bool WideGroup::combine_unit_fits(const Rows& rows, double* record) {
   const Index n = std::ssize(chosen_);
-  unit_fits_.resize(fit_.d, n);
-  Vector intercepts(n);
+  unit_fits_.coefficients.resize(fit_.d * n);
+  unit_fits_.intercepts.resize(n);
   Vector errors(n);
   for (Index i = 0; i < n; ++i) {
-    const TargetFit found = solve_target(i, unit_fits_.col(i).data(), false);
-    intercepts[i] = found.intercept;
+    const TargetFit found = solve_target(i, &unit_fits_.coefficients[i * fit_.d], false);
+    unit_fits_.intercepts[i] = found.intercept;
     errors[i] = found.error + kRoundoff * found.largest;
   }
-  targets_.resize(n, fit_.k);
-  for (Index t = 0; t < fit_.k; ++t) {
-    // An intercept takes up the first value, so that no offset costs digits.
-    const double first = fit_.intercept ? element(rows.y, chosen_[0], t) : 0;
-    double intercept = 0;
-    double squares = 0;
-    double largest = 0;
-    for (Index i = 0; i < n; ++i) {
-      const double given = element(rows.y, chosen_[i], t);
-      const double value = targets_(i, t) = given - first;
-      intercept += intercepts[i] * value;
-      squares += errors[i] * value * errors[i] * value;
-      largest = std::max(largest, std::abs(given));
-    }
-    record[fit_.intercepts() + t] = intercept += first;
-    if (largest != 0 && !is_within(largest, kMagnitudeRange)) return false;
-    if (!meets_contract(std::sqrt(squares), std::max(largest, std::abs(intercept)))) return false;
-  }
-  host_->gemm(1, ref_of(unit_fits_), ref_of(targets_), 0, column_major_ref(record, fit_.d, fit_.k));
-  return true;
+  return combiner_.combine(rows, chosen_, unit_fits_, errors, record);
 }
 
 }  // namespace linreg

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "backend/algebra.hpp"
-#include "backend/small_fit.hpp"
+#include "models/groups/target_combiner.hpp"
 
 namespace linreg {
 
@@ -9,7 +8,7 @@ namespace linreg {
 /// group. Rows that depend on each other, as more rows than columns must, are first reduced to some that do not.
 class WideGroup {
  public:
-  explicit WideGroup(const SmallFit& fit);
+  WideGroup(const SmallFit& fit, TargetCombiner& combiner) : fit_(fit), combiner_(combiner) {}
 
   /// Writes the record of these rows in host memory. Returns false, and may have spoilt the record, unless their
   /// rank is in no doubt, and the fit meets the contract.
@@ -36,7 +35,7 @@ class WideGroup {
   [[nodiscard]] auto centred() { return values_.bottomRows(values_.rows() - (fit_.intercept ? 1 : 0)); }
 
   const SmallFit& fit_;
-  std::unique_ptr<Backend> host_;
+  TargetCombiner& combiner_;
   Indices chosen_;  // The rows that have weight.
   Vector weights_, roots_, reflector_;
   Matrix given_;    // X.
@@ -46,7 +45,7 @@ class WideGroup {
   Matrix sizes_;    // Of each column: its mean, its centred length, and its root mean square.
   Matrix gram_, u_;
   Matrix inverse_;  // The pseudo-inverse of B, transposed, if there was a reduction.
-  Matrix unit_fits_, targets_;
+  Model unit_fits_;
   Vector peaks_;
   /// The most that rounding moves a term, for each unit of the length of the dual solution, and of the residual.
   double error_by_dual_ = 0, error_by_residual_ = 0;
