@@ -10,6 +10,7 @@
 
 #include "api/options.hpp"
 #include "base/fields.hpp"
+#include "base/huge_pages.hpp"
 #include "base/interrupt.hpp"
 #include "features.hpp"
 
@@ -69,7 +70,11 @@ inline OutputView view_of(const Array& array) {
           flat ? 1 : stride_of(array, 1)};
 }
 
-inline std::vector<double> values_of(const Doubles& array) { return {array.data(), array.data() + array.size()}; }
+inline std::vector<double> values_of(const Doubles& array) {
+  std::vector<double> values = room_for(array.size());
+  values.assign(array.data(), array.data() + array.size());
+  return values;
+}
 
 /// An options struct, from a dictionary of its members by their C++ names. None leaves a member at its default. It
 /// keeps their arrays alive.

@@ -1,12 +1,11 @@
 #include "cpu/backend.hpp"
 
-#include <sys/mman.h>
-
 #include <cstring>
 
 #include "backend/algebra.hpp"
 #include "backend/ridge_path.hpp"
 #include "base/errors.hpp"
+#include "base/huge_pages.hpp"
 #include "base/parallel.hpp"
 #include "cpu/demean.hpp"
 #include "cpu/dots.hpp"
@@ -258,12 +257,7 @@ class Cpu final : public Backend {
 
 std::shared_ptr<double[]> allocate(Index count) {
   std::shared_ptr<double[]> storage = std::make_shared_for_overwrite<double[]>(count);
-  // Faults on small pages take longer than filling a large matrix does.
-  constexpr std::size_t kHugePage = 2 << 20;
-  void* start = storage.get();
-  std::size_t bytes = count * sizeof(double);
-  if (std::align(kHugePage, kHugePage, start, bytes) != nullptr)
-    madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  advise_huge_pages(storage.get(), count * sizeof(double));
   return storage;
 }
 

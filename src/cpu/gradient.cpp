@@ -1,6 +1,5 @@
 // The passes that apply coefficients. Each reads a row once, for at most 4 d flops for each target. Bound by memory.
-#include <optional>
-
+#include "base/huge_pages.hpp"
 #include "base/parallel.hpp"
 #include "cpu/long_sums.hpp"
 #include "cpu/passes.hpp"
@@ -68,8 +67,10 @@ class Residuals {
     answer_.resize(k_ * (p_ + 2));
     for (Index t = 0; t < k_; ++t) {
       double* const to = &answer_[t * (p_ + 2)];
-      for (Index j = 0; j < p_ && t < tiled_; ++j)
-        to[j] = 0 - totals[(t / kTile * tiles_ + j / kTile) * kTileSize + t % kTile * kTile + j % kTile];
+      for (Index tile = 0; tile < tiles_ && t < tiled_; ++tile) {
+        const double* const from = &totals[(t / kTile * tiles_ + tile) * kTileSize + t % kTile * kTile];
+        for (Index j = 0; j < std::min<Index>(kTile, p_ - tile * kTile); ++j) to[tile * kTile + j] = 0 - from[j];
+      }
       for (Index j = 0; j < p_ && t >= tiled_; ++j)
         to[j] = 0 - totals[lone_start_ + (t - tiled_) * lones_ * kLoneWidth + j];
       to[p_] = totals[squares_start_ + t * kLanes];
@@ -122,42 +123,31 @@ class Residuals {
   std::vector<double> slopes_, answer_;
 };
 
-/// How many of the rows to take in place. The rest are packed.
-Index rows_in_place(const Rows& rows, Index targets) {
-  const bool suits = targets == 1 && suits_in_place(rows.x) && rows.count() >= 2 * kBlockRows;
-  return suits ? rows.count() / kBlockRows * kBlockRows : 0;
-}
-
-template <class T>
-std::vector<double> gradient_in_place(const Rows& rows, std::span<const double> coefficients) {
-  return rows.masked ? InPlace<T, true, true>(rows, coefficients).gradient()
-                     : InPlace<T, true>(rows, coefficients).gradient();
+/// Returns `use(kernel)` for the gradient kernel that suits the rows, which takes `in_turn` of them at a time.
+template <class Use>
+auto with_gradient_kernel(const Rows& rows, Index targets, Index in_turn, Use use) {
+  // Short runs of a column are scattered over memory, and only a packed panel fetches them in time.
+  const bool is_scattered = in_turn < rows.count() && !runs_along_rows(rows.x);
+  if (targets > 1 || !suits_in_place(rows.x.slice_rows(0, in_turn)) || is_scattered)
+    return use(Residuals(rows, targets, in_turn, true));
+  return with_float_type(rows.x.type, [&]<class T>(T) {
+    return rows.masked ? use(InPlace<T, true, true>(rows, in_turn)) : use(InPlace<T, true>(rows, in_turn));
+  });
 }
 
 std::vector<double> gradient_of_share(const Rows& rows, std::span<const double> coefficients) {
-  const Index k = std::ssize(coefficients) / rows.predictors();
-  const Index whole = rows_in_place(rows, k);
-  const Index rest = rows.count() - whole;
-  std::vector<double> sums = Residuals(rows.slice(whole, rest), k, rest, true).gradient(coefficients, {0, rest}, 0);
-  if (whole == 0) return sums;
-  const Rows most = rows.slice(0, whole);
-  const std::vector<double> more = rows.x.type == ElementType::f32 ? gradient_in_place<float>(most, coefficients)
-                                                                   : gradient_in_place<double>(most, coefficients);
-  std::ranges::transform(sums, more, sums.begin(), std::plus());
-  return sums;
+  const Index n = rows.count();
+  return with_gradient_kernel(rows, std::ssize(coefficients) / rows.predictors(), n, [&](auto&& kernel) {
+    return kernel.gradient(coefficients, {0, n}, n);
+  });
 }
 
 bool predict_share(const Rows& rows, std::span<const double> coefficients, const OutputView& out) {
   if (suits_predict_one(rows.x, out)) return cpu::predict_one(rows.x, coefficients, out);
-  const Index whole = rows_in_place(rows, out.cols);
-  const Index rest = rows.count() - whole;
-  const bool finite =
-      Residuals(rows.slice(whole, rest), out.cols, rest, false).predict(coefficients, out.slice_rows(whole, rest));
-  if (whole == 0) return finite;
-  const Rows most = rows.slice(0, whole);
-  return (rows.x.type == ElementType::f32 ? InPlace<float, false>(most, coefficients).predict(out)
-                                          : InPlace<double, false>(most, coefficients).predict(out)) &&
-         finite;
+  if (out.cols > 1 || !suits_in_place(rows.x))
+    return Residuals(rows, out.cols, rows.count(), false).predict(coefficients, out);
+  return with_float_type(rows.x.type,
+                         [&]<class T>(T) { return InPlace<T, false>(rows, rows.count()).predict(coefficients, out); });
 }
 
 int threads_for(const Rows& rows, std::span<const double> coefficients, int threads) {
@@ -176,8 +166,7 @@ std::vector<double> gradient(const Rows& rows, std::span<const double> coefficie
   const Index k = std::ssize(coefficients) / p;
   const Index group = round_up(std::max(kLeastGroup, kCachedCoefficients / p), kTile);
   if (k < 2 * group) return of_targets(rows, coefficients);
-  std::vector<double> sums;
-  sums.reserve(k * (p + 2));
+  std::vector<double> sums = room_for(k * (p + 2));
   for (Index first = 0; first < k; first += group) {
     const Index count = std::min(group, k - first);
     Rows some = rows;
@@ -190,20 +179,23 @@ std::vector<double> gradient(const Rows& rows, std::span<const double> coefficie
 
 void take_steps(const Rows& rows, const Batches& batches, std::span<double> coefficients, int threads) {
   const Index p = rows.predictors();
-  // Short batches share one set of buffers, and each fetches the next.
-  std::optional<Residuals> reused;
-  if (batches.size < 8 * kBlockRows &&
-      threads_for(rows.slice(0, std::min(batches.size, rows.count())), coefficients, threads) == 1)
-    reused.emplace(rows, std::ssize(coefficients) / p, batches.size, true);
-  for (std::size_t i = 0; i < batches.order.size(); ++i) {
-    const auto [range, step] = batches.at(batches.order[i], rows.count());
-    if (reused) {
+  const Index size = std::min(batches.size, rows.count());
+  const auto step_by = [&](auto gradient_of) {
+    for (std::size_t i = 0; i < batches.order.size(); ++i) {
+      const auto [range, step] = batches.at(batches.order[i], rows.count());
       const Index next = batches.order[std::min(i + 1, batches.order.size() - 1)] * batches.size;
-      step.apply_all(coefficients, reused->gradient(coefficients, range, next), p);
-    } else {
-      step.apply_all(coefficients, gradient(rows.slice(range.first, range.count), coefficients, threads), p);
+      step.apply_all(coefficients, gradient_of(range, next), p);
     }
+  };
+  if (size >= 8 * kBlockRows || threads_for(rows.slice(0, size), coefficients, threads) > 1) {
+    return step_by([&](Range range, Index /*next*/) {
+      return gradient(rows.slice(range.first, range.count), coefficients, threads);
+    });
   }
+  // Short batches share one set of buffers, and each fetches the next.
+  with_gradient_kernel(rows, std::ssize(coefficients) / p, size, [&](auto&& kernel) {
+    step_by([&](Range range, Index next) { return std::span(kernel.gradient(coefficients, range, next)); });
+  });
 }
 
 bool predict(const MatrixView& x, std::span<const double> coefficients, const OutputView& out, int threads) {

@@ -18,58 +18,82 @@ namespace linreg::cpu::HWY_NAMESPACE {
 
 /// A column-major block has its residuals in this many registers. The longer its runs, the faster memory delivers them.
 inline constexpr int kBlockVectors = kLanes == 8 ? 20 : 12;
-/// Rows are taken in whole blocks of this many.
+/// Rows are taken in blocks of this many.
 inline constexpr Index kBlockRows = Index{kBlockVectors} * kLanes;
 
 inline bool suits_in_place(const MatrixView& x) {
-  return !is_small_type(x.type) && (x.row_stride == 1 || (x.col_stride == 1 && x.cols >= kLanes));
+  return !is_small_type(x.type) && x.rows >= kLanes && (x.row_stride == 1 || (x.col_stride == 1 && x.cols >= kLanes));
 }
 
 /// Some rows stay in cache between X w and X^T S r. Each of the two fetches half of some later rows: memory falls a
 /// fifth short of its rate if either asks for nothing.
+///
+/// Where the rows do not fill a block's last vector, it overlaps the one before it, with no weight for repeated rows.
 template <class T, bool WithGradient, bool Masked = false>
 class InPlace {
  public:
-  InPlace(const Rows& rows, std::span<const double> coefficients)
+  /// `in_turn` rows are taken at a time, at most.
+  InPlace(const Rows& rows, Index in_turn)
       : x_(rows.x),
         rest_{rows.x.slice_cols(0, 0), rows.y, rows.weights, Masked},
         by_column_(x_.row_stride == 1),
         width_(by_column_ ? x_.cols : round_up(x_.cols, kLanes)),
         in_strips_(by_column_ && width_ >= kFewestInStrips),
-        b_(coefficients[0]),
         w_(width_, 0.0),
         starts_(by_column_ ? width_ : 0),
-        panel_(in_strips_ ? kStripRows : kBlockRows, 2),
+        panel_(std::min(in_strips_ ? kStripRows : kBlockRows, round_up(in_turn, kRowGroup)), 2),
         prefetcher_(rest_, panel_.height(), panel_.height() / kLanes),
-        sums_(WithGradient ? kTotals + (by_column_ ? kLanes : 1) * width_ : 0) {
-    for (Index j = 0; j < x_.cols; ++j) {
-      w_[place(j)] = coefficients[1 + j];
-      if (by_column_) starts_[place(j)] = static_cast<const T*>(x_.data) + j * x_.col_stride;
-    }
+        sums_(WithGradient ? kTotals + (by_column_ ? kLanes : 1) * width_ : 0),
+        answer_(WithGradient ? x_.cols + 3 : 0) {
+    for (Index j = 0; j < x_.cols && by_column_; ++j)
+      starts_[place(j)] = static_cast<const T*>(x_.data) + j * x_.col_stride;
   }
 
-  /// As Backend::gradient.
-  std::vector<double> gradient() {
-    for (Index top = 0; top < x_.rows; top += panel_.height()) {
-      panel_.load(rest_, top, frame_);
+  /// As Backend::gradient, for some rows. Those from `next` on will be wanted after them.
+  const std::vector<double>& gradient(std::span<const double> coefficients, Range range, Index next) {
+    set_coefficients(coefficients);
+    end_ = range.first + range.count;
+    next_ = next;
+    const Rows some = rest_.slice(0, end_);
+    for (Index top = range.first; top < end_; top += panel_.height()) {
+      panel_.load(some, top, frame_);
+      const Index count = panel_.count();
+      if (const Index whole = count / kLanes * kLanes; whole < count) {
+        for (double* const column : {panel_.column(0), panel_.column(1), panel_.weights()}) {
+          double* const last = column + whole;
+          std::fill(last, std::copy_backward(last, column + count, last + kLanes), 0.0);
+        }
+      }
       run(top);
       sums_.end_panel();
     }
-    const std::vector<double> totals = sums_.finish();
-    const auto lanes_at = [&](Index at) { return std::reduce(&totals[at], &totals[at] + kLanes); };
-    std::vector<double> answer{lanes_at(0)};
-    for (Index j = 0; j < x_.cols; ++j)
-      answer.push_back(by_column_ ? lanes_at(kTotals + place(j) * kLanes) : totals[kTotals + place(j)]);
-    answer.insert(answer.end(), {lanes_at(kLanes), lanes_at(Index{2} * kLanes)});
-    return answer;
+    const double* const totals = sums_.total().data();
+    const auto lanes_at = [&](Index at) { return std::reduce(totals + at, totals + at + kLanes); };
+    double* const slopes = &answer_[1];
+    for (Index j = 0; j < x_.cols && by_column_; ++j) slopes[j] = lanes_at(kTotals + place(j) * kLanes);
+    if (!by_column_) {
+      std::copy_n(totals + kTotals + width_ - kLanes, kLanes, slopes + x_.cols - kLanes);
+      std::copy_n(totals + kTotals, width_ - kLanes, slopes);
+    }
+    answer_[0] = lanes_at(0);
+    slopes[x_.cols] = lanes_at(kLanes);
+    slopes[x_.cols + 1] = lanes_at(Index{2} * kLanes);
+    sums_.clear();
+    return answer_;
   }
 
   /// As Backend::predict.
-  bool predict(const OutputView& out) {
+  bool predict(std::span<const double> coefficients, const OutputView& out) {
+    set_coefficients(coefficients);
     bool finite = true;
     for (Index top = 0; top < x_.rows; top += panel_.height()) {
       run(top);
-      finite = unpack(panel_.columns(), out.slice_rows(top, height_at(top))) && finite;
+      const Index count = height_at(top);
+      if (const Index rest = count % kLanes; rest > 0) {
+        double* const last = panel_.column(0) + count - rest;
+        std::copy(last + kLanes - rest, last + kLanes, last);
+      }
+      finite = unpack(panel_.columns(), out.slice_rows(top, count)) && finite;
     }
     return finite;
   }
@@ -122,8 +146,9 @@ class InPlace {
   };
 
   HWY_INLINE Block start_block(Index top) const {
-    return {b_, panel_.column(0), panel_.column(1), rest_.weighted() ? panel_.weights() : nullptr,
-            prefetcher_.beyond(top)};
+    const double* const ones = height_at(top) % kLanes != 0 ? panel_.column(0) : nullptr;
+    return {b_, panel_.column(0), panel_.column(1), rest_.weighted() ? panel_.weights() : ones,
+            jumps_after(top) ? prefetcher_.at(next_) : prefetcher_.beyond(top)};
   }
 
   HWY_INLINE void end_block(const Block& block) {
@@ -140,20 +165,30 @@ class InPlace {
 
   static void add(Vec value, double* to) { hn::StoreU(hn::LoadU(kTag, to) + value, kTag, to); }
 
-  /// When column j has its turn.
+  void set_coefficients(std::span<const double> coefficients) {
+    b_ = coefficients[0];
+    const std::span slopes = coefficients.subspan(1);
+    for (Index j = 0; j < x_.cols && by_column_; ++j) w_[place(j)] = slopes[j];
+    if (by_column_) return;
+    // Along a row too, the last vector overlaps the one before it, with zeros for the repeated coefficients.
+    std::ranges::copy(slopes.first(width_ - kLanes), w_.begin());
+    std::ranges::copy_backward(slopes.subspan(width_ - kLanes), w_.end());
+  }
+
+  /// When column j of a column-major X has its turn.
   [[nodiscard]] Index place(Index j) const {
-    // Along a row, the last vector overlaps the one before it, with zeros for the repeated coefficients.
-    if (!by_column_) return j < width_ - kLanes ? j : j + width_ - x_.cols;
     // Columns far apart come from both ends in turn. At a steady stride above 8 MB, Zen 5 reads up to 40% slower.
     if (std::abs(x_.col_stride) * kSize < Index{4} << 20) return j;
     return 2 * j < width_ ? 2 * j : 2 * (width_ - j) - 1;
   }
 
-  [[nodiscard]] Index height_at(Index top) const { return std::min(panel_.height(), x_.rows - top); }
+  [[nodiscard]] Index height_at(Index top) const { return std::min(panel_.height(), end_ - top); }
+  /// Whether the rows that are wanted after this block lie elsewhere.
+  [[nodiscard]] bool jumps_after(Index top) const { return next_ != end_ && top + panel_.height() >= end_; }
 
   void run(Index top) {
-    if (in_strips_) return run_in_strips(top);
-    by_column_ ? run_by_column(top) : run_by_row(top);
+    if (!by_column_) return run_by_row(top);
+    in_strips_ || height_at(top) < kBlockRows ? run_in_strips(top) : run_by_column(top);
   }
 
   /// kLanes rows at a time. Rows without gaps are fetched in the order of their addresses, which is faster.
@@ -164,7 +199,9 @@ class InPlace {
     const double* const w = w_.data();
     const double* const ones = panel_.column(0);
     double* const sums = sums_.data() + (WithGradient ? kTotals : 0);
-    const Index ahead = round_up(divide_up(kLeastBytesAhead, x_.cols * kSize), kLanes) * stride * kSize;
+    const Index height = height_at(top);
+    const Index usual_lead = round_up(divide_up(kLeastBytesAhead, x_.cols * kSize), kLanes);
+    const Index ahead = (jumps_after(top) ? next_ - top : usual_lead) * stride * kSize;
     const bool dense = stride > 0 && stride <= width;
     const Index lines = dense ? lines_in(kLanes) : kLanes;
     const Index first_lines = first_of(lines);
@@ -172,8 +209,8 @@ class InPlace {
     const Index first_pace = dense ? first_lines * kLineBytes : kLanes * kSize;
     const Index second_pace = dense ? (lines - first_lines) * kLineBytes : kLanes * kSize;
     Block block = start_block(top);
-    for (Index i = 0; i < kBlockRows; i += kLanes) {
-      const T* const rows = static_cast<const T*>(x_.data) + (top + i) * stride;
+    for (Index i = 0; i < height; i += kLanes) {
+      const T* const rows = static_cast<const T*>(x_.data) + (top + std::min(i, height - kLanes)) * stride;
       Index later = address_of(rows) + ahead;
       Vec dots[kLanes];
       LINREG_UNROLL for (Vec& dot : dots) dot = hn::Zero(kTag);
@@ -261,7 +298,8 @@ class InPlace {
     }
     for (Index i = 0; i < height; i += kLanes) {
       Vec sum = hn::Load(kTag, r + i);
-      LINREG_UNROLL for (int c = 0; c < Width; ++c) sum = hn::MulAdd(load_as_double(kTag, x[c] + i), w[c], sum);
+      const Index row = std::min(i, height - kLanes);
+      LINREG_UNROLL for (int c = 0; c < Width; ++c) sum = hn::MulAdd(load_as_double(kTag, x[c] + row), w[c], sum);
       hn::Store(sum, kTag, r + i);
     }
   }
@@ -278,8 +316,9 @@ class InPlace {
     }
     for (Index i = 0; i < height; i += kLanes) {
       const Vec weighted = hn::Load(kTag, r + i);
+      const Index row = std::min(i, height - kLanes);
       LINREG_UNROLL for (int c = 0; c < Width; ++c) {
-        sums[c] = hn::MulAdd(kept(load_as_double(kTag, x[c] + i), hn::Load(kTag, ones + i)), weighted, sums[c]);
+        sums[c] = hn::MulAdd(kept(load_as_double(kTag, x[c] + row), hn::Load(kTag, ones + i)), weighted, sums[c]);
       }
     }
     LINREG_UNROLL for (int c = 0; c < Width; ++c) add(sums[c], sums_.data() + kTotals + (left + c) * kLanes);
@@ -290,13 +329,15 @@ class InPlace {
   bool by_column_;
   Index width_;
   bool in_strips_;
-  double b_;
+  Index end_ = x_.rows, next_ = end_;  // Of the rows in hand, and the first that is wanted after them.
+  double b_ = 0;
   std::vector<double> w_;
   std::vector<const T*> starts_;  // Of the columns, if `by_column_`.
   Frame frame_{2};
   Panel panel_;  // Of y and the weights, or of the predictions.
   Prefetcher prefetcher_;
   LongSums sums_;
+  std::vector<double> answer_;
 };
 
 }  // namespace linreg::cpu::HWY_NAMESPACE

@@ -67,25 +67,42 @@ TEST_P(Descent, AGivenRateGivesTheTextbookIteratesAndLosses) {
 }
 
 TEST_P(Descent, AnEpochOfMiniBatchesIsOneStepOnEachInSomeOrder) {
-  for (const Index k : {1, 9}) {
-    Problem problem = random_problem(250, 3, k);
+  for (const auto& [d, k] : {std::pair<Index, Index>{3, 1}, {3, 9}, {19, 1}}) {
+    Problem problem = random_problem(250, d, k);
     problem.ridge = 5;
-    const DescentResult got = walk(problem, {.learning_rate = 0.1, .epochs = 1, .batch_size = 100});
+    const double rate = d > 3 ? 1e-4 : 0.1;
+    const DescentResult got = walk(problem, {.learning_rate = rate, .epochs = 1, .batch_size = 100});
     double closest = INFINITY;
     std::vector<Index> order{0, 100, 200};
     do {
-      Model model{std::vector<double>(3 * k), std::vector<double>(k)};
+      Model model{std::vector<double>(d * k), std::vector<double>(k)};
       for (const Index first : order) {
         std::vector<Index> rows(std::min<Index>(100, 250 - first));
         std::iota(rows.begin(), rows.end(), first);
         const auto count = static_cast<double>(rows.size());
         Problem batch = problem.rows(rows);
         batch.ridge *= count / 250;
-        take_step(model, oracle_gradient(batch, model), 0.1 * count / 100);  // A short batch takes a short step.
+        take_step(model, oracle_gradient(batch, model), rate * count / 100);  // A short batch takes a short step.
       }
       closest = std::min(closest, relative_error(got.coefficients, model.coefficients));
     } while (std::ranges::next_permutation(order).found);
     EXPECT_LT(closest, 1e-13);
+  }
+}
+
+TEST_P(Descent, TheGradientTakesFewRowsAndManyTargets) {
+  for (const auto& [n, d, k] : {std::array<Index, 3>{7, 9, 1}, {8, 9, 1}, {13, 300, 1}, {163, 11, 1}, {6, 2500, 70}}) {
+    for (const Storage storage : kStorages) {
+      Problem problem = random_problem(n, d, k, storage.type == ElementType::f32).stored_as(storage.type);
+      problem.ridge = 2;
+      const Model model = random_model(d, k);
+      const Gradient got = slope(problem, model, storage);
+      const Gradient wanted = oracle_gradient(problem, model);
+      EXPECT_LT(relative_error(got.coefficients, wanted.coefficients), 1e-12) << n << " rows, " << storage;
+      EXPECT_LT(relative_error(got.intercepts, wanted.intercepts), 1e-12);
+      EXPECT_LT(relative_error(got.mean_squared_errors, wanted.mean_squared_errors), 1e-12);
+      EXPECT_NEAR(got.loss, wanted.loss, 1e-12 * wanted.loss);
+    }
   }
 }
 

@@ -34,10 +34,16 @@ class ConjugateGradients {
         descent_(descent),
         scaling_(std::move(scaling)),
         on_gram_(moments.sums.has_gram() && !descent.force_gradient_kernel),
-        penalty_roots_(minimum_norm.penalty_diagonal()),
+        penalty_diagonal_(scaling_.cwiseProduct(minimum_norm.penalty_diagonal()).cwiseAbs2()),
+        units_(Vector::Map(&moments.frame.scale[1], moments.features)(kept())),
+        centres_(Vector::NullaryExpr(units_.size(), [&](Index i) { return rounded(moments.centre(kept()[i])); })),
         moved_(Matrix::Zero(scaling_.size(), moments.targets())),
         objective_(moments.targets()) {
     if (on_gram_) gram_ = to_host(moments.sums.scaled_gram(kept()));
+    if (minimum_norm.is_linked() && minimum_norm.is_penalised()) {
+      const Matrix root = minimum_norm.penalty_root() * scaling_.asDiagonal();
+      penalty_ = gram_of(lend(passes.host(), root));
+    }
     for (Index t = 0; t < moments.targets(); ++t) {
       fits_.emplace_back(moments, moments.features + t, kept(), Vector::Zero(scaling_.size()));
     }
@@ -100,33 +106,29 @@ class ConjugateGradients {
   Matrix read_curvature(const Matrix& w) {
     const Index p = moments_.features + 1;
     Matrix c = Matrix::Zero(p, w.cols());
-    for (Index i = 0; i < w.rows(); ++i) {
-      c.row(kept()[i] + 1) = w.row(i) * moments_.scale(kept()[i]);
-      c.row(0) -= w.row(i) * rounded(moments_.centre(kept()[i]));
+    for (Index t = 0; t < w.cols(); ++t) {
+      c(0, t) = -centres_.dot(w.col(t));
+      for (Index i = 0; i < w.rows(); ++i) c(kept()[i] + 1, t) = w(i, t) * units_[i];
     }
     const std::vector<double> values = passes_.gradient(span_of(c), false);
     const Eigen::Map<const Matrix> sums(values.data(), p + 2, w.cols());
     Matrix product(w.rows(), w.cols());
-    for (Index i = 0; i < w.rows(); ++i) {
-      const Index j = kept()[i];
-      product.row(i) = sums.row(j + 1) * moments_.scale(j) - sums.row(0) * rounded(moments_.centre(j));
+    for (Index t = 0; t < w.cols(); ++t) {
+      for (Index i = 0; i < w.rows(); ++i)
+        product(i, t) = (sums(kept()[i] + 1, t) * units_[i] - sums(0, t) * centres_[i]) * moments_.frame.weight_scale;
     }
-    return product * moments_.frame.weight_scale;
+    return product;
   }
 
   /// Half the Hessian times `direction`, in scaled units.
   Matrix curvature(const Matrix& direction) {
     const Matrix w = scaling_.asDiagonal() * direction;
-    Matrix product = on_gram_ ? Matrix(gram_ * w) : read_curvature(w);
-    if (!minimum_norm_.is_linked())
-      return scaling_.asDiagonal() * product +
-             scaling_.cwiseProduct(penalty_roots_).cwiseAbs2().asDiagonal() * direction;
-    for (Index t = 0; t < w.cols() && minimum_norm_.is_penalised(); ++t) {
-      DoubleDoubles slope = to_double_doubles(product.col(t));
-      minimum_norm_.add_penalty_slope(to_double_doubles(w.col(t)), slope);
-      product.col(t) = rounded(slope);
-    }
-    return scaling_.asDiagonal() * product;
+    Matrix product = on_gram_ ? Matrix::Zero(w.rows(), w.cols()).eval() : read_curvature(w);
+    if (on_gram_) passes_.host().gemm(1, ref_of(gram_).transposed(), ref_of(w), 1, ref_of(product));
+    product = scaling_.asDiagonal() * product;
+    if (penalty_.empty()) return product + penalty_diagonal_.asDiagonal() * direction;
+    passes_.host().gemm(1, penalty_.transposed(), ref_of(direction), 1, ref_of(product));
+    return product;
   }
 
   [[nodiscard]] double loss() const {
@@ -168,8 +170,11 @@ class ConjugateGradients {
   const DescentOptions& descent_;
   Vector scaling_;  // Coefficients in the frame are this times the scaled ones.
   bool on_gram_;
-  Vector penalty_roots_;
-  Matrix moved_;  // The steps that the fits have yet to take, in scaled units.
+  // Half the Hessian of the penalty, in scaled units. It is a full matrix only where columns are linked.
+  Vector penalty_diagonal_;
+  DenseMatrix penalty_;
+  Vector units_, centres_;  // Of the kept columns, in the frame.
+  Matrix moved_;            // The steps that the fits have yet to take, in scaled units.
   Matrix gram_;
   std::vector<Regression> fits_;
   Vector objective_;  // For each target, in the frame's units.

@@ -24,11 +24,11 @@ Evaluation finish(const MatrixRef& sums, const Matrix& coefficients, double ridg
 
 }  // namespace
 
-Matrix to_coefficients(const Model& model, Index features) {
-  const Index k = std::ssize(model.intercepts);
+Matrix to_coefficients(const Model& model, Index features, Range targets) {
+  const auto [first, k] = targets;
   Matrix coefficients(features + 1, k);
-  coefficients.row(0) = Eigen::Map<const Vector>(model.intercepts.data(), k);
-  coefficients.bottomRows(features) = Eigen::Map<const Matrix>(model.coefficients.data(), features, k);
+  coefficients.row(0) = Vector::Map(model.intercepts.data() + first, k);
+  coefficients.bottomRows(features) = Matrix::Map(model.coefficients.data() + first * features, features, k);
   return coefficients;
 }
 

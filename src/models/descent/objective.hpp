@@ -9,7 +9,10 @@
 namespace linreg {
 
 /// A model as the passes take it: one column for each target, with the intercept first.
-Matrix to_coefficients(const Model& model, Index features);
+Matrix to_coefficients(const Model& model, Index features, Range targets);
+inline Matrix to_coefficients(const Model& model, Index features) {
+  return to_coefficients(model, features, {0, std::ssize(model.intercepts)});
+}
 Model to_model(const Matrix& coefficients);
 
 struct Evaluation {
