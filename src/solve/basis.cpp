@@ -13,12 +13,12 @@ namespace linreg {
 namespace {
 
 constexpr Index kRowsForRounding = 255;
+/// So few rows usually show that each column fills f64, which no further row can change.
+constexpr Index kRowsForFullDigits = 7;
 /// After this many factorisations that each kept one more column, the next keeps all whose relations have failed.
 constexpr int kCarefulRounds = 3;
 /// Narrower data gains little from pivoting its Gram matrix, and has its relations to more digits from a factor.
 constexpr Index kLeastColumnsForGram = 32;
-/// A fall by more than this from one pivot to the next is a clear gap.
-constexpr double kLeastClearGap = 1e4;
 
 /// A stream cannot see that a few rows have made most of a column's length. So the rounding that it allows for is never
 /// that of more than this many times the column's usual size; lognormal values of spread 3 reach about 100.
@@ -45,16 +45,6 @@ std::optional<Pivoted> choose_basis(Pivot pivot_by, const Moments& moments, cons
   std::optional<Pivoted> by_length =
       pivot_by(length.unaryExpr([&](double value) { return std::exp2(value - middle); }));
   return by_length && by_length->kept.size() == found->kept.size() ? std::move(by_length) : std::move(found);
-}
-
-/// Whether the pivots fall all the way to the factor's noise without a clear gap.
-bool has_no_gap(Vector pivots) {
-  std::ranges::sort(pivots);
-  double below = kFactorNoise;
-  for (const double pivot : pivots) {
-    if (pivot > kLeastClearGap * std::exchange(below, pivot)) return false;
-  }
-  return pivots.size() > 0;
 }
 
 /// The length that a column would have if all its rows had its usual size.
@@ -102,6 +92,9 @@ class Decision {
            RankRule rule)
       : passes_(passes), moments_(moments), digits_(digits), columns_(columns), rule_(std::move(rule)) {
     rule_.is_real.resize(columns.size());
+    const Vector lengths = Vector::NullaryExpr(
+        std::ssize(columns), [&](Index i) { return moments.norm[columns[i]] / moments.scale(columns[i]); });
+    rule_.may_truncate = !columns.empty() && lengths.maxCoeff() <= kLargestShare * lengths.minCoeff();
   }
 
   /// Gives nothing if all columns are kept, unless `always` is set.
@@ -125,6 +118,11 @@ class Decision {
       const bool spans = spans_all_rows(kept);
       if (tests && !test_) test_.emplace(passes_, moments_);
       basis.is_truncated = falls_smoothly && (!test_ || is_smooth(kept));
+      if (found.expects_truncation && !basis.is_truncated) {
+        rule_.may_truncate = false;
+        --round;
+        continue;
+      }
       for (Relation& relation : found.relations) {
         relation.is_truncated = basis.is_truncated && relation.is_noise;
         relation.rank_only = rule_.rank_only;
@@ -240,8 +238,14 @@ class Decision {
 }  // namespace
 
 Vector column_roundings(Passes& passes) {
-  const std::vector<ColumnDigits> digits = passes.digits(kRowsForRounding);
-  return Vector::NullaryExpr(passes.rows().x.cols, [&](Index j) { return digits[j].rounding(); });
+  const auto from_rows = [&](Index count) -> Vector {
+    const std::vector<ColumnDigits> digits = passes.digits(count);
+    return Vector::NullaryExpr(passes.rows().x.cols, [&](Index j) { return digits[j].rounding(); });
+  };
+  if (passes.rows().x.type == ElementType::f64) {
+    if (Vector few = from_rows(kRowsForFullDigits); (few.array() == kRoundoff).all()) return few;
+  }
+  return from_rows(kRowsForRounding);
 }
 
 Indices varying_columns(Passes& passes, const Moments& moments, double rank_tolerance) {
@@ -271,12 +275,12 @@ Indices varying_columns(Passes& passes, const Moments& moments, double rank_tole
   return columns;
 }
 
-Basis find_basis(Passes& passes, Moments& moments, const Indices& columns, double rank_tolerance, bool rank_only) {
+Basis find_basis(Passes& passes, Moments& moments, const Indices& columns, double rank_tolerance, BasisUse use) {
   const auto norms = moments.norm(columns);
   // Until it matters, every column is taken to have the coarsest rounding.
   RankRule rule{.rounding = kSingleRounding * moments.size(columns).cwiseQuotient(norms),
                 .rows_decide = passes.has_rows(),
-                .rank_only = rank_only};
+                .rank_only = use == BasisUse::rank};
   if (rank_tolerance > 0) rule.own = rule.rounding * (rank_tolerance / kSingleRounding);
   std::vector<ColumnDigits> digits;
   const auto measure_rounding = [&] {
@@ -292,7 +296,9 @@ Basis find_basis(Passes& passes, Moments& moments, const Indices& columns, doubl
     measure_rounding();
     basis = Decision(passes, moments, digits, columns, rule).decide(centred_rows(passes, moments, columns), 1, true);
   } else {
-    std::optional<Solved> solved = NormalEquations(moments, columns, {}, true).finish();
+    const bool solves = use == BasisUse::least_squares;
+    std::optional<Solved> solved =
+        NormalEquations(moments, columns, {}, true, solves ? Solutions::all : Solutions::none).finish();
     if (!solved && passes.has_rows() && rank_tolerance == 0 && std::ssize(columns) >= kLeastColumnsForGram) {
       measure_rounding();
       basis = Decision(passes, moments, digits, columns, rule).decide_from_gram();
@@ -302,8 +308,10 @@ Basis find_basis(Passes& passes, Moments& moments, const Indices& columns, doubl
       if (!rule.rules_out_dependence(all.inverse_norm())) measure_rounding();
       if (!rule.rules_out_dependence(all.inverse_norm()))
         basis = Decision(passes, moments, digits, columns, rule).decide(to_host(all.u()), all.gram_condition(), false);
-      if (!basis)
-        basis = Basis{std::move(all), {}, {}, solved ? std::optional(std::move(solved->solutions)) : std::nullopt};
+      if (!basis) {
+        basis = Basis{std::move(all), {}, {}, {}};
+        if (solved && solves) basis->solutions = std::move(solved->solutions);
+      }
     }
   }
   if (std::ssize(columns) == moments.features) return std::move(basis).value();

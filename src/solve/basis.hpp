@@ -53,10 +53,13 @@ Vector column_roundings(Passes& passes);
 /// last digits.
 Indices varying_columns(Passes& passes, const Moments& moments, double rank_tolerance);
 
+/// What will rest on a basis. For `least_squares`, its solutions are found on the way. For the `rank` alone, the links
+/// get only the digits that their test needs.
+enum class BasisUse { least_squares, ridge, rank };
+
 /// Applies the rule to the varying `columns`. Well-conditioned data costs one Cholesky factorisation and no pass.
 /// `moments` must hold the Gram matrix unless X is wide; it holds `cross` afterwards in either case.
-/// With `rank_only`, no fit will rest on the links, so they get only the digits that their test needs.
 Basis find_basis(Passes& passes, Moments& moments, const Indices& columns, double rank_tolerance,
-                 bool rank_only = false);
+                 BasisUse use = BasisUse::least_squares);
 
 }  // namespace linreg

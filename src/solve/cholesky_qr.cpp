@@ -44,7 +44,8 @@ DenseMatrix whitener(const Moments& moments, const Indices& columns, const Dense
 
 }  // namespace
 
-NormalEquations::NormalEquations(const Moments& moments, Indices columns, const Vector& penalty, bool with_condition)
+NormalEquations::NormalEquations(const Moments& moments, Indices columns, const Vector& penalty, bool with_condition,
+                                 Solutions solutions)
     : moments_(moments), columns_(std::move(columns)), norm_(moments.norm(columns_)) {
   Backend& backend = moments.sums.backend();
   const Index order = norm_.size();
@@ -54,8 +55,8 @@ NormalEquations::NormalEquations(const Moments& moments, Indices columns, const 
   const Selected unit_columns(backend, columns_, norm_.cwiseInverse());
   moments.sums.centre(unit_columns, unit_columns, 0, h);
   backend.run(unified::Fill{h.diagonal(), 1, 1});
-  estimate_.emplace(backend, order, moments.targets());
-  moments.sums.centre(unit_columns, {}, moments.features, estimate_->right_sides());
+  estimate_.emplace(backend, order, solutions == Solutions::all ? moments.targets() : 0);
+  if (solutions == Solutions::all) moments.sums.centre(unit_columns, {}, moments.features, estimate_->right_sides());
   u_ = cholesky(h);
   estimate_->queue(u_, with_condition);
 }

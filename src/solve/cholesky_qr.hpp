@@ -13,13 +13,17 @@ struct Solved {
   Matrix solutions;  ///< One column for each target.
 };
 
+/// Which targets to solve for.
+enum class Solutions { all, none };
+
 /// Solves the normal equations of some columns by Cholesky, on the backend that holds their Gram matrix. Making one
 /// queues all the work: the scaling, the factorisation, the solve and the estimate of its error.
 class NormalEquations {
  public:
   /// The squares of `penalty`, unless it is empty, are added to the diagonal.
   /// With `with_condition`, the factor's `condition` is found too, and so takes no wait of its own.
-  NormalEquations(const Moments& moments, Indices columns, const Vector& penalty = {}, bool with_condition = false);
+  NormalEquations(const Moments& moments, Indices columns, const Vector& penalty = {}, bool with_condition = false,
+                  Solutions solutions = Solutions::all);
 
   [[nodiscard]] const Indices& columns() const { return columns_; }
   /// Waits. Gives nothing if the equations are too ill-conditioned for refinement to converge from that factor.

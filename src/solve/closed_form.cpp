@@ -5,6 +5,7 @@
 #include "backend/accuracy.hpp"
 #include "data/checks.hpp"
 #include "solve/dependencies.hpp"
+#include "solve/measured_errors.hpp"
 #include "solve/rank.hpp"
 #include "solve/refine.hpp"
 
@@ -36,11 +37,17 @@ Moments measure_if_it_fits(Passes& passes, bool intercept) {
 ClosedForm::ClosedForm(Passes& of, const Options& options, Use use)
     : passes(of),
       moments(measure_if_it_fits(passes, options.intercept)),
+      use_(use),
       ridge_(options.ridge),
       varying_(varying_columns(passes, moments, options.rank_tolerance)),
       early_ridge_(queue_ridge(moments, varying_, ridge_)),
       needs_no_links_(options.rank_tolerance == 0 && ridge_outweighs_rounding()),
-      basis(find_basis(passes, moments, varying_, options.rank_tolerance, use == Use::result && needs_no_links_)) {}
+      basis(find_basis(passes, moments, varying_, options.rank_tolerance, basis_use())) {}
+
+BasisUse ClosedForm::basis_use() const {
+  if (use_ == Use::any || ridge_ == 0) return BasisUse::least_squares;
+  return needs_no_links_ ? BasisUse::rank : BasisUse::ridge;
+}
 
 bool ClosedForm::ridge_outweighs_rounding() const {
   if (!early_ridge_ || !passes.has_rows() || is_small(passes.rows())) return false;
@@ -104,6 +111,7 @@ std::optional<Model> ClosedForm::solve_without_links() {
   Model model = finish_fits(passes, moments, {solved->triangle, unlinked, false, false, tolerance}, solved->solutions,
                             first_indices(moments.targets()), fits);
   note_errors(solved->triangle);
+  if (use_ == Use::model) return model;
 
   // Statistics take the fits on the kept columns.
   const Indices& kept = minimum_norm_.emplace(moments, basis.kept.columns(), basis.links, Penalty{ridge_}).kept();
@@ -151,7 +159,10 @@ Model finish_fits(Passes& passes, const Moments& moments, const Finishing& how, 
     fit.error = kEstimateMargin * solver.error_of_fit(w, moments.norm[fit.target]);
     if (always_refine || !is_allowed(fit)) jobs.push_back({&fit, &solver});
   }
-  if (!always_refine) refine_plainly(passes, moments, jobs, minimum_norm, allowed_error(how.tolerance));
+  if (!always_refine) {
+    measure_errors(passes, moments, jobs, minimum_norm, allowed_error(how.tolerance));
+    refine_plainly(passes, moments, jobs, minimum_norm, allowed_error(how.tolerance));
+  }
   refine(passes, moments, std::move(jobs), &minimum_norm,
          is_small(passes.rows()) ? Goal::every_digit : Goal::own_digits);
   for (const Regression& fit : fits) {

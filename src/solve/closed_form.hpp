@@ -25,8 +25,9 @@ Model finish_fits(Passes& passes, const Moments& moments, const Finishing& how, 
 /// What a fit finds before it knows the ridge. Any number of fits and statistics can then be had from it.
 class ClosedForm {
  public:
-  /// With `Use::result`, the only fit will be that of `result()`, whose ridge may then spare work on the rank.
-  enum class Use { any, result };
+  /// With `Use::result`, the only fit will be that of `result()`, whose ridge may then spare work on the rank. With
+  /// `Use::model`, no statistics will be asked for either.
+  enum class Use { any, result, model };
 
   ClosedForm(Passes& of, const Options& options, Use use = Use::any);
   ClosedForm(const ClosedForm&) = delete;
@@ -53,6 +54,7 @@ class ClosedForm {
   Moments moments;
 
  private:
+  Use use_;
   double ridge_;
   Indices varying_;
   /// The equations with the options' ridge, queued before the rank is known, so that one wait serves both.
@@ -69,6 +71,7 @@ class ClosedForm {
 
  private:
   [[nodiscard]] bool ridge_outweighs_rounding() const;
+  [[nodiscard]] BasisUse basis_use() const;
   [[nodiscard]] bool is_outweighed(const Penalty& penalty) const;
   /// Makes the map of least norm. Gives the penalised equations, solved, or nothing if `basis` has the solutions.
   std::optional<Solved> prepare(Penalty penalty);

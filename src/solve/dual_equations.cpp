@@ -11,10 +11,77 @@ constexpr int kMostDualSteps = 4;
 /// `meets_contract` expects an estimate that may be 50 times too low. Errors that were measured, and the rounding of a
 /// sum at its largest, need a margin of only five, and so count for this share.
 constexpr double kShareOfMeasured = 0.1;
-/// So many trial problems measure the error before refinement.
-constexpr Index kTrials = 4;
 /// The reflection mixes the rows, which costs a light one the root of this ratio in accuracy.
 constexpr double kMostWeightRatio = 1e6;
+
+/// The intercept's terms are summed in f64 so many at a time, which errs no more than rounding them has.
+constexpr Index kTermsInPlainSum = 16;
+
+double intercept_of(double target_mean, const Vector& means, const Eigen::Ref<const Vector>& w) {
+  DoubleDouble intercept{target_mean};
+  for (Index j = 0; j < w.size(); j += kTermsInPlainSum) {
+    const Index count = std::min(kTermsInPlainSum, w.size() - j);
+    intercept -= DoubleDouble{means.segment(j, count).dot(w.segment(j, count))};
+  }
+  return rounded(intercept);
+}
+
+/// What a step of refinement would change in each of many fits, without taking it (Kenney and Laub, 1994).
+///
+/// The step is B^T A^-1 r, for the matrix A of the equations and the residual r = y - penalty M a - B w. Its product
+/// with a vector z is v . r, where v = A^-1 B z serves all targets. Random z give the length of each fit's own step,
+/// and the means give its intercept's.
+class StepSketch {
+ public:
+  /// The root mean square of so many products is under a third of the length for one fit in 100,000.
+  static constexpr Index kProbes = 15;
+
+  StepSketch(const DualEquations& equations, Backend& host) : host_(host) {
+    const DenseMatrix& b = equations.b;
+    const Vector peaks = equations.peaks();
+    Matrix z(b.cols, kProbes + 1);
+    host.run(unified::Probes{ref_of(z)});
+    z.array().colwise() *= peaks.array();
+    z.col(kProbes) = equations.columns.means;
+    // A residual of rounding errors is about as large in each row as that row of the factor is long.
+    Matrix right(b.rows, kProbes + 1 + kTrials);
+    host.run(unified::Probes{ref_of(right)});
+    right.array().colwise() *= column_squares(equations.u).array().sqrt();
+    right.leftCols(kProbes + 1) = product_on_host(b, z);
+
+    on_y_ = solve_normal_equations(equations.u, std::move(right));
+    on_w_ = product_on_host(transposed(b), on_y_);
+    for (const auto& trial : on_w_.rightCols(kTrials).colwise()) {
+      const Vector terms = trial.cwiseProduct(peaks);
+      const double length = terms.stableNorm();
+      peak_share_ = std::max(peak_share_, length > 0 ? terms.lpNorm<Eigen::Infinity>() / length : 1);
+    }
+    on_y_.conservativeResize(Eigen::NoChange, kProbes + 1);
+    on_w_.conservativeResize(Eigen::NoChange, kProbes + 1);
+    on_dual_ = equations.penalty * equations.times_metric(on_y_);
+  }
+
+  /// For each fit, the most that its step would change a term.
+  [[nodiscard]] Vector changes(const MatrixRef& y, const MatrixRef& dual, const MatrixRef& w) const {
+    Matrix products(y.cols, kProbes + 1);
+    host_.gemm(1, y.transposed(), ref_of(on_y_), 0, ref_of(products));
+    host_.gemm(-1, dual.transposed(), ref_of(on_dual_), 1, ref_of(products));
+    host_.gemm(-1, w.transposed(), ref_of(on_w_), 1, ref_of(products));
+    if (!products.allFinite()) return Vector::Constant(y.cols, INFINITY);
+    return (peak_share_ / std::sqrt(double{kProbes}) * products.leftCols(kProbes).rowwise().stableNorm())
+        .cwiseMax(kShareOfKnown * products.col(kProbes).cwiseAbs());
+  }
+
+ private:
+  /// So many steps from random residuals show how much of a step's length its largest term has.
+  static constexpr Index kTrials = 4;
+  /// The intercept's change is not sampled but known, and so needs a margin of two where the others have five.
+  static constexpr double kShareOfKnown = 0.4;
+
+  Backend& host_;
+  Matrix on_y_, on_dual_, on_w_;  // v, penalty M v and B^T v.
+  double peak_share_ = 0;
+};
 
 }  // namespace
 
@@ -126,18 +193,6 @@ double DualEquations::hidden_error(bool reads, Backend& host) const {
   return largest_change(unseen);
 }
 
-// The rounding of the matrix and its factor is the same for all targets, so a few problems with known answers show it.
-double DualEquations::first_error(const Vector& lengths, Backend& host) const {
-  Matrix known(b.rows, kTrials);
-  host.run(unified::Probes{ref_of(known)});
-  known = lengths.cwiseInverse().asDiagonal() * known / std::sqrt(b.rows);
-  const Matrix y = product_on_host(b, product_on_host(transposed(b), known)) + penalty * times_metric(known);
-  const Matrix errors = product_on_host(transposed(b), solve_normal_equations(u, y) - known);
-  double most = 0;
-  for (const auto& error : errors.colwise()) most = std::max(most, largest_change(error));
-  return errors.allFinite() ? most : INFINITY;
-}
-
 DualFits DualEquations::fit(const Matrix& y, const ColumnSizes& targets, Backend& host) const {
   const Index k = y.cols();
   DualFits fits{{{}, std::vector<double>(k)}, solve_normal_equations(u, y), Vector(k), Vector::Constant(k, INFINITY)};
@@ -146,40 +201,44 @@ DualFits DualEquations::fit(const Matrix& y, const ColumnSizes& targets, Backend
     fits.coefficients.assign(first.data, first.data + first.size());
   }
   auto w = Matrix::Map(fits.coefficients.data(), b.cols, k);
-  double hidden = hidden_error(false, host);
-  const auto judge = [&](Index t, double shown) {
-    DoubleDouble intercept{targets.means[t]};
-    for (Index j = 0; j < b.cols; ++j) intercept -= two_product(columns.means[j], w(j, t));
-    fits.intercepts[t] = rounded(intercept);
+  // For fewer targets, the sketch would cost as much as their steps.
+  std::optional<StepSketch> sketch;
+  if (k > StepSketch::kProbes) sketch.emplace(*this, host);
+  const auto sketched = [&] {
+    return sketch ? sketch->changes(ref_of(y), ref_of(fits.dual), ref_of(w)) : Vector(Vector::Constant(k, INFINITY));
+  };
+  double hidden = hidden_error(sketch.has_value(), host);
+  // Returns whether a fit is done with: it is accurate enough, or no step could make it so.
+  const auto judge = [&](Index t, double shown, bool may_give_up) {
+    fits.intercepts[t] = intercept_of(targets.means[t], columns.means, w.col(t));
     fits.largest[t] = std::max({targets.typical[t], std::abs(fits.intercepts[t]),
                                 w.col(t).cwiseAbs().cwiseProduct(columns.typical).maxCoeff()});
-    fits.errors[t] = shown + kShareOfMeasured * hidden * fits.dual.col(t).norm();
-    return fits.is_within(t, tolerance);
+    const double unseen = kShareOfMeasured * hidden * fits.dual.col(t).norm();
+    fits.errors[t] = std::hypot(kShareOfMeasured * shown, unseen);  // They are different roundings.
+    return fits.is_within(t, tolerance) ||
+           (may_give_up && !(kEstimateMargin * unseen <= allowed_error(tolerance) * fits.largest[t]));
   };
 
   Indices open = first_indices(k);
-  if (k > 2 * kTrials) {
-    const Vector lengths = column_squares(copy_of(u)).cwiseSqrt();
-    const double error = kShareOfMeasured * first_error(lengths, host);
-    std::erase_if(open, [&](Index t) { return judge(t, error * fits.dual.col(t).cwiseProduct(lengths).norm()); });
+  if (sketch) {
+    const Vector next = sketched();
+    std::erase_if(open, [&](Index t) { return judge(t, next[t], false); });
   }
   const Vector peaks = this->peaks();
   for (int step = 1; step <= kMostDualSteps && !open.empty(); ++step) {
-    if (step == 2) hidden = hidden_error(true, host);  // The first may be too cautious.
+    if (step == 2 && !sketch) hidden = hidden_error(true, host);  // The first may be too cautious.
     const Matrix dual_change =
         solve_normal_equations(u, y(Eigen::all, open) - penalty * times_metric(fits.dual(Eigen::all, open)) -
                                       product_on_host(b, w(Eigen::all, open)));
     const Matrix change = product_on_host(transposed(b), dual_change);
     fits.dual(Eigen::all, open) += dual_change;
     w(Eigen::all, open) += change;
+    const Vector next = sketched();
     Indices still;
     for (Index i = 0; i < change.cols(); ++i) {
-      const double shown = kShareOfMeasured * std::max(change.col(i).cwiseProduct(peaks).lpNorm<Eigen::Infinity>(),
-                                                       std::abs(columns.means.dot(change.col(i))));
-      // No step takes away the error that it does not show.
-      if (!judge(open[i], shown) && (step == 1 || kEstimateMargin * (fits.errors[open[i]] - shown) <=
-                                                      allowed_error(tolerance) * fits.largest[open[i]]))
-        still.push_back(open[i]);
+      const double last = std::max(change.col(i).cwiseProduct(peaks).lpNorm<Eigen::Infinity>(),
+                                   std::abs(columns.means.dot(change.col(i))));
+      if (!judge(open[i], std::min(last, next[open[i]]), step > 1 || sketch)) still.push_back(open[i]);
     }
     open = std::move(still);
   }

@@ -92,11 +92,10 @@ struct DualEquations {
   /// A step shows the error that was left, but for the rounding of B^T a. This is that rounding in any term, for an a
   /// of length 1. The steps take away whatever of it lies within the rows, and to allow for that `reads` B twice.
   [[nodiscard]] double hidden_error(bool reads, Backend& host) const;
-  /// The error in any term before refinement, for an a whose entries, times the lengths of U's columns, have length 1.
-  [[nodiscard]] double first_error(const Vector& lengths, Backend& host) const;
   /// M A.
   [[nodiscard]] Matrix times_metric(const Matrix& a) const { return metric.empty() ? a : product_on_host(metric, a); }
-  /// By iterative refinement in f64, for targets that were prepared as B was.
+  /// By iterative refinement in f64, for targets that were prepared as B was. Their `typical` sizes may be any lower
+  /// bounds on their largest magnitudes.
   [[nodiscard]] DualFits fit(const Matrix& y, const ColumnSizes& targets, Backend& host) const;
 };
 

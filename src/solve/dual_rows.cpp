@@ -7,6 +7,11 @@
 namespace linreg {
 namespace {
 
+/// Rows are dropped by the lengths of columns. Those show each row's rounding while an ordinary row is this share of
+/// the root mean square.
+constexpr double kLeastRowShare = 1e-2;
+constexpr Index kRowsForEvenness = 17;
+
 /// From prepared rows of [s X Y].
 DualRows take_apart(const DenseMatrix& values, Index d, bool intercept, RowWeights weights, ColumnSizes sizes) {
   const Index top = intercept ? 1 : 0;
@@ -92,6 +97,38 @@ std::optional<DualRows> DualRows::of_stream(Passes& passes, const RowFactor& fac
   values.rightCols(m) << std::sqrt(weight) * means.transpose(), map_of(r)(rows, Eigen::all);
   RowWeights weights{first_indices(values.rows()), values.col(0)};
   return take_apart(upload(passes.backend(), std::move(values)), d, intercept, std::move(weights), std::move(sizes));
+}
+
+bool DualRows::are_even(Passes& passes) const {
+  const Index d = b.cols;
+  if (!passes.has_rows()) {
+    const std::vector<ColumnDigits> digits = passes.digits(0);
+    const double root = std::sqrt(passes.weight_totals().rows);
+    return std::ranges::all_of(
+        first_indices(d), [&](Index j) { return digits[j].usual_size() * root >= kLeastRowShare * sizes.norms[j]; });
+  }
+  const DenseMatrix sample =
+      passes.sample(pick(weights.rows, spread_rows(weights.weights.size(), kRowsForEvenness)), passes.host());
+  const Index count = sample.rows - 1;
+  const auto x = map_of(sample).middleCols(1, d);
+  // One huge row moves the mean far from all the others, so those are measured from each other.
+  const Matrix gaps = x.topRows(count) - (b.rows < weights.weights.size() ? 1 : 0) * x.bottomRows(count);
+  const double weight = weights.weights.minCoeff() * static_cast<double>(weights.weights.size());
+  const auto are_even_in = [&](const Vector& units) {
+    std::vector<double> squares = to_vector(row_squares(gaps * units.asDiagonal()));
+    std::erase(squares, 0.0);
+    std::ranges::sort(squares);
+    const double all = sizes.norms.head(d).cwiseProduct(units).squaredNorm();
+    return !squares.empty() && squares[squares.size() / 4] * weight >= kLeastRowShare * kLeastRowShare * all;
+  };
+  // Large columns can hide a huge row in the caller's units, and those in which it is zero can with unit columns.
+  return are_even_in(Vector::Ones(d)) && are_even_in(inverses_or_zeros(sizes.norms.head(d)));
+}
+
+ColumnSizes DualRows::y_sizes_with_peaks() const {
+  ColumnSizes found = y_sizes();
+  if (!given_y.empty()) found.typical = map_of(fetch(given_y)).cwiseAbs().colwise().maxCoeff();
+  return found;
 }
 
 DenseMatrix DualRows::unreflected(const DenseMatrix& matrix) const {

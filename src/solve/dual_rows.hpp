@@ -20,6 +20,10 @@ struct DualRows {
   [[nodiscard]] DenseMatrix unreflected(const DenseMatrix& matrix) const;
   [[nodiscard]] ColumnSizes x_sizes() const { return sizes(Eigen::seqN(0, b.cols)); }
   [[nodiscard]] ColumnSizes y_sizes() const { return sizes(Eigen::seqN(b.cols, y.cols)); }
+  /// The same, with the targets' largest magnitudes as their `typical` sizes wherever the rows still show them.
+  [[nodiscard]] ColumnSizes y_sizes_with_peaks() const;
+  /// Whether the lengths of the columns show the rounding of each row, because no few rows make up most of them.
+  [[nodiscard]] bool are_even(Passes& passes) const;
 
   RowWeights weights;
   ColumnSizes sizes;  ///< Of the columns of [X Y].

@@ -41,15 +41,17 @@ void share_terms(Pivoted& found, const RankRule& rule) {
   }
 }
 
-/// Regresses each relation's column on its own terms.
-void solve_relations(Pivoted& found, const Matrix& h, Backend& host) {
+/// Regresses each relation's column on its own terms. `on_all` has the coefficients on all kept columns.
+void solve_relations(Pivoted& found, const Matrix& h, const MatrixRef& on_all, Backend& host) {
   std::map<Indices, Indices> alike;
   for (Index i = 0; i < std::ssize(found.relations); ++i) alike[found.relations[i].support].push_back(i);
   for (const auto& [support, places] : alike) {
     const Indices terms = pick(found.kept, support);
     Indices columns;
     for (const Index place : places) columns.push_back(found.relations[place].column);
-    const Matrix t = solve_normal_equations(cholesky(upload(host, h(terms, terms))), h(terms, columns));
+    const Matrix t = terms.size() == found.kept.size()
+                         ? Matrix(map_of(on_all)(Eigen::all, places))
+                         : solve_normal_equations(cholesky(upload(host, h(terms, terms))), h(terms, columns));
     for (Index i = 0; i < t.cols(); ++i) found.relations[places[i]].t = t.col(i);
   }
 }
@@ -87,7 +89,7 @@ std::optional<Pivoted> pivot_gram(const Matrix& h, const RankRule& rule, const V
     found.relations.push_back({column, std::move(support), {}, rounding, kSuspectRoundings * rounding < bound});
   }
   share_terms(found, rule);
-  solve_relations(found, h, host);
+  solve_relations(found, h, all_t, host);
   return found;
 }
 

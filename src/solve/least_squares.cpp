@@ -32,7 +32,7 @@ Result solve_least_squares(Passes& passes, const Options& options) {
       return std::move(*result);
   }
   if (std::optional<Result> result = fit_from_rough_gram(passes, options)) return std::move(*result);
-  ClosedForm form(passes, options, ClosedForm::Use::result);
+  ClosedForm form(passes, options, ClosedForm::Use::model);
   form.tolerance = options.tolerance;
   return form.result();
 }

@@ -15,6 +15,8 @@ namespace {
 constexpr Index kLeastBlockedColumns = 96;
 /// The Gram matrix of a factor gives the order of its pivots while they are above this.
 constexpr double kLeastGramPivot = 1e-5;
+/// A fall by more than this from one pivot to the next is a clear gap.
+constexpr double kLeastClearGap = 1e4;
 
 /// The kept columns so far, as the leading block of a triangle whose next column is the candidate.
 class Elimination {
@@ -42,7 +44,8 @@ class Elimination {
     const double tolerance = this->tolerance(column);
     if (residual > tolerance) return std::nullopt;
     // An exact relation keeps its smallest real terms, however coarse the rounding.
-    Relation relation = sparse_relation(column, std::clamp(100 * residual, noise, tolerance));
+    const bool is_unresolved = rule_.may_truncate && residual <= noise && has_no_gap(r_.diagonal().head(k).cwiseAbs());
+    Relation relation = sparse_relation(column, std::clamp(100 * residual, noise, tolerance), is_unresolved);
     relation.is_noise = residual <= noise;
     relation.is_tolerated = own > 0 && residual <= own;
     return relation;
@@ -86,7 +89,7 @@ class Elimination {
   }
 
   [[nodiscard]] Pivoted result(std::vector<Relation> relations) const {
-    return {kept_, r_.topLeftCorner(depth(), depth()), std::move(relations)};
+    return {kept_, r_.topLeftCorner(depth(), depth()), std::move(relations), expects_truncation_};
   }
 
  private:
@@ -130,7 +133,7 @@ class Elimination {
 
   /// Leaves out the terms that are only rounding noise. They are harmless here, but in the caller's units they can
   /// tie a small column to a huge one, and wreck the solution of least norm.
-  [[nodiscard]] Relation sparse_relation(Index column, double budget) const {
+  Relation sparse_relation(Index column, double budget, bool is_unresolved) {
     Indices needed;
     Indices spare;
     for (Index i = 0; i < depth(); ++i) {
@@ -150,6 +153,10 @@ class Elimination {
     Index too_few = -1;
     Index enough = 0;
     Relation relation = with(0);
+    if (is_unresolved && relation.residual > budget) {
+      expects_truncation_ = true;
+      return {column, first_indices(depth()), t_, residual_[column]};
+    }
     while (relation.residual > budget && enough < std::ssize(spare)) {
       too_few = std::exchange(enough, std::min(2 * enough + 1, std::ssize(spare)));
       relation = with(enough);
@@ -173,6 +180,7 @@ class Elimination {
   Vector kept_rounding_;
   Indices kept_;
   Vector t_;  // The candidate's coefficients on all kept columns.
+  bool expects_truncation_ = false;
 };
 
 }  // namespace
@@ -189,6 +197,15 @@ bool RankRule::rules_out_dependence(double inverse_norm) const {
   const double per_length =
       kSuspectRoundings * rounding.norm() + own.norm() + kFactorNoise * std::sqrt(rounding.size()) + near;
   return linreg::rules_out_dependence(inverse_norm, per_length);
+}
+
+bool has_no_gap(Vector pivots) {
+  std::ranges::sort(pivots);
+  double below = kFactorNoise;
+  for (const double pivot : pivots) {
+    if (pivot > kLeastClearGap * std::exchange(below, pivot)) return false;
+  }
+  return pivots.size() > 0;
 }
 
 Matrix subset_triangle(const Eigen::Ref<const Matrix>& u, const Indices& columns, Backend& backend) {

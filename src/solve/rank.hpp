@@ -16,7 +16,10 @@ struct RankRule {
   std::vector<bool> is_real{};  ///< Columns whose relation has failed in the rows, so that this bound is not for them.
   Vector own{};                 ///< The caller's tolerance for each column, or none.
   double near = 0;              ///< Times ||v||_2.
-  bool rank_only = false;       ///< As for `find_basis`.
+  bool rank_only = false;       ///< As for `BasisUse::rank`.
+  /// Whether a relation may keep all its terms where the pivots have no gap. Choosing among terms that f64 cannot
+  /// resolve takes long, and helps only where the columns' units differ greatly.
+  bool may_truncate = false;
   // The last bound is `kFactorNoise` times ||v||_1.
 
   /// Without rows, the multiple of the rounding for a relation of so many terms.
@@ -42,7 +45,11 @@ struct Pivoted {
   Indices kept;  ///< In the order of `r`.
   Matrix r;      ///< The triangular factor of the kept columns.
   std::vector<Relation> relations;
+  bool expects_truncation = false;  ///< Whether any relation has used `RankRule::may_truncate`.
 };
+
+/// Whether the pivots fall all the way to the factor's noise without a clear gap.
+bool has_no_gap(Vector pivots);
 
 /// Householder QR with column pivoting (Businger and Golub, 1965) of any factor `a` with unit columns. The next pivot
 /// is the independent column whose residual, times its `priority`, is largest.

@@ -107,14 +107,11 @@ class RoughEquations {
   }
 
   /// The factor, with the solutions of all targets, unless it is too ill-conditioned for any refinement.
-  [[nodiscard]] std::optional<Solved> solve(double ridge) const { return solve(moments, ridge); }
+  [[nodiscard]] std::optional<Solved> solve(double ridge) const { return solve(ridge, Solutions::all); }
 
   /// The factor alone, which costs nothing for each target.
   [[nodiscard]] std::optional<TriangularFactor> factor(double ridge) const {
-    Moments without_targets = moments;
-    without_targets.resize_targets(0);
-    without_targets.sums = moments.sums;
-    std::optional<Solved> solved = solve(without_targets, ridge);
+    std::optional<Solved> solved = solve(ridge, Solutions::none);
     return solved ? std::optional(std::move(solved->triangle)) : std::nullopt;
   }
 
@@ -139,9 +136,9 @@ class RoughEquations {
   Indices varying, constants;
 
  private:
-  [[nodiscard]] std::optional<Solved> solve(const Moments& of, double ridge) const {
-    const Vector penalty = ridge > 0 ? MinimumNormMap(of, varying, {}, {ridge}).penalty_diagonal() : Vector();
-    return NormalEquations(of, varying, penalty, true).finish();
+  [[nodiscard]] std::optional<Solved> solve(double ridge, Solutions solutions) const {
+    const Vector penalty = ridge > 0 ? MinimumNormMap(moments, varying, {}, {ridge}).penalty_diagonal() : Vector();
+    return NormalEquations(moments, varying, penalty, true, solutions).finish();
   }
 };
 

@@ -11,16 +11,15 @@
 namespace linreg {
 namespace {
 
-/// Rows are dropped by the lengths of columns. Those show each row's rounding while an ordinary row is this share of
-/// the root mean square.
-constexpr double kLeastRowShare = 1e-2;
-constexpr Index kRowsForEvenness = 17;
 /// What is left of a column may be so many of its roundings: the rank rule allows a relation of two terms twice that.
 constexpr double kAllowedRoundings = 2.5;
 /// Where the pivots fall smoothly, a column counts as explained if no more than this many times its allowance is left.
 constexpr double kSmoothAllowances = 100;
 /// A solution with a Cholesky factor errs by under this share, times the square of the factor's condition.
 constexpr double kCholeskyError = 16 * kRoundoff;
+/// Up to this condition, the least eigenvalue of the Gram matrix is hundreds of times its rounding. That shows the
+/// rank, though a fit would need more.
+constexpr double kMostConditionForRank = 5e5;
 /// A narrower stream takes microseconds by any method.
 constexpr Index kLeastStreamColumns = 48;
 /// A stream has no rows to refine from, and promises the accuracy of QR. Past this share of the largest term, the
@@ -29,12 +28,12 @@ constexpr double kMostStreamError = 1e-9;
 
 }  // namespace
 
-RowSpace::RowSpace(Passes& passes, DualRows rows, bool takes_any_rank)
+RowSpace::RowSpace(Passes& passes, DualRows rows, Purpose purpose)
     : passes_(passes),
       backend_(passes.backend()),
       rows_(std::move(rows)),
       intercept_(rows_.b.rows < weights().weights.size()),
-      takes_any_rank_(takes_any_rank),
+      purpose_(purpose),
       d_(rows_.b.cols),
       gram_(rows_.gram.empty() ? row_products(rows_.b) : std::exchange(rows_.gram, {})) {}
 
@@ -51,7 +50,7 @@ std::optional<RowSpace> RowSpace::factored(RowSpace space, bool is_penalised) {
 
 std::optional<RowSpace> RowSpace::of(Passes& passes, const Options& options) {
   std::optional<DualRows> rows = copy_rows(passes, options);
-  return rows ? factored({passes, std::move(*rows), false}, options.ridge > 0) : std::nullopt;
+  return rows ? factored({passes, std::move(*rows), Purpose::independent_rows}, options.ridge > 0) : std::nullopt;
 }
 
 std::optional<RowSpace> RowSpace::of_any_rank(Passes& passes, const Options& options) {
@@ -60,7 +59,19 @@ std::optional<RowSpace> RowSpace::of_any_rank(Passes& passes, const Options& opt
 }
 
 std::optional<RowSpace> RowSpace::of_any_rank(Passes& passes, DualRows rows, bool is_penalised) {
-  return factored({passes, std::move(rows), true}, is_penalised);
+  return factored({passes, std::move(rows), Purpose::any_rows}, is_penalised);
+}
+
+std::optional<Result> RowSpace::find_rank(Passes& passes, DualRows rows) {
+  RowSpace space(passes, std::move(rows), Purpose::rank);
+  return space.factor(false) ? std::optional(space.findings()) : std::nullopt;
+}
+
+std::optional<Result> RowSpace::find_rank_of_sketch(Passes& passes, DualRows sketch, Vector roundings) {
+  RowSpace space(passes, std::move(sketch), Purpose::rank_of_sketch);
+  space.roundings_ = std::move(roundings);
+  const bool is_smooth = space.reduce(false) && space.is_truncated_;
+  return is_smooth && space.describe(FactorCondition(space.u_), false) ? std::optional(space.findings()) : std::nullopt;
 }
 
 std::optional<RowSpace> RowSpace::of_stream(Passes& passes, const RowFactor& factor, const Options& options) {
@@ -70,22 +81,31 @@ std::optional<RowSpace> RowSpace::of_stream(Passes& passes, const RowFactor& fac
   return rows ? of_any_rank(passes, std::move(*rows), options.ridge > 0) : std::nullopt;
 }
 
+const Vector& RowSpace::roundings() {
+  if (roundings_.size() == 0) roundings_ = column_roundings(passes_);
+  return roundings_;
+}
+
 bool RowSpace::factor(bool is_penalised) {
   u_ = cholesky(copy_of(gram_));
   rank_ = u_.rows;
-  FactorCondition found(u_);
-  const Vector norms = sizes().norms.head(d_);
+  const FactorCondition found(u_);
   const Vector allowed = kSuspectRoundings * std::sqrt(weights().weights.sum()) * sizes().typical.head(d_);
   const auto is_clear_of = [&](const Vector& errors) {
     return rules_out_dependence(found.inverse_norm, errors.norm());
   };
-  const bool is_regular =
-      found.condition < kMostDualCondition &&
-      (is_clear_of(kSingleRounding * allowed) || is_clear_of(column_roundings(passes_).cwiseProduct(allowed)));
-  if (!is_regular) {
-    if (!takes_any_rank_ || !reduce(is_penalised)) return false;
-    found = FactorCondition(u_);
+  if (found.condition < (is_for_fits() ? kMostDualCondition : kMostConditionForRank) &&
+      (is_clear_of(kSingleRounding * allowed) || is_clear_of(roundings().cwiseProduct(allowed)))) {
+    const bool is_regular = found.condition < kMostDualCondition;
+    if (describe(found, is_regular)) return true;
+    if (is_regular) return false;  // Otherwise, reduced rows may show the dependencies more clearly.
   }
+  return purpose_ != Purpose::independent_rows && reduce(is_penalised) && describe(FactorCondition(u_), false);
+}
+
+/// Finds the conditions. Returns false if the dependencies among the columns are in doubt.
+bool RowSpace::describe(const FactorCondition& found, bool is_regular) {
+  const Vector norms = sizes().norms.head(d_);
   condition_ = found.condition;
   if (!is_truncated_) {
     // The lengths of the rows make no difference to the error of a Cholesky factor.
@@ -120,9 +140,10 @@ bool RowSpace::reduce(bool is_penalised) {
   // Repeated rows are settled in one round whatever the columns' rounding, which takes longer than that to find.
   const Vector coarsest = noise + kSingleRounding * lengths;
   const bool is_plain = rows.reduce(coarsest, 1) && is_clear_of(coarsest) && explained_by(finest) == d_;
-  const Vector rounding = is_plain ? Vector::Zero(d_) : Vector(column_roundings(passes_).cwiseProduct(lengths));
+  const Vector rounding = is_plain ? Vector::Zero(d_) : Vector(roundings().cwiseProduct(lengths));
   const Vector allowed = noise + kAllowedRoundings * rounding;
-  if (!rows.reduce(allowed) || (rows.dropped() > 0 && !rows_are_even())) return false;
+  if (!rows.reduce(allowed)) return false;
+  if (rows.dropped() > 0 && purpose_ != Purpose::rank_of_sketch && !rows_.are_even(passes_)) return false;
   rank_ = rows.rank();
   const bool is_clear = is_clear_of(noise + rounding) && explained_by(allowed) == d_;
   // Columns in very different units make pivots fall smoothly too, but the rest then do not follow from the first.
@@ -134,36 +155,11 @@ bool RowSpace::reduce(bool is_penalised) {
   if (is_penalised && is_coarse && !rows.reduce(finest)) return false;
   const Vector& reached = is_coarse && !is_penalised ? allowed : finest;
   is_truncated_ = rows.dropped() > 0 && (falls_to(reached) || explained_by(reached.cwiseMax(allowed)) < d_);
-  rows.finish();
+  if (is_for_fits()) rows.finish();
   gram_ = upload(backend_, rows.gram());
   u_ = backend_.hold(rows.u());
-  metric_ = lend(backend_, rows.metric());
+  if (is_for_fits()) metric_ = lend(backend_, rows.metric());
   return true;
-}
-
-bool RowSpace::rows_are_even() const {
-  if (!passes_.has_rows()) {
-    const std::vector<ColumnDigits> digits = passes_.digits(0);
-    const double root = std::sqrt(passes_.weight_totals().rows);
-    return std::ranges::all_of(
-        first_indices(d_), [&](Index j) { return digits[j].usual_size() * root >= kLeastRowShare * sizes().norms[j]; });
-  }
-  const DenseMatrix sample =
-      passes_.sample(pick(weights().rows, spread_rows(weights().weights.size(), kRowsForEvenness)), passes_.host());
-  const Index count = sample.rows - 1;
-  const auto x = map_of(sample).middleCols(1, d_);
-  // One huge row moves the mean far from all the others, so those are measured from each other.
-  const Matrix gaps = x.topRows(count) - (intercept_ ? 1 : 0) * x.bottomRows(count);
-  const double weight = weights().weights.minCoeff() * static_cast<double>(weights().weights.size());
-  const auto are_even_in = [&](const Vector& units) {
-    std::vector<double> squares = to_vector(row_squares(gaps * units.asDiagonal()));
-    std::erase(squares, 0.0);
-    std::ranges::sort(squares);
-    const double all = sizes().norms.head(d_).cwiseProduct(units).squaredNorm();
-    return !squares.empty() && squares[squares.size() / 4] * weight >= kLeastRowShare * kLeastRowShare * all;
-  };
-  // Large columns can hide a huge row in the caller's units, and those in which it is zero can with unit columns.
-  return are_even_in(Vector::Ones(d_)) && are_even_in(inverses_or_zeros(sizes().norms.head(d_)));
 }
 
 DualEquations RowSpace::equations(double penalty) const {
@@ -199,7 +195,7 @@ std::optional<DualFits> RowSpace::solve_targets(double penalty, const Indices& t
   dual.tolerance = tolerance;
   const Matrix y = map_of(fetch(rows_.y))(Eigen::all, targets);
   const Matrix compressed = elimination_ ? elimination_->compress(y) : y;
-  DualFits fits = dual.fit(compressed, rows_.y_sizes()(targets), passes_.host());
+  DualFits fits = dual.fit(compressed, rows_.y_sizes_with_peaks()(targets), passes_.host());
   if (!fits.errors.allFinite()) return std::nullopt;
   // What f64 cannot resolve has no exact fit to be measured against.
   if (is_truncated_ && penalty == 0) return fits;
@@ -213,7 +209,7 @@ std::optional<DualFits> RowSpace::solve_targets(double penalty, const Indices& t
                               : is_truncated_ || fits.errors[t] <= kMostStreamError * fits.largest[t];
   });
   if (!open.empty()) {
-    if (!takes_any_rank_ || !passes_.has_rows()) return std::nullopt;
+    if (purpose_ == Purpose::independent_rows || !passes_.has_rows()) return std::nullopt;
     const auto on_rows = [&](const Matrix& z) -> Matrix {
       const DenseMatrix on_b = upload(passes_.host(), elimination_ ? elimination_->on_given_rows(z) : z);
       return weights().weights.cwiseSqrt().asDiagonal() * map_of(rows_.unreflected(on_b));

@@ -29,6 +29,12 @@ class RowSpace {
   /// Likewise for a stream with no more rows than columns, for `solve` alone.
   static std::optional<RowSpace> of_stream(Passes& passes, const RowFactor& factor, const Options& options);
 
+  /// As `of_any_rank` and then `findings`, without the work that only a fit needs.
+  static std::optional<Result> find_rank(Passes& passes, DualRows rows);
+  /// Likewise for random combinations of even rows or of their columns, which have these `roundings`. Nothing unless
+  /// their pivots fall smoothly, so that there is no clear rank.
+  static std::optional<Result> find_rank_of_sketch(Passes& passes, DualRows sketch, Vector roundings);
+
   /// The members of Result that X decides.
   [[nodiscard]] Result findings() const;
   /// With a penalty for each target. Nothing if the error might be too large. If some targets are `chosen`, the
@@ -60,12 +66,19 @@ class RowSpace {
   [[nodiscard]] bool serves_any_target(const DualEquations& equations) const;
 
  private:
-  RowSpace(Passes& passes, DualRows rows, bool takes_any_rank);
+  enum class Purpose { independent_rows, any_rows, rank, rank_of_sketch };
+
+  RowSpace(Passes& passes, DualRows rows, Purpose purpose);
   static std::optional<RowSpace> factored(RowSpace space, bool is_penalised);
 
   bool factor(bool is_penalised);
   bool reduce(bool is_penalised);
-  [[nodiscard]] bool rows_are_even() const;
+  bool describe(const FactorCondition& found, bool is_regular);
+  /// Of each column. It samples the rows the first time.
+  const Vector& roundings();
+  [[nodiscard]] bool is_for_fits() const {
+    return purpose_ == Purpose::independent_rows || purpose_ == Purpose::any_rows;
+  }
   [[nodiscard]] std::optional<DualFits> solve_targets(double penalty, const Indices& targets, double tolerance) const;
   [[nodiscard]] double error_from_residual(const DualEquations& equations) const;
 
@@ -76,11 +89,12 @@ class RowSpace {
   Backend& backend_;
   DualRows rows_;
   bool intercept_;
-  bool takes_any_rank_;
+  Purpose purpose_;
   Index d_;
   DenseMatrix gram_, u_;  // The Gram matrix of the basis is U^T U.
   std::optional<RowElimination> elimination_;
   DenseMatrix metric_;  // As in DualEquations.
+  Vector roundings_;
   Index rank_ = 0;
   bool is_truncated_ = false;
   double condition_ = 1;

@@ -3,16 +3,14 @@
 #include "backend/accuracy.hpp"
 #include "solve/closed_form.hpp"
 #include "solve/dual_findings.hpp"
-#include "solve/pivoted_cholesky.hpp"
 #include "solve/row_space.hpp"
+#include "solve/smooth_rank.hpp"
 
 namespace linreg {
 namespace {
 
 /// With fewer rows, narrowing them to f32 costs what their products save.
 constexpr Index kLeastRowsForSingle = 256;
-/// With fewer, there is no room for a sketch of half as many.
-constexpr Index kLeastRowsForSketch = 96;
 /// A Gram matrix in f32 often gives this many digits at once, and steps for many targets would cost more than it saves.
 constexpr double kLeastToleranceForSingle = 1e-5;
 
@@ -47,13 +45,14 @@ std::optional<RidgeFits> fit_by_ridge_alone(const DualRows& rows, const DenseMat
     return trace < kMostDualCondition * kMostDualCondition * equations.penalty ||
            FactorCondition(equations.u).condition < kMostDualCondition;
   };
+  const ColumnSizes y_sizes = rows.y_sizes_with_peaks();
   Indices missed;
   const auto fit = [&](double penalty, const Indices& targets) -> std::optional<DualFits> {
     if (!is_within(penalty, kMagnitudeRange)) return std::nullopt;
     const DualEquations equations{
         rows.b, penalised_factor(gram, penalty), penalty, rows.weights.weights.sum(), rows.x_sizes(), {}, tolerance};
     if (!can_refine(equations)) return std::nullopt;
-    DualFits fits = equations.fit(map_of(fetch(rows.y))(Eigen::all, targets), rows.y_sizes()(targets), host);
+    DualFits fits = equations.fit(map_of(fetch(rows.y))(Eigen::all, targets), y_sizes(targets), host);
     for (Index t = 0; t < fits.errors.size(); ++t) {
       if (fits.is_within(t, tolerance)) continue;
       missed.push_back(targets[t]);
@@ -77,42 +76,10 @@ std::optional<RidgeFits> fit_in_single(const DualRows& rows, std::span<const dou
   return fits && fits->missed.empty() ? std::move(fits) : std::nullopt;
 }
 
-/// Where the pivots fall quickly and smoothly, a few random combinations of the rows fall in the same way, at a
-/// fraction of the cost (Halko, Martinsson and Tropp, 2011). Gives nothing for any other rows, whose rank must be
-/// exact.
-std::optional<Result> find_smooth_rank(Passes& passes, const DualRows& rows) {
-  // The Gram matrix shows six digits of the pivots. Thirteen take under this many times as many, and a few to spare.
-  constexpr double kLeastPivotShare = 1e-6;
-  constexpr double kRowsForPivot = 2.25;
-  constexpr Index kSpareRows = 12;
-  constexpr double kLastPivotShare = 1e-5;
-  const Index n = rows.b.rows;
-  if (n < kLeastRowsForSketch) return std::nullopt;
-  Backend& backend = passes.backend();
-  const double longest = std::sqrt(to_host(rows.gram.share(rows.gram.diagonal())).maxCoeff());
-  // Most data shows in a corner of the matrix, and on the backend, that it has too many pivots.
-  const DenseMatrix corner = cholesky(copy_of(rows.gram.share(rows.gram.block(0, 0, n / 4, n / 4))));
-  if ((to_host(corner.share(corner.diagonal())).array() > kLastPivotShare * longest).count() > n / 5)
-    return std::nullopt;
-  const PivotedCholesky pivots(to_host(rows.gram), kLeastPivotShare * longest, {}, passes.host());
-  const Index count = std::lround(kRowsForPivot * static_cast<double>(pivots.rank)) + 2 * kSpareRows;
-  if (pivots.rank == 0 || 2 * count > n || std::sqrt(pivots.squares[pivots.rank - 1]) > kLastPivotShare * longest)
-    return std::nullopt;
-
-  const DenseMatrix mixes = backend.allocate(count, n);
-  backend.run(unified::Probes{mixes});
-  const DenseMatrix sketch = product(scaled(mixes, Vector::Constant(count, 1 / std::sqrt(count)), {}), rows.b);
-  const std::optional<RowSpace> space = RowSpace::of_any_rank(passes, {rows.weights, rows.sizes, sketch, {}}, false);
-  if (!space || !space->is_truncated()) return std::nullopt;
-  Result found = space->findings();
-  return found.rank + kSpareRows <= count ? std::optional(std::move(found)) : std::nullopt;
-}
-
 /// The members of Result that X decides, by the quickest way that can.
 Result find_rank(Passes& passes, const Options& options, std::optional<DualRows>& rows) {
   if (std::optional<Result> found = find_smooth_rank(passes, rows.value())) return std::move(*found);
-  if (const std::optional<RowSpace> space = RowSpace::of_any_rank(passes, *std::exchange(rows, {}), false))
-    return space->findings();
+  if (std::optional<Result> found = RowSpace::find_rank(passes, *std::exchange(rows, {}))) return std::move(*found);
   return ClosedForm(passes, options).result({});
 }
 

@@ -108,12 +108,29 @@ TEST_P(Cliffs, SmoothRowsHaveNoClearRankAndStillFit) {
 }
 
 TEST_P(Cliffs, ARidgeOnManySmoothRowsFindsAboutTheRankOfLeastSquares) {
-  Problem problem = with_x(bumps(130, 260, 0.3), 1, 1);
-  const Index rank = solve(problem).rank;
-  problem.ridge = 1;
+  // The first shape has its rows mixed, and the second its columns.
+  for (const auto& [n, d] : {std::pair{130, 260}, {40, 900}}) {
+    Problem problem = with_x(bumps(n, d, 0.3), 1, 1);
+    problem.x.middleCols(7, 3) = random_problem(n, 3).x / 1000;
+    problem.x.col(20).setConstant(2);
+    const Index rank = solve(problem).rank;
+    problem.ridge = 1;
+    const Result got = solve(problem);
+    EXPECT_NEAR(got.rank, rank, 2) << n;
+    EXPECT_EQ(got.passes, 1);
+    EXPECT_EQ(got.dependencies.at(0).columns, std::vector<Index>{20});
+  }
+}
+
+TEST_P(Cliffs, ARepeatedColumnAmongTallSmoothOnesHasTheSameCoefficient) {
+  Problem problem = with_x(bumps(900, 40, 0.2), 1);
+  problem.x.col(39) = problem.x.col(0);
+  problem.y = problem.x.rowwise().mean();
   const Result got = solve(problem);
-  EXPECT_NEAR(got.rank, rank, 2);
-  EXPECT_EQ(got.passes, 1);
+  EXPECT_LT(got.rank, 35);
+  EXPECT_NEAR(got.coefficients[39], got.coefficients[0], 1e-6);
+  EXPECT_LT((oracle_predict(problem.x, got) - problem.y).cwiseAbs().maxCoeff(), 1e-12);
+  EXPECT_LT(Vector::Map(got.coefficients.data(), 40).norm(), 1.01 / std::sqrt(40));
 }
 
 TEST_P(Cliffs, AnIndependentColumnIsInNoDependency) {

@@ -56,6 +56,47 @@ TEST_P(Wide, TheFitIsTheShortestOrTheRidgeFit) {
   }
 }
 
+/// The columns' spreads fall as their number to this power, about large means, and each row mixes them. The first
+/// targets are unlike the rest: a column, one row, a step, a huge one and a constant.
+Problem embeddings(Index n, Index d, Index k, double power) {
+  std::mt19937_64 random(n);
+  const Index rank = std::min(n, d);
+  const Vector spreads = Eigen::ArrayXd::LinSpaced(rank, 1, static_cast<double>(rank)).pow(-power);
+  const Matrix scores = random_matrix(n, rank, random) * spreads.asDiagonal();
+  Problem problem{scores * random_matrix(rank, d, random), random_matrix(n, k, random)};
+  problem.x.rowwise() += random_matrix(1, d, random).row(0);
+  problem.y += problem.x.leftCols(rank) * random_matrix(rank, k, random) / std::sqrt(rank);
+  problem.y.col(0) = problem.x.col(1);
+  problem.y.col(1) = Vector::Unit(n, 0);
+  problem.y.col(2) = Vector::NullaryExpr(n, [&](Index i) { return 2 * i < n ? 0.1 : 0; });
+  problem.y.col(3) *= 1e12;
+  problem.y.col(4).setConstant(3);
+  return problem;
+}
+
+// The powers go from fits that need no step, through some that do, to all.
+TEST_P(Wide, ManyTargetsAreRefinedOnlyAsFarAsEachNeeds) {
+  for (const double power : {0.5, 1.0, 1.3}) {
+    Problem problem = embeddings(60, 200, 40, power);
+    if (power == 1) problem = weighted(problem);
+    problem.ridge = 1e-3;
+    const Result got = solve(problem);
+    EXPECT_LT(contract_error(problem, got, dual_fit(problem)), std::max(got.estimated_error, 1e-13)) << power;
+    EXPECT_LE(got.estimated_error, kContract);
+    EXPECT_EQ(got.rank, 59);
+    EXPECT_EQ(got.passes, 1);
+  }
+}
+
+TEST_P(Wide, ManyTargetsOfTallDataHaveTheirErrorsMeasuredAndNeedNoStep) {
+  Problem problem = weighted(embeddings(300, 160, 320, 0.5));
+  problem.ridge = 0.3;
+  const Result got = solve(problem);
+  EXPECT_LT(contract_error(problem, got, oracle_fit(problem)), got.estimated_error);
+  EXPECT_LE(got.estimated_error, kContract);
+  EXPECT_EQ(got.passes, 3);
+}
+
 TEST_P(Wide, AToleranceIsMetWhetherOrNotLowPrecisionServes) {
   for (const int turn : {0, 1, 2}) {
     Problem problem = weighted(random_problem(260, 300, turn == 0 ? 12 : 1));

@@ -165,7 +165,7 @@ std::optional<RidgeResult> search_primal(RowPasses& passes, const Options& optio
       ridge.validation == Validation::none &&
       (std::sqrt(least) * equations.roots.array() >= kLeastOutweighingRoot * moments.size(equations.columns).array())
           .all();
-  const Basis basis = find_basis(passes, moments, equations.columns, 0, rank_only);
+  const Basis basis = find_basis(passes, moments, equations.columns, 0, rank_only ? BasisUse::rank : BasisUse::ridge);
   if (basis.unresolved || (least == 0 && !basis.links.empty())) return std::nullopt;
 
   const bool has_path = !folds && ridge.validation != Validation::none;
