@@ -33,6 +33,8 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 # Compensated sums need each operation rounded as written, and the checks on input need NaN, whatever flags a parent
 # project or a site has set.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-fno-fast-math;-fno-math-errno;-ffp-contract=off>")
+# nvcc would fuse products into sums, and so round otherwise than the host and the emulator. Hot loops call fma.
+add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>)
 # A parent project that names no type of build would otherwise get unoptimised kernels.
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   add_compile_options(-O3)

@@ -8,7 +8,7 @@ struct Operand {
   explicit Operand(const MatrixRef& matrix)
       : data(matrix.data), is_transposed(matrix.row_stride != 1 && matrix.rows > 1) {
     const MatrixRef stored = is_transposed ? matrix.transposed() : matrix;
-    leading = narrow(stored.cols == 1 ? stored.rows : stored.col_stride);
+    leading = leading_dimension(stored.cols == 1 ? stored.rows : stored.col_stride);
   }
 
   [[nodiscard]] cublasOperation_t operation(Transpose transpose = Transpose::no) const {
@@ -61,8 +61,7 @@ void trsm(Libraries& libraries, cublasSideMode_t side, const MatrixRef& u, const
                     narrow(x.rows), narrow(x.cols), &kOne, u.data, operand.leading, x.data, Operand(x).leading));
 }
 
-// cuSOLVER is reported to factor the lower triangle up to twice as fast as the upper (ml-explore/mlx, number 4208). Its
-// L is U transposed.
+// cuSOLVER is said to factor the lower triangle faster than the upper. Its L is U transposed.
 MatrixRef potrf(Libraries& libraries, const MatrixRef& h) {
   const int order = narrow(h.rows);
   const int leading = Operand(h).leading;

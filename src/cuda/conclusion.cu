@@ -5,7 +5,8 @@
 namespace linreg::cuda {
 namespace {
 
-__global__ void conclusion_kernel(Conclusion conclusion) {
+/// The outputs are indexed in a loop, for which each thread would first copy a plain parameter to its stack.
+__global__ void conclusion_kernel(const __grid_constant__ Conclusion conclusion) {
   const int cause = conclusion(grid_index(), block_count() * kThreads);
   if (cause != 0) atomicMax(reinterpret_cast<int*>(conclusion.status), cause);
 }

@@ -80,7 +80,8 @@ __global__ void __launch_bounds__(kThreads, 2)
       if (top + Index{u} * down >= n || !(s > 0)) continue;
       const double y = given * y_scale - y_shift;
 #pragma unroll
-      for (int c = 0; c < kColumns; ++c) sums[c] += (values[u][c] * scales[c] - shifts[c]) * (s * y);
+      for (int c = 0; c < kColumns; ++c)
+        sums[c] = fma(fma(static_cast<double>(values[u][c]), scales[c], -shifts[c]), s * y, sums[c]);
       sums[kColumns] += s * y;
       sums[kColumns + 1] += s * y * y;
       sums[kColumns + 2] += y != 0 ? 1 : 0;

@@ -103,7 +103,7 @@ __global__ void __launch_bounds__(kThreads, Shape::kResidentBlocks)
 #pragma unroll
     for (int u = 0; u < kU; ++u) {
 #pragma unroll
-      for (int j = 0; j < kC; ++j) dot[u] += v[u][j] * w[j];
+      for (int j = 0; j < kC; ++j) dot[u] = fma(static_cast<double>(v[u][j]), w[j], dot[u]);
       dot[u] = sum_lanes(dot[u], 1, Shape::kLanes);
       if (Shape::kRowWarps > 1 && lane_index() % Shape::kLanes == 0) shared_dot(share, u) = dot[u];
     }
@@ -123,7 +123,7 @@ __global__ void __launch_bounds__(kThreads, Shape::kResidentBlocks)
       if (s == 0) r = 0 * y;
       const double weighted = spoil_if_negative(s) * r;
 #pragma unroll
-      for (int j = 0; j < kC; ++j) sum[j] += widen_again(v[u][j]) * weighted;
+      for (int j = 0; j < kC; ++j) sum[j] = fma(widen_again(v[u][j]), weighted, sum[j]);
       residuals += weighted;
       squares += weighted * r;
       weights += s;

@@ -127,7 +127,7 @@ __device__ inline void mma_by_shuffles(double (&c)[4], double a0, double a1, dou
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const double left = __shfl_sync(kAllLanes, i < 2 ? a0 : a1, 4 * g + k);
-      c[i] += left * __shfl_sync(kAllLanes, b, 4 * (2 * t + i % 2) + k);
+      c[i] = fma(left, __shfl_sync(kAllLanes, b, 4 * (2 * t + i % 2) + k), c[i]);
     }
   }
 }

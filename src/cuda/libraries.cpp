@@ -54,7 +54,7 @@ cusolverDnHandle_t Libraries::solver() {
 
 void Libraries::multiply(const MatrixView& a, const double* c, double beta, const OutputView& y) {
   check(cublasDgemm(blas(), CUBLAS_OP_N, CUBLAS_OP_N, narrow(y.rows), narrow(y.cols), narrow(a.cols), &kOne, values(a),
-                    narrow(a.col_stride), c, narrow(a.cols), &beta, values(y), narrow(y.col_stride)));
+                    narrow(a.col_stride), c, leading_dimension(a.cols), &beta, values(y), narrow(y.col_stride)));
 }
 
 void Libraries::products(const MatrixView& a, const MatrixView& b, Index split, double* to, Index size, Index step) {

@@ -33,6 +33,9 @@ inline int narrow(Index size) {
   return static_cast<int>(size);
 }
 
+/// They refuse a leading dimension of 0, even for a matrix that has no rows.
+inline int leading_dimension(Index stride) { return narrow(std::max(Index{1}, stride)); }
+
 /// Views here are f64, column-major and on the device.
 class Libraries {
  public:

@@ -2,7 +2,7 @@
 // speed. It is stricter than hardware where that exposes mistakes:
 //   - fresh device and shared memory is NaN, and device memory faults when the host touches it or a kernel overruns it;
 //   - queued work runs only when someone waits for it, and an asynchronous copy lands only at its own wait;
-//   - threads run one at a time, in alternating orders;
+//   - blocks and their threads run one at a time, in alternating orders;
 //   - during a capture, any wait, allocation or pageable copy fails and spoils it, and a graph must not outlive its
 //   memory.
 #pragma once

@@ -43,7 +43,9 @@ cublasStatus_t queue(Handle* handle, std::initializer_list<const void*> pointers
 
 void check_leading_dimensions(cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k, int lda, int ldb,
                               int ldc) {
-  if (lda < (op_a == CUBLAS_OP_N ? m : k) || ldb < (op_b == CUBLAS_OP_N ? k : n) || ldc < m) {
+  // OpenBLAS takes 0 for an empty matrix, and cuBLAS does not.
+  if (lda < (op_a == CUBLAS_OP_N ? m : k) || ldb < (op_b == CUBLAS_OP_N ? k : n) || ldc < m || lda < 1 || ldb < 1 ||
+      ldc < 1) {
     emulator::violation("a leading dimension is too small");
   }
 }

@@ -1,5 +1,6 @@
 // Runs a block's threads as fibers.
 #include <boost/context/fiber.hpp>
+#include <cstdint>
 #include <cstring>
 #include <deque>
 #include <span>
@@ -44,6 +45,7 @@ Block* block = nullptr;  // The one that is running.
 const std::function<void()>* body = nullptr;
 double posted[kMostThreads / kLanes][2][3 * kLanes];
 bool backwards = false;
+bool last_block_first = false;
 
 void pause(State state) {
   Thread& me = block->threads[threadIdx.x];
@@ -122,6 +124,7 @@ void run_grid(unsigned blocks, unsigned count, std::size_t shared_bytes, bool co
   body = &kernel;
   gridDim.x = blocks;
   const unsigned together = cooperative ? blocks : 1;
+  last_block_first = !last_block_first;
   while (resident.size() < together) resident.emplace_back();
   for (unsigned first = 0; first < blocks; first += together) {
     for (unsigned round = 0, stopped = together; stopped > 0; ++round) {
@@ -129,7 +132,7 @@ void run_grid(unsigned blocks, unsigned count, std::size_t shared_bytes, bool co
       for (unsigned i = 0; i < together; ++i) {
         const unsigned place = round % 2 == 0 ? i : together - 1 - i;
         block = &resident[place];
-        blockIdx.x = first + place;
+        blockIdx.x = last_block_first ? blocks - 1 - (first + place) : first + place;
         if (round == 0) start_block(count, shared_bytes);
         stopped += run_block(count, shared_bytes) ? 1 : 0;
       }
@@ -154,6 +157,8 @@ const double* exchange(double a, double b, double c) {
 }
 
 void start_copy(void* to, const void* from, std::size_t bytes) {
+  if ((reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % bytes != 0)
+    violation("an asynchronous copy is not aligned to its size");
   std::memset(to, 0xff, bytes);  // It may land at any moment from now on, so nobody may still be reading there.
   block->threads[threadIdx.x].started.push_back({to, from, bytes});
 }
