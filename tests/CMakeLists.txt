@@ -57,6 +57,13 @@ target_link_libraries(linreg_gpu_cost PRIVATE emulated_objects linreg_numerics n
 set_target_properties(linreg_gpu_cost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_test(NAME gpu_cost COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/gpu_cost_test.py $<TARGET_FILE:linreg_gpu_cost>)
 
+file(GLOB tuning_sources CONFIGURE_DEPENDS ../bench/tuning/*.cpp ../bench/tuning/*.cu)
+set_source_files_properties(${tuning_sources} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS -O1)
+add_executable(emulated_gpu_tuning ${tuning_sources} "$<FILTER:$<TARGET_OBJECTS:linreg_objects>,EXCLUDE,/cuda_module[.]>")
+target_compile_definitions(emulated_gpu_tuning PRIVATE LINREG_SWEEP_ALL=false)
+target_link_libraries(emulated_gpu_tuning PRIVATE emulated_objects linreg_numerics nlohmann_json::nlohmann_json fmt::fmt)
+add_test(NAME emulated.gpu_tuning COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/gpu_tuning_test.py $<TARGET_FILE:emulated_gpu_tuning>)
+
 add_executable(linreg_emulated_tests support/device_memory.cpp ../src/cuda/memory.cpp ../src/cuda/workspace.cpp)
 add_suites(linreg_emulated_tests emulated_*test.cpp)
 target_include_directories(linreg_emulated_tests PRIVATE emulator)

@@ -18,8 +18,8 @@ namespace {
 
 /// What must be freed while its GPU is current.
 struct Resources {
-  Resources(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator)
-      : workspace(index, stream, memory_limit, allocator) {}
+  Resources(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator, const Tuning& tuning)
+      : workspace(index, stream, memory_limit, allocator, tuning) {}
 
   Workspace workspace;
   Libraries libraries{workspace};
@@ -28,10 +28,11 @@ struct Resources {
 
 class Cuda final : public Gpu {
  public:
-  Cuda(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator) : index_(index) {
+  Cuda(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator, const Tuning& tuning)
+      : index_(index) {
     const Entered entered(index_);
-    own_ = std::make_unique<Resources>(index, stream, memory_limit, allocator);
-    gram_rates_ = gram_rates_of_card(index);
+    own_ = std::make_unique<Resources>(index, stream, memory_limit, allocator, tuning);
+    gram_rates_ = tuning.gram_rates.value_or(gram_rates_of_card(index));
   }
   ~Cuda() override {
     const CurrentDevice current(index_);
@@ -421,8 +422,9 @@ class Cuda final : public Gpu {
 
 }  // namespace
 
-std::unique_ptr<Gpu> make_backend(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator) {
-  return std::make_unique<Cuda>(index, stream, memory_limit, allocator);
+std::unique_ptr<Gpu> make_backend(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator,
+                                  const Tuning& tuning) {
+  return std::make_unique<Cuda>(index, stream, memory_limit, allocator, tuning);
 }
 
 }  // namespace linreg::cuda

@@ -8,7 +8,11 @@ std::optional<Partials> fused_gradient(Workspace& workspace, const Rows& rows, c
                                        Index targets, const Predictions& predictions) {
   if (has_small_type(rows)) return std::nullopt;
   const auto of_type = rows.x.type == ElementType::f32 ? fused_gradient_of<float> : fused_gradient_of<double>;
-  return of_type(workspace, rows, coefficients, targets, predictions);
+  const auto& first = workspace.tuning().gradient;
+  Partials sums{};
+  if (first && first(workspace, rows, coefficients, targets, predictions, sums)) return sums;
+  if (of_type(workspace, rows, coefficients, targets, predictions, sums)) return sums;
+  return std::nullopt;
 }
 
 }  // namespace linreg::cuda

@@ -2,7 +2,6 @@
 
 namespace linreg::cuda {
 
-template std::optional<Partials> fused_gradient_of<float>(Workspace&, const Rows&, const double*, Index,
-                                                          const Predictions&);
+template bool fused_gradient_of<float>(Workspace&, const Rows&, const double*, Index, const Predictions&, Partials&);
 
 }  // namespace linreg::cuda

@@ -125,8 +125,10 @@ class ChunkedPass {
 /// One kernel reads the rows where they lie, and nothing is copied.
 void gram_of_one_block(Workspace& workspace, const Rows& rows, const GramInputs& inputs, const GramAnswer& answer) {
   const PanelJob job{{1, rows.x.cols}, inputs.shift + 1, inputs.checked};
-  Triangles triangles = gram_narrow(workspace, rows, job.shift, job.checked).value_or(Triangles{});
-  if (triangles.data == nullptr) add_triangles(workspace, rows, job, triangles);
+  Triangles triangles;
+  const auto& first = workspace.tuning().gram;
+  if (!(first && first(workspace, rows, job, triangles)) && !gram_narrow(workspace, rows, job, triangles))
+    add_triangles(workspace, rows, job, triangles);
   assemble(workspace, job.blocks, triangles, {}, answer, true);
 }
 

@@ -38,9 +38,6 @@ struct Triangles {
   }
 };
 
-/// For up to 6 columns of [X Y], all of one type, as one block; otherwise nothing. `shift` is for [X Y].
-std::optional<Triangles> gram_narrow(Workspace& workspace, const Rows& rows, const double* shift, bool checked);
-
 /// The height of the panels that can be copied out.
 inline constexpr int kCopiedRows = 32;
 
@@ -55,6 +52,9 @@ struct PanelJob {
   /// then zeros up to a multiple of kCopiedRows rows. The blocks' width must then be a multiple of 8.
   double* copy = nullptr;
 };
+
+/// The GramLauncher for a few columns of [X Y], all of one type, as one block that is read where it lies.
+bool gram_narrow(Workspace& workspace, const Rows& rows, const PanelJob& job, Triangles& sums);
 
 /// The most columns of [block Y 1] that the panel kernel takes on this GPU: a multiple of 8.
 Index widest_panel(const Workspace& workspace);

@@ -1,92 +1,15 @@
-// The Gram matrix of a few columns, in any layout. A thread owns whole rows and holds the triangle in registers.
-// Reads each row once, and is bound by memory.
-#include "cuda/gram_kernels.hpp"
-#include "cuda/lanes.cuh"
+#include "cuda/gram_narrow.cuh"
 
 namespace linreg::cuda {
-namespace {
 
-/// The triangle lies in the upper half of one tile.
-constexpr Index kTriangle = kTileSize / 2;
-
-/// [X Y] has D columns. A thread reads U rows at a time. Each warp adds to a partial result of its own.
-template <class T, int D, int U>
-__global__ void __launch_bounds__(kThreads)
-    gram_narrow_kernel(Rows rows, const double* shifts, bool checked, double* partials) {
-  constexpr int kSide = D + 1;
-  const T* column[D];
-  Index stride[D];
-  double shift[D];
-#pragma unroll
-  for (int c = 0; c < D; ++c) {
-    const bool in_x = c < rows.x.cols;
-    column[c] = in_x ? static_cast<const T*>(rows.x.data) + c * rows.x.col_stride
-                     : static_cast<const T*>(rows.y.data) + (c - rows.x.cols) * rows.y.col_stride;
-    stride[c] = in_x ? rows.x.row_stride : rows.y.row_stride;
-    shift[c] = shifts[c];
-  }
-  const T* const weights = static_cast<const T*>(rows.weights.data);
-  double* const out = partials + (block_index() * kWarps + warp_index()) * kTriangle;
-  const Index n = rows.count();
-  const Index hop = block_count() * kThreads * U;
-
-  Index top = block_index() * kThreads * U;
-  double sum[kSide][kSide] = {};
-  while (top < n) {
-    for (int taken = 0; taken < kLongestSum / 2 && top < n; taken += U, top += hop) {
-      T raw[U][kSide];
-#pragma unroll
-      for (int u = 0; u < U; ++u) {
-        const Index row = lesser(top + (u * kThreads + thread_index()), n - 1);
-#pragma unroll
-        for (int c = 0; c < D; ++c) raw[u][c] = column[c][row * stride[c]];
-        raw[u][D] = rows.weighted() ? weights[row * rows.weights.row_stride] : 1;
-      }
-#pragma unroll
-      for (int u = 0; u < U; ++u) {
-        const double weight = spoil_if_negative(raw[u][D]);
-        if (top + (u * kThreads + thread_index()) >= n || (checked && weight == 0) || rows.leaves_out(weight)) continue;
-        double z[kSide];
-#pragma unroll
-        for (int c = 0; c < kSide; ++c) z[c] = c < D ? raw[u][c] - shift[c % D] : 1;
-#pragma unroll
-        for (int i = 0; i < kSide; ++i) {
-#pragma unroll
-          for (int j = i; j < kSide; ++j) sum[i][j] += weight * z[i] * z[j];
-        }
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < kSide; ++i) {
-#pragma unroll
-      for (int j = i; j < kSide; ++j) {
-        const double total = sum_lanes(sum[i][j]);
-        sum[i][j] = lane_index() == 0 ? carry(out[Triangles::place(1, i, j)], total) : 0;
-      }
-    }
-  }
-}
-
-template <int D>
-Triangles run(Workspace& workspace, const Rows& rows, const double* shift, bool checked) {
+bool gram_narrow(Workspace& workspace, const Rows& rows, const PanelJob& job, Triangles& sums) {
   return with_float_type(rows.x.type, [&](auto type) {
-    constexpr int kRows = D <= 3 ? 32 / sizeof(type) : 4;
-    const auto kernel = gram_narrow_kernel<decltype(type), D, kRows>;
-    const Index blocks =
-        workspace.resident_blocks(kernel, divide_up(rows.count(), Index{kThreads} * kRows), 0, kWarps * kTriangle);
-    auto* const partials = workspace.zeros<double>(Use::partials, blocks * kWarps * kTriangle);
-    workspace.launch(kernel, blocks, 0, rows, shift, checked, partials);
-    return Triangles{partials, blocks * kWarps, kTriangle, 1};
+    using T = decltype(type);
+    return any_index<kNarrowChoices<T>.size()>([&](auto index) {
+      constexpr NarrowChoice kIs = kNarrowChoices<T>[decltype(index)::value];
+      return launch_narrow<T, kIs.columns, kIs.depth>(workspace, rows, job, sums);
+    });
   });
-}
-
-}  // namespace
-
-std::optional<Triangles> gram_narrow(Workspace& workspace, const Rows& rows, const double* shift, bool checked) {
-  constexpr std::array kByWidth{run<2>, run<3>, run<4>, run<5>, run<6>};
-  const Index choice = rows.x.cols + rows.y.cols - 2;
-  if (choice < 0 || choice >= std::ssize(kByWidth)) return std::nullopt;
-  return kByWidth[choice](workspace, rows, shift, checked);
 }
 
 }  // namespace linreg::cuda

@@ -32,6 +32,10 @@ struct PanelShape {
   static constexpr int kBytes = kSize * sizeof(T);
   static constexpr Index kTriangle = Index{Parts} * kTiles * kTileSize;
   static constexpr bool kCanCopy = Height == kCopiedRows;
+  static constexpr int kRowsPerStep = 4 * kRowSplits;
+  static constexpr int kPanelsPerCarry = kLongestSum * kRowSplits / Height;
+  /// Whether `gram_panel_kernel` works with this shape.
+  static constexpr bool kCanStream = kTiles <= kPanelsPerCarry && Height % kRowsPerStep == 0 && kThreads % Height == 0;
 };
 
 /// Calls f(slot, i, j) for the tiles of one part, where i and j count octets. All three are constants once unrolled.
@@ -115,9 +119,7 @@ template <class Shape, int BlocksPerProcessor>
 __global__ void __launch_bounds__(kThreads, BlocksPerProcessor)
     gram_panel_kernel(Rows rows, PanelJob job, int stages, double* triangles) {
   using T = typename Shape::Element;
-  constexpr int kRowsPerStep = 4 * Shape::kRowSplits;
-  constexpr int kPanelsPerCarry = kLongestSum * Shape::kRowSplits / Shape::kHeight;
-  static_assert(Shape::kTiles <= kPanelsPerCarry);
+  static_assert(Shape::kCanStream);
   T* const ring = reinterpret_cast<T*>(shared_memory());
   const int part = warp_index() % Shape::kParts;
   const int split = warp_index() / Shape::kParts;
@@ -147,7 +149,7 @@ __global__ void __launch_bounds__(kThreads, BlocksPerProcessor)
   }
   double sum[Shape::kTiles][4] = {};
 
-  for (int stage = 0, turn = 0; top < n; top += hop, turn = (turn + 1) % kPanelsPerCarry) {
+  for (int stage = 0, turn = 0; top < n; top += hop, turn = (turn + 1) % Shape::kPanelsPerCarry) {
     __pipeline_wait_prior(stages - 2);
     __syncthreads();
     start_copy<Shape>(rows, job, left, top + Index{stages - 1} * hop,
@@ -173,10 +175,10 @@ __global__ void __launch_bounds__(kThreads, BlocksPerProcessor)
     };
     if (top + Shape::kHeight <= n && !weighted) {
 #pragma unroll
-      for (int k = 0; k < Shape::kHeight; k += kRowsPerStep) multiply(k + 4 * split + t, true, 1.0);
+      for (int k = 0; k < Shape::kHeight; k += Shape::kRowsPerStep) multiply(k + 4 * split + t, true, 1.0);
     } else {
 #pragma unroll 1
-      for (int row = 4 * split + t; row < Shape::kHeight; row += kRowsPerStep) {
+      for (int row = 4 * split + t; row < Shape::kHeight; row += Shape::kRowsPerStep) {
         const bool inside = top + row < n;
         const double weight = inside && weighted ? spoil_if_negative(panel[Shape::kWeights + row]) : 1.0;
         multiply(row, inside && !(job.checked && weight == 0) && !rows.leaves_out(weight), weight);

@@ -59,10 +59,10 @@ struct Predictions {
 /// The sums of Backend::gradient, or nothing if there are too many columns or targets for the fused kernel.
 std::optional<Partials> fused_gradient(Workspace& workspace, const Rows& rows, const double* coefficients,
                                        Index targets, const Predictions& predictions = {});
-/// The same, for X of type T.
+/// The GradientLauncher of all shapes for X of type T.
 template <class T>
-std::optional<Partials> fused_gradient_of(Workspace& workspace, const Rows& rows, const double* coefficients,
-                                          Index targets, const Predictions& predictions);
+bool fused_gradient_of(Workspace& workspace, const Rows& rows, const double* coefficients, Index targets,
+                       const Predictions& predictions, Partials& sums);
 
 /// Backend::take_steps, for rows that are known to be finite. Returns false, and does nothing, if a few of them do not
 /// fit in shared memory.

@@ -84,8 +84,8 @@ std::optional<Partials> fused_leave_one_out(Workspace& workspace, const Rows& ro
     return fit_panels(rows, projection.targets, shortest, std::min<Index>(kLongestSum, rows.count()), bytes,
                       [&](int height) { return round_up(projection.width(), 4) * padded_stride(height); });
   };
-  // Two blocks share a processor, and hide each other's barriers, while each still has four strips to a panel.
-  const bool is_narrow = fit(4 * kStripRows, shared_bytes_for(workspace, 2)).has_value();
+  const int strips = workspace.tuning().least_strips_of_two_blocks;
+  const bool is_narrow = fit(strips * kStripRows, shared_bytes_for(workspace, 2)).has_value();
   const int bytes = shared_bytes_for(workspace, is_narrow ? 2 : 1);
   const std::optional<PanelLayout> layout = fit(kStripRows, bytes);
   if (!layout) return std::nullopt;

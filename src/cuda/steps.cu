@@ -7,11 +7,6 @@
 namespace linreg::cuda {
 namespace {
 
-/// A barrier of the grid takes over a microsecond, in which one processor reads about this many values. So a batch that
-/// has no more goes to one block, which needs no such barrier.
-constexpr Index kLoneBatchValues = 8192;
-/// Otherwise a block takes at least this many. More blocks would only have more partial sums to add up.
-constexpr Index kLeastShareValues = 2048;
 constexpr int kShortestPanel = 8;
 constexpr Index kTallestPanel = 2048;
 
@@ -93,7 +88,9 @@ bool fused_steps(Workspace& workspace, const Rows& rows, const Batches& batches,
   const Index targets = coefficients.cols;
   const int bytes = workspace.shared_limit();
   const Index values = batches.size * (p + 1);
-  const Index wanted = values <= kLoneBatchValues ? 1 : std::min(values / kLeastShareValues, batches.size);
+  const Tuning& tuning = workspace.tuning();
+  const Index wanted =
+      values <= tuning.lone_batch_values ? 1 : std::min(values / tuning.least_share_values, batches.size);
   const Index members = std::max(Index{1}, workspace.resident_blocks(steps_kernel, wanted * targets, bytes) / targets);
   const Index share = divide_up(batches.size, members);
   const std::optional<PanelLayout> layout =

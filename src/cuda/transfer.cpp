@@ -9,7 +9,6 @@
 namespace linreg::cuda {
 namespace {
 
-constexpr Index kTileBytes = Index{16} << 20;
 /// One thread copies this many elements at a time.
 constexpr Index kRun = 16384;
 
@@ -44,7 +43,8 @@ void copy_on_host(const MatrixView& from, const OutputView& to, int threads) {
 /// Calls `visit` with matching tiles of the two views, and the bytes in a tile.
 template <class F>
 void for_each_tile(const MatrixView& from, const OutputView& to, const Workspace& workspace, F visit) {
-  const Index most = std::min(kTileBytes, workspace.scratch_values() * Index{sizeof(double)}) / size_of(from.type);
+  const Index most = std::min(workspace.tuning().transfer_tile, workspace.scratch_values() * Index{sizeof(double)}) /
+                     size_of(from.type);
   const bool by_row = runs_along_rows(from.memory == Memory::host ? from : to);
   const Index length = std::min(most, by_row ? from.cols : from.rows);
   const Index height = by_row ? most / length : length;

@@ -15,19 +15,19 @@ constexpr Index kSharesOfCard = 8;
 constexpr Index kLargestPinned = Index{32} << 20;
 constexpr Index kMostPinned = 4 * kLargestPinned;
 constexpr Index kLeastScratch = 1024;
-constexpr Index kLargestScratch = Index{128} << 20;
 /// Uploaded rows leave this much, or half of what there is, for the passes and for whoever else uses the GPU.
 constexpr Index kHeadroom = Index{4} << 30;
 
-/// A call has several buffers of this size at once, beside its matrices and uploaded rows.
-Index scratch_values_within(Index bytes) {
-  return std::clamp(bytes / 12, kLeastScratch, kLargestScratch) / Index{sizeof(double)};
-}
-
 }  // namespace
 
-Workspace::Workspace(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator)
-    : stream_(stream),
+// A call has several buffers of this size at once, beside its matrices and uploaded rows.
+Index Workspace::scratch_values_within(Index bytes) const {
+  return std::clamp(bytes / 12, kLeastScratch, tuning_.largest_scratch) / Index{sizeof(double)};
+}
+
+Workspace::Workspace(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator, Tuning tuning)
+    : tuning_(std::move(tuning)),
+      stream_(stream),
       memory_(index, stream, allocator),
       memory_limit_(memory_limit),
       scratch_values_(scratch_values_within(0)) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cuda/pool.hpp"
+#include "cuda/tuning.hpp"
 
 namespace linreg::cuda {
 
@@ -50,13 +51,14 @@ struct Grid {
 /// call touches passes to the graphs for good: other calls no longer use it, and it is freed only with the workspace.
 class Workspace {
  public:
-  Workspace(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator = {});
+  Workspace(int index, cudaStream_t stream, Index memory_limit, const Allocator& allocator = {}, Tuning tuning = {});
 
   /// For queuing work, which the next `wait` then waits for.
   cudaStream_t stream() {
     is_idle_ = false;
     return stream_;
   }
+  [[nodiscard]] const Tuning& tuning() const { return tuning_; }
   [[nodiscard]] int processors() const { return processors_; }
   /// The most shared memory that a block can have.
   [[nodiscard]] int shared_limit() const { return shared_limit_; }
@@ -139,7 +141,7 @@ class Workspace {
             "loading a kernel");
       int each = 0;
       check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, kThreads, shared_bytes), "loading a kernel");
-      blocks = std::max(1, each) * processors_;
+      blocks = std::max(1, static_cast<int>(std::max(1, each) * processors_ * tuning_.waves));
     }
     return std::min<Index>({blocks, wanted, std::max(Index{1}, scratch_values_ / result_size)});
   }
@@ -174,6 +176,7 @@ class Workspace {
   [[nodiscard]] Index held() const;
   void refuse_captured_wait() const;
   void order_after_other_threads();
+  [[nodiscard]] Index scratch_values_within(Index bytes) const;
   /// Sizes the scratch buffers by what is free now. Returns the bytes that all buffers may hold.
   Index measure();
   void resize_scratch();
@@ -182,6 +185,7 @@ class Workspace {
   void run_overlapped_upload();
   void note_idle() noexcept;
 
+  Tuning tuning_;
   cudaStream_t stream_;
   Owner<cudaStream_t, cudaStreamDestroy> second_stream_;
   std::function<void()> overlapped_upload_;
