@@ -218,6 +218,33 @@ TEST_P(Lasso, AWideSparseXGivesTheFitsAndScoresOfItsDenseCopy) {
   }
 }
 
+TEST_P(Lasso, HundredsOfFreeSparseColumnsGiveTheFitOfTheirDenseCopy) {
+  if (GetParam().kind != DeviceKind::cpu) GTEST_SKIP() << "Only the CPU takes coordinate descent.";
+  Problem problem = sparse_problem(900, 950, 5, 1, true);
+  problem.x.col(0) = problem.y.array().sin() + 100;  // It is filled in.
+  problem.x.col(1).setZero();
+  problem.weights[3] = 0;
+  problem.y += problem.x.col(2) * 10;
+  // Then with a column that repeats another, and with one that is too near to another for sweeps.
+  for (const double gap : {1.0, 0.0, 1e-5}) {
+    if (gap < 1) problem.x.col(4) = problem.x.col(2).cwiseProduct((1 + gap * problem.y.array().cos()).matrix());
+    const Call call = prepare(problem);
+    const StoredSparse x(problem.x, {.format = gap > 0 ? Format::csr : Format::csc, .shuffled = true, .repeated = true},
+                         call.x.view().memory);
+    LassoOptions lasso{{0.02, 0.002}, {gap == 1 ? 0.7 : 1}};
+    lasso.standardize = lasso.keep_path = true;
+    lasso.lower = {gap == 1 ? -1 : -kInfinity};
+    const LassoResult found = fit_lasso(x.view, call.y.view(), call.options, lasso);
+    expect_optimal_path(problem, found, lasso);
+    EXPECT_GT(std::ranges::count_if(found.coefficients, std::identity()), 400);
+    if (gap == 0) {
+      EXPECT_EQ(found.coefficients[2] * found.coefficients[4], 0);
+    } else {
+      EXPECT_LT(relative_error(found.coefficients, run(call, lasso).coefficients), 1e-10);
+    }
+  }
+}
+
 TEST_P(WideLasso, ScreeningMissesNoColumn) {
   // On the CPU, enough rows for the kernel that reads columns in place.
   Problem problem = random_problem(GetParam().kind == DeviceKind::cpu ? 259 : 20, 603, 1, true);

@@ -216,6 +216,21 @@ class DistantRows final : public CentredRows {
 
   [[nodiscard]] bool is_sparse() const override { return passes_.rows().x.is_sparse(); }
 
+  [[nodiscard]] std::optional<Index> entries_on_host() const override {
+    const bool is_here = is_sparse() && !passes_.has_team() && passes_.device() == DeviceKind::cpu;
+    if (!is_here || height() > std::numeric_limits<std::int32_t>::max()) return std::nullopt;
+    return passes_.local().sparse()->matrix().entries();
+  }
+
+  [[nodiscard]] const UnitColumns* unit_columns() const override {
+    if (!unit_columns_) {
+      passes_.count_reads(2);
+      unit_columns_.emplace(passes_.local().sparse()->matrix().by_rows(), kept_, roots_, how_.centres.head(d_),
+                            how_.to_unit.head(d_));
+    }
+    return &*unit_columns_;
+  }
+
   [[nodiscard]] Matrix products(const Indices& chosen, Index target) const override {
     const Index count = std::ssize(chosen);
     Indices all = chosen;
@@ -247,6 +262,7 @@ class DistantRows final : public CentredRows {
   }
 
   RowPasses& passes_;
+  mutable std::optional<UnitColumns> unit_columns_;
   mutable Index last_target_ = -1;
   mutable Vector at_zero_;  // The gradient of that target there.
 };

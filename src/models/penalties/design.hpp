@@ -4,6 +4,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "data/row_factor.hpp"
 #include "data/row_passes.hpp"
@@ -24,6 +25,8 @@ struct Units {
   [[nodiscard]] double ratio(Index j, Index t) const { return unit(j) / unit(features + t); }
 };
 
+struct UnitColumns;
+
 /// [A B] itself: the weighted and centred rows, or any matrix with their Gram matrix.
 class Factor {
  public:
@@ -41,6 +44,10 @@ class Factor {
   [[nodiscard]] virtual bool is_sparse() const { return false; }
   /// If so, the products of some columns of A with each other, and in a last column with a target's.
   [[nodiscard]] virtual Matrix products(const Indices& /*chosen*/, Index /*target*/) const { return {}; }
+  /// The number of entries of a sparse X, if all of it lies on this host.
+  [[nodiscard]] virtual std::optional<Index> entries_on_host() const { return std::nullopt; }
+  /// If so, a sparse copy of A, which the first call makes.
+  [[nodiscard]] virtual const UnitColumns* unit_columns() const { return nullptr; }
   /// Whether A is so wide that solvers should hold only some of its columns. Threads may share any other factor.
   [[nodiscard]] virtual bool is_screened() const { return false; }
 

@@ -2,6 +2,7 @@
 
 #include "data/checks.hpp"
 #include "models/penalties/active_set.hpp"
+#include "models/penalties/coordinate_descent.hpp"
 
 namespace linreg::penalties {
 namespace {
@@ -264,7 +265,22 @@ Index solve_screened(const Design& design, Index target, const Terms& terms, con
   const auto prefers_dual = [&](Index point, const Vector& v) {
     return !dual_has_failed && suits_dual(design, terms, strengths[point], v);
   };
+  bool may_sweep = uses_products;
+  const auto prefers_sweeps = [&](const Vector& v) { return may_sweep && suits_coordinate_descent(design, terms, v); };
   for (Index next = 0; next < points;) {
+    if (prefers_sweeps(start)) {
+      Index point = next;
+      while (!route.points[point]) ++point;  // Sweeps need no points on the way.
+      const Terms now = scaled(terms, strengths[point]);
+      const std::optional<Solution> found = solve_by_coordinates(design, target, now, start, steps);
+      may_sweep = found.has_value();
+      if (!found) continue;
+      record(point, now, *found);
+      next = point + 1;
+      start = found->coefficients;
+      gradient = found->gradient;
+      continue;
+    }
     if (prefers_dual(next, start)) {
       const Terms now = scaled(terms, strengths[next]);
       const std::optional<Solution> found = solve_dual(design, target, now, start, workers.host, steps);
@@ -280,7 +296,8 @@ Index solve_screened(const Design& design, Index target, const Terms& terms, con
     screening.start(gradient);
     Index batch = kMostInBatch;
     try {
-      for (int failures = 0; next < points && !prefers_dual(next, set.coefficients());) {
+      for (int failures = 0;
+           next < points && !prefers_dual(next, set.coefficients()) && !prefers_sweeps(set.coefficients());) {
         const Index count = std::min(batch, points - next);
         set.choose(screening.scores(next + count - 1), failures < kMostFailures);
         const Index accepted = screening.try_points(next, count, record);

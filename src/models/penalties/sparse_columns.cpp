@@ -1,6 +1,7 @@
 #include "models/penalties/sparse_columns.hpp"
 
 #include <cstring>
+#include <numeric>
 
 #include "backend/sparse_matrix.hpp"
 
@@ -78,6 +79,54 @@ RowsCopy with_sparse_columns(const LocalPasses& local, std::span<const Index> ch
                    0};
   storage->bring(some.x, lease.backend(), lease);
   return some;
+}
+
+UnitColumns::UnitColumns(const MatrixView& x, const Indices& kept, Vector weight_roots, const Vector& centres,
+                         const Vector& to_unit)
+    : starts(x.cols + 1), roots(std::move(weight_roots)), means(centres.cwiseProduct(to_unit)) {
+  // A column whose mean is more than this many spreads would lose digits. It is mostly stored, and is filled in.
+  constexpr double kMostImplicitMean = 2;
+  const Lines lines(x);
+  const Index n = std::ssize(kept);
+  const double most_mean = kMostImplicitMean / roots.norm();
+  const auto is_filled = [&](Index j) { return std::abs(means[j]) > most_mean; };
+  Indices last_row(x.cols, -1);  // It shows where an index is repeated.
+  const auto for_each_entry = [&](auto visit) {
+    std::ranges::fill(last_row, -1);
+    for (Index i = 0; i < n; ++i) {
+      for (Index entry = lines.start(kept[i]), end = lines.start(kept[i] + 1); entry < end; ++entry) {
+        const Index j = lines.index(entry);
+        visit(i, j, entry, std::exchange(last_row[j], i) != i);
+      }
+    }
+  };
+  for_each_entry([&](Index /*i*/, Index j, Index /*entry*/, bool is_new) { starts[j + 1] += is_new ? 1 : 0; });
+  for (Index j = 0; j < x.cols; ++j) starts[j + 1] = starts[j] + (is_filled(j) ? n : starts[j + 1]);
+  rows.resize(starts.back());
+  values.resize(starts.back());
+  Indices ends = starts;
+  for_each_entry([&](Index i, Index j, Index entry, bool is_new) {
+    const Index at = is_filled(j) ? starts[j] + i : (ends[j] += is_new ? 1 : 0) - 1;
+    rows[at] = static_cast<std::int32_t>(i);
+    values[at] = is_new ? lines.value(entry) : lines.add(values[at], lines.value(entry));
+  });
+  for (Index j = 0; j < x.cols; ++j) {
+    double centre = 0;
+    if (is_filled(j)) {
+      std::iota(rows.begin() + starts[j], rows.begin() + starts[j + 1], 0);
+      centre = centres[j];
+      means[j] = 0;
+    }
+    for (Index at = starts[j]; at < starts[j + 1]; ++at)
+      values[at] = (values[at] - centre) * roots[rows[at]] * to_unit[j];
+  }
+}
+
+double UnitColumns::cost_of(const Indices& columns) const {
+  constexpr Index kEntriesForStep = 10;  // What a column costs besides its entries.
+  Index cost = 0;
+  for (const Index j : columns) cost += starts[j + 1] - starts[j] + kEntriesForStep;
+  return static_cast<double>(cost);
 }
 
 }  // namespace linreg::penalties
