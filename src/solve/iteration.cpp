@@ -12,6 +12,7 @@
 #include "base/errors.hpp"
 #include "base/interrupt.hpp"
 #include "data/checks.hpp"
+#include "solve/basis.hpp"
 #include "solve/minimum_norm.hpp"
 
 namespace linreg {
@@ -47,9 +48,8 @@ constexpr double kLeastNewShare = 1e-3;
 /// As a share of a usual column's squares.
 constexpr double kNegligibleRidge = 1e-6;
 
-double error_of_iteration(const Options& options) {
-  return options.tolerance > 0 ? options.tolerance : kIterationError;
-}
+/// Where a factor could take its place, the iteration must keep the contract, and only the ridge's bound may end it.
+enum class Proof { optional, required };
 
 Indices columns_that_vary(const Moments& moments) {
   Indices columns = first_indices(moments.features);
@@ -60,14 +60,18 @@ Indices columns_that_vary(const Moments& moments) {
 /// Solves H w = g, where H is the centred Gram matrix of the varying columns plus the ridge, in the frame's units.
 class Iteration {
  public:
-  Iteration(Passes& passes, const Options& options, Index most_steps)
+  Iteration(Passes& passes, const Options& options, Index most_steps, Proof proof)
       : passes_(passes),
         moments_(measure(passes, options.intercept, Detail::columns)),
         map_(moments_, columns_that_vary(moments_), {}, {options.ridge}),
         kept_(map_.kept()),
         most_steps_(most_steps),
-        error_(error_of_iteration(options)),
+        needs_proof_(proof == Proof::required),
+        error_(options.tolerance > 0 ? options.tolerance
+               : needs_proof_        ? kContractError
+                                     : kIterationError),
         scales_(Array::Map(&moments_.frame.scale[1], moments_.features)(kept_)),
+        sizes_(moments_.size(kept_)),
         centres_(Array::NullaryExpr(scales_.size(), [&](Index i) { return rounded(moments_.centre(kept_[i])); })),
         penalties_(map_.penalty_diagonal().array().square()),
         diagonal_(moments_.norm(kept_).array().square() + penalties_),
@@ -76,19 +80,22 @@ class Iteration {
     for (Index t = 0; t < moments_.targets(); ++t)
       fits_.emplace_back(moments_, moments_.features + t, kept_, Vector::Zero(scales_.size()));
     if (kept_.empty()) return;
+    const bool outweighs = (penalties_.sqrt() >= kLeastOutweighingRoot * sizes_).all();
+    if (needs_proof_ && !outweighs) give_up();
     const std::vector<double> largest = passes.scan();
     peaks_ = Array::Map(&largest[1], moments_.features)(kept_) * scales_;
     for (const Regression& fit : fits_) target_peaks_.push_back(largest[1 + fit.target] * moments_.scale(fit.target));
-    const double cancelled = std::max(1.0, (moments_.size(kept_).array() * inverse_.sqrt()).maxCoeff());
+    const double cancelled = std::max(1.0, (sizes_ * inverse_.sqrt()).maxCoeff());
     product_error_ = std::min(kMostProductError, kProductRoundings * kRoundoff * cancelled);
     // An error e has |e_j| <= ||g|| / ridge in the caller's units, and the intercept's is the centres times e.
     const double reach = std::max((peaks_ / scales_).maxCoeff(), (centres_ / scales_).matrix().norm());
     error_for_gradient_ = reach / (options.ridge * moments_.frame.weight_scale);
     in_row_space_ = is_negligible(options.ridge * moments_.frame.weight_scale);
     if (in_row_space_) keep_to_row_space();
+    if (!in_row_space_ && !is_tall()) scale_short_columns_alike();
   }
 
-  Model solve() {
+  Result solve() {
     std::vector<Regression*> open;
     for (Regression& fit : fits_) {
       if (!kept_.empty() && moments_.norm[fit.target] > 0) open.push_back(&fit);
@@ -116,7 +123,7 @@ class Iteration {
     if (in_row_space_ && !is_tall() && !unbounded.empty() &&
         product_error_ * std::sqrt(largest_curvature_ / least_curvature_) > error_)
       give_up();
-    return map_.expand(fits_);
+    return {map_.expand(fits_), -1, kUnknown, {}, passes_.count(), passes_.device(), error_};
   }
 
  private:
@@ -143,7 +150,7 @@ class Iteration {
 
   /// Unlike the ridge's bound, a short step proves nothing. So a tolerance does not loosen this.
   [[nodiscard]] bool has_settled(const Regression& fit, const Eigen::Ref<const Vector>& step) const {
-    return largest_change(step) <= allowed_error(fit) * std::min(1.0, kIterationError / error_);
+    return !needs_proof_ && largest_change(step) <= allowed_error(fit) * std::min(1.0, kIterationError / error_);
   }
 
   [[nodiscard]] double callers_norm(const Eigen::Ref<const Vector>& gradient) const {
@@ -250,6 +257,21 @@ class Iteration {
 
   [[nodiscard]] bool is_tall() const { return passes_.rows().count() > diagonal_.size(); }
 
+  /// In a wide X the short columns depend on each other, and scaling them apart spreads the eigenvalues down to the
+  /// ridge. So the diagonal gets a floor, at which the columns' shares of it, each at most 1, add up to the number of
+  /// rows. On counts of words, that took a half to a quarter of the steps.
+  void scale_short_columns_alike() {
+    const Array squares = (moments_.norm(kept_).array() / scales_).square();
+    const Index n = passes_.rows().count();
+    double floor = INFINITY;
+    for (Index longer = 0, before = -1; longer > before && longer < n;) {
+      floor = (squares <= floor).select(squares, 0).sum() / static_cast<double>(n - longer);
+      before = std::exchange(longer, (squares > floor).count());
+    }
+    if (const Array floored = diagonal_.max(floor * scales_.square()); floored.allFinite())
+      inverse_ = floored.inverse();
+  }
+
   /// It is what the solution of H w = H v, without the ridge, misses of the random v of this number.
   NullVector find_null_vector(Index number) {
     const Array penalties = std::exchange(penalties_, Array::Zero(penalties_.size()));
@@ -276,7 +298,7 @@ class Iteration {
     if (!is_found) return {Vector::Zero(v.size())};
     const double noise = std::min(kLeastNullShare, kSamplingMargin * std::max({moved, residual, kRoundoff}));
     v = ((v.array() * lengths).abs() > noise).select(v, 0);
-    return {v, residual <= kSamplingMargin * kNullRounding * v.cwiseProduct(moments_.size(kept_)).norm()};
+    return {v, residual <= kSamplingMargin * kNullRounding * v.cwiseProduct(sizes_.matrix()).norm()};
   }
 
   /// Steps lead to the solution of least norm only if they stay in the span of the rows. For that, the columns that
@@ -289,8 +311,8 @@ class Iteration {
     }
     if (!dependent.any()) return;
     // Shares that sum to one are dependent only to within their rounding, and the steps must not chase the difference.
-    const Array sizes = moments_.size(kept_).array().square() * unit_;
-    null_rounding_ = kRoundoff * std::sqrt(dependent.select(sizes, 0).sum());
+    const Array squares = sizes_.square() * unit_;
+    null_rounding_ = kRoundoff * std::sqrt(dependent.select(squares, 0).sum());
     const double least = dependent.select(inverse_.sqrt() * scales_, INFINITY).minCoeff();
     inverse_ = dependent.select((least / scales_).square(), inverse_);
   }
@@ -302,7 +324,7 @@ class Iteration {
     const double dimensions = std::max(1.0, (null_.v.array().square() * diagonal_).sum());  // An estimate.
     const Index most = dimensions > 2 * kMostNullVectors ? 1 : kMostNullVectors;
     // One sample is not trusted where a dependent column lies far from zero: a drift too small to show moves its term.
-    const Array distances = moments_.size(kept_).array() * unit_.sqrt();
+    const Array distances = sizes_ * unit_.sqrt();
     const bool trusts_sample = (null_.v.array() == 0 || distances <= kMostDistance).all();
     Matrix basis(scales_.size(), 0);  // Orthonormal in the caller's units.
     double excess = 0;                // The drift, over the allowed error.
@@ -329,9 +351,10 @@ class Iteration {
   const MinimumNormMap map_;
   const Indices& kept_;
   Index most_steps_;
+  bool needs_proof_;
   double error_;
   Index steps_ = 0;
-  Array scales_, centres_, penalties_, diagonal_;
+  Array scales_, sizes_, centres_, penalties_, diagonal_;
   Array unit_;     // The inverse of the diagonal.
   Array inverse_;  // Of the preconditioner.
   Array peaks_;    // The largest magnitude in each column.
@@ -352,8 +375,16 @@ class Iteration {
 Result solve_by_iteration(Passes& passes, const Options& options, Index most_steps) {
   const Rows& rows = passes.rows();
   check_memory(static_cast<double>(rows.x.cols) * (32 + 24 * static_cast<double>(rows.y.cols)), rows);
-  Model model = Iteration(passes, options, most_steps).solve();
-  return {std::move(model), -1, kUnknown, {}, passes.count(), passes.device(), error_of_iteration(options)};
+  return Iteration(passes, options, most_steps, Proof::optional).solve();
+}
+
+std::optional<Result> try_ridge_by_iteration(Passes& passes, const Options& options, Index most_steps) {
+  try {
+    return Iteration(passes, options, most_steps, Proof::required).solve();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::not_converged) throw;
+    return std::nullopt;
+  }
 }
 
 }  // namespace linreg

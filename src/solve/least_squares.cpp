@@ -26,6 +26,8 @@ Result solve_least_squares(Passes& passes, const Options& options) {
     } catch (const Error& error) {
       if (!can_factor || error.code() != ErrorCode::not_converged) throw;
     }
+  } else if (const Index steps = steps_worth_a_factor(passes.rows(), options); steps > 0) {
+    if (std::optional<Result> result = try_ridge_by_iteration(passes, options, steps)) return std::move(*result);
   }
   if (is_wide(passes.rows())) {
     if (std::optional<Result> result = fit_wide(passes, options, std::vector(passes.rows().y.cols, options.ridge)))

@@ -236,6 +236,23 @@ TEST_P(SparseFromHost, TheCInterfaceTakesASparseView) {
   EXPECT_EQ(linreg_fit(linreg_sparse_view(&matrix), y, nullptr, &result), LINREG_INVALID_ARGUMENT);
 }
 
+TEST_P(Sparse, ARidgeThatProvesItsErrorInFewStepsNeedsNoFactor) {
+  if (GetParam().kind == DeviceKind::cuda && kEmulated) GTEST_SKIP() << "The factor is too large to emulate.";
+  for (const Index n : {800, 1000}) {
+    Problem problem = sparse_problem(n, 900, 4, 1, true);
+    problem.x.col(1) = problem.x.col(0);
+    const StoredSparse x(problem.x, {}, GetParam().memory);
+    for (const double ridge : {300.0, 1e-6}) {
+      if (n < 900 && ridge < 1) continue;  // That factor is slow.
+      problem.ridge = ridge;
+      const Call call = prepare(problem);
+      const Result got = fit(x.view, call.y.view(), call.options);
+      EXPECT_EQ(got.rank == -1, ridge > 1);
+      EXPECT_LT(contract_error(problem, got, fit(call.x.view(), call.y.view(), call.options)), 1e-11);
+    }
+  }
+}
+
 // Columns with no entries make a small problem wide enough to be iterated on.
 TEST_P(Sparse, PastTheGramMatrixTheIterationFindsTheSameModel) {
   const bool is_slow = GetParam().kind == DeviceKind::cuda && kEmulated;
