@@ -62,8 +62,8 @@ void Dots::check(const std::string& column, bool any_is_doubtful) const {
 }
 
 double ColumnScan::read_any(std::string_view cell, bool quoted, Index line, Index row) {
-  if (!codes_.empty() && !too_many_) {
-    if (const auto known = codes_.find(cell); known != codes_.end()) return static_cast<double>(known->second);
+  if (codes_.size() > 0 && !too_many_) {
+    if (const Index known = codes_.find(cell); known >= 0) return static_cast<double>(known);
   }
   const std::optional<Quantity> number = parse_quantity(cell, notation_);
   if (!number) return read_word(cell, quoted, line, row);
@@ -102,24 +102,24 @@ double ColumnScan::read_level(std::string_view cell, Index line) {
   if (text_.empty()) text_ = at_line(cell, line);
   if (too_many_) return 0;
   const Index most = std::min(request_->most_levels, std::numeric_limits<Index>::max() / kSpellingsPerLevel);
-  return static_cast<double>(add_level(std::string(cell), most * kSpellingsPerLevel));
+  return static_cast<double>(add_level(cell, most * kSpellingsPerLevel));
 }
 
-Index ColumnScan::add_level(std::string spelling, Index most) {
-  const auto [entry, fresh] = codes_.try_emplace(std::move(spelling), std::ssize(levels_));
-  if (fresh) levels_.push_back(&entry->first);
+Index ColumnScan::add_level(std::string_view spelling, Index most) {
+  const Index code = codes_.add(spelling, std::ssize(levels_));
+  if (code == std::ssize(levels_)) levels_.push_back(codes_.size() - 1);
   too_many_ = std::ssize(levels_) > most;
-  return entry->second;
+  return code;
 }
 
 Index ColumnScan::code_of(const std::string& spelling) {
   if (too_many_) return 0;
-  if (const auto known = codes_.find(spelling); known != codes_.end()) return known->second;
+  if (const Index known = codes_.find(spelling); known >= 0) return known;
   const std::string written = to_level(spelling, notation_);
   const std::string level = model_has(written) ? written : composed(written);
   if (level != written) keep_first(decomposed_, in_quotes(level));
   const Index code = add_level(level, request_->most_levels);
-  if (level != spelling) codes_.emplace(spelling, code);
+  if (level != spelling) codes_.add(spelling, code);
   return code;
 }
 
@@ -168,7 +168,7 @@ void ColumnScan::check_units() const {
 void ColumnScan::recode(const ColumnScan& piece, std::span<double> values, std::size_t stride) {
   std::vector<double> codes;
   codes.reserve(piece.levels_.size());
-  for (const std::string* spelling : piece.levels_) codes.push_back(static_cast<double>(code_of(*spelling)));
+  for (const Index place : piece.levels_) codes.push_back(static_cast<double>(code_of(piece.codes_[place].text)));
   for (std::size_t at = 0; at < values.size() && !codes.empty(); at += stride) {
     if (!std::isnan(values[at])) values[at] = codes[static_cast<std::size_t>(values[at])];
   }
@@ -181,7 +181,7 @@ void ColumnScan::recode(const ColumnScan& piece, std::span<double> values, std::
 
 Column ColumnScan::column(Index position) const {
   Column column{*name_, position, !number_.empty(), !text_.empty(), too_many_, {}, text_};
-  for (const std::string* level : levels_) column.levels.push_back(*level);
+  for (const Index place : levels_) column.levels.push_back(codes_[place].text);
   if (!bare_na_.empty() && (has_words_ || model_has("NA"))) {
     column.notes.push_back(fmt::format("In column {}, {} is a missing value. In double quotes it would be a level.",
                                        in_quotes(*name_), bare_na_));

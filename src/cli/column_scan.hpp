@@ -2,9 +2,9 @@
 #pragma once
 
 #include <span>
-#include <unordered_map>
 
 #include "cli/cells.hpp"
+#include "cli/dictionary.hpp"
 #include "cli/failure.hpp"
 #include "cli/missing.hpp"
 #include "cli/table.hpp"
@@ -37,7 +37,9 @@ class ColumnScan {
       : name_(&name), request_(&request), notation_(notation), missing_(&missing) {}
 
   /// Makes room for the spellings of a piece of `lines` lines, to judge by those that `earlier` has seen.
-  void expect(const ColumnScan& earlier, std::size_t lines) { codes_.reserve(std::min(earlier.codes_.size(), lines)); }
+  void expect(const ColumnScan& earlier, std::size_t lines) {
+    codes_.reserve(std::min<std::size_t>(earlier.codes_.size(), lines));
+  }
 
   /// A number, the index of a spelling among this scan's, or NaN. `row` counts from the start of the piece.
   double read(std::string_view cell, bool quoted, Index line, Index row) {
@@ -58,9 +60,6 @@ class ColumnScan {
   [[nodiscard]] Column column(Index position) const;
 
  private:
-  struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;  // NOLINT(readability-identifier-naming): the standard's name.
-  };
   struct Undecided {
     std::string cell;
     Gap kind;
@@ -78,7 +77,7 @@ class ColumnScan {
   void see_number(std::string_view cell, Quantity number, Index line);
   double read_word(std::string_view cell, bool quoted, Index line, Index row);
   double read_level(std::string_view cell, Index line);
-  Index add_level(std::string spelling, Index most);
+  Index add_level(std::string_view spelling, Index most);
   Index code_of(const std::string& spelling);
   [[nodiscard]] bool model_has(std::string_view level) const;
   [[nodiscard]] bool is_level(const Undecided& cell) const;
@@ -96,8 +95,8 @@ class ColumnScan {
   bool has_digits_ = false, has_words_ = false, has_gaps_ = false, too_many_ = false;
   bool reads_plain_numbers_ = false;  // One has been seen, and no code can make another missing.
   Dots dots_;
-  std::unordered_map<std::string, Index, Hash, std::equal_to<>> codes_;  // Of every spelling.
-  std::vector<const std::string*> levels_;
+  Dictionary codes_;           // Of every spelling.
+  std::vector<Index> levels_;  // Their places in `codes_`.
   std::vector<Undecided> undecided_;
 };
 

@@ -1,10 +1,10 @@
 #include "cli/levels.hpp"
 
-#include <unordered_map>
 #include <utility>
 
 #include "base/views.hpp"
 #include "cli/cells.hpp"
+#include "cli/dictionary.hpp"
 #include "cli/failure.hpp"
 #include "cli/missing.hpp"
 #include "cli/unicode.hpp"
@@ -67,12 +67,13 @@ UsedLevels used_levels(const Column& column, const MatrixView& values, const std
 
 void note_doubtful_levels(const Column& column, const std::vector<std::string>& levels,
                           std::vector<std::string>& notes) {
-  std::unordered_map<std::string, const std::string*> first_alike;
+  Dictionary first_alike;
   std::vector<std::string> pairs;
-  for (const std::string& level : levels) {
+  for (Index i = 0; i < std::ssize(levels); ++i) {
+    const std::string& level = levels[i];
     if (std::isfinite(parse_plain_number(level, '.'))) continue;
-    const auto [first, fresh] = first_alike.try_emplace(likeness(level), &level);
-    if (!fresh) pairs.push_back(fmt::format("{} and {}", in_quotes(*first->second), in_quotes(level)));
+    const Index first = first_alike.add(likeness(level), i);
+    if (first != i) pairs.push_back(fmt::format("{} and {}", in_quotes(levels[first]), in_quotes(level)));
     if (gap_in(level, true) == Gap::word) {
       notes.push_back(fmt::format("In column {}, {} is a level. --missing makes it a missing value.",
                                   in_quotes(column.name), in_quotes(level)));
@@ -85,17 +86,17 @@ void note_doubtful_levels(const Column& column, const std::vector<std::string>& 
 }
 
 std::vector<Index> places_among(const std::vector<std::string>& levels, const std::vector<std::string>& among) {
-  std::unordered_map<std::string, Index> places;
-  for (const std::string& level : among) places.emplace(level, std::ssize(places));
+  Dictionary places;
+  places.reserve(among.size());
+  for (const std::string& level : among) places.add(level, places.size());
   std::vector<Index> found;
   found.reserve(levels.size());
   bool has_composed = false;
   for (const std::string& level : levels) {
-    if (!places.contains(level) && !std::exchange(has_composed, true)) {
-      for (Index i = 0; i < std::ssize(among); ++i) places.emplace(composed(among[i]), i);
+    if (places.find(level) < 0 && !std::exchange(has_composed, true)) {
+      for (Index i = 0; i < std::ssize(among); ++i) places.add(composed(among[i]), i);
     }
-    const auto place = places.find(level);
-    found.push_back(place == places.end() ? -1 : place->second);
+    found.push_back(places.find(level));
   }
   return found;
 }

@@ -3,6 +3,7 @@
 #include <unicase.h>
 #include <uninorm.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 #include <new>
@@ -20,7 +21,17 @@ std::string mapped(std::string_view text, Function function) {
   return {static_cast<const char*>(result.get()), length};
 }
 
+/// Such text is in every normal form, and libunistring takes a microsecond to find that out.
+bool is_plain_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; });
+}
+
 std::string folded(std::string_view text, uninorm_t form) {
+  if (is_plain_ascii(text)) {
+    std::string lower(text);
+    for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+    return lower;
+  }
   return mapped(text, [form](auto bytes, auto size, auto length) {
     return u8_casefold(bytes, size, nullptr, form, nullptr, length);
   });
@@ -29,6 +40,7 @@ std::string folded(std::string_view text, uninorm_t form) {
 }  // namespace
 
 std::string composed(std::string_view text) {
+  if (is_plain_ascii(text)) return std::string(text);
   return mapped(
       text, [](auto bytes, auto size, auto length) { return u8_normalize(UNINORM_NFC, bytes, size, nullptr, length); });
 }
