@@ -1,6 +1,6 @@
 #include <fmt/ranges.h>
-#include "base/views.hpp"
 
+#include "base/views.hpp"
 #include "cli/csv.hpp"
 #include "cli/failure.hpp"
 #include "cli/report.hpp"
