@@ -7,7 +7,7 @@ set(LINREG_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for w
 set(LINREG_MPI AUTO CACHE STRING "Build linreg::mpi: ON, OFF or AUTO")
 set(LINREG_FORTRAN AUTO CACHE STRING "Build linreg::fortran: ON, OFF or AUTO")
 option(LINREG_PYTHON "Build the Python extension, which needs nanobind" OFF)
-set(LINREG_PYTHON_COMMAND OFF CACHE STRING "Put the linreg command into the Python extension: ON, OFF or AUTO")
+set(LINREG_BUILD_COMMAND OFF CACHE STRING "Build the linreg command, even without the other tools: ON, OFF or AUTO")
 option(LINREG_UNITY "Compile each folder as one unit, which halves a full build and slows one after an edit" ON)
 option(LINREG_BUILD_TOOLS "Build the linreg command, bench_linreg and the worked example" ${PROJECT_IS_TOP_LEVEL})
 option(LINREG_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

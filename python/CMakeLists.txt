@@ -13,7 +13,7 @@ target_link_libraries(_core PRIVATE linreg_objects)
 target_link_options(_core PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 install(TARGETS _core LIBRARY DESTINATION linreg COMPONENT python)
 
-if(LINREG_PYTHON_COMMAND AND LINREG_HAS_COMMAND)
+if(SKBUILD AND LINREG_HAS_COMMAND)
   target_link_libraries(_core PRIVATE linreg_command_line)
   set_property(SOURCE command.cpp PROPERTY COMPILE_DEFINITIONS LINREG_HAS_COMMAND)
 endif()

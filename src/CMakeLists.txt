@@ -18,6 +18,10 @@ target_link_libraries(linreg_numerics INTERFACE Boost::headers Eigen3::Eigen hwy
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
   target_compile_options(linreg_numerics INTERFACE -Wno-use-after-free)
 endif()
+if(Eigen3_VERSION VERSION_GREATER_EQUAL 5)
+  target_compile_options(linreg_numerics INTERFACE
+    "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-include \"${CMAKE_CURRENT_SOURCE_DIR}/base/eigen5.hpp\">")
+endif()
 # The kernels keep vectors in arrays, which the scalable instruction sets cannot.
 set(unwanted "HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV")
 # Later versions have more variants of AVX-512, in the bits below its own. They would be copies of the same kernels.

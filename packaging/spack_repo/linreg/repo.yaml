@@ -1,0 +1,3 @@
+repo:
+  namespace: linreg
+  api: v2.0
