@@ -23,15 +23,18 @@ BUNDLED = [
     ("CCCL", "Apache-2.0 and BSD-3-Clause", "https://github.com/NVIDIA/cccl", "cuda-cccl_linux-* cuda-cccl-*"),
     ("cudart", "NVIDIA's EULA", "https://docs.nvidia.com/cuda/eula", "cuda-cudart-static_linux-* cuda-cudart-*"),
 ]
-PREFACE = """linreg is under the MIT licence. This wheel also holds code of the projects below, under their own licences. GCC's
-part is libgomp, libstdc++ and libgcc. CCCL and cudart are in the CUDA module, if there is one. The shared libraries in
-linreg_hpc.libs/ can be replaced by your own builds. The folders here have the texts that the build machine had.
+PREFACE = """\
+linreg is under the MIT licence. This wheel also holds code of the projects below, under their own licences. GCC's part
+is libgomp, libstdc++ and libgcc. CCCL and cudart are in the CUDA module, if there is one. You may replace the shared
+libraries in linreg_hpc.libs/ with your own builds. The folders here have the texts that the build machine had.
 
 """
 
 
 def texts_of(package: str) -> Iterator[Path]:
-    if prefix := os.environ.get("CONDA_PREFIX"):
+    # conda's compilers set this, and an environment that only has a Python does not.
+    if "CONDA_BUILD_SYSROOT" in os.environ:
+        prefix = os.environ["CONDA_PREFIX"]
         for record in Path(prefix, "conda-meta").glob(f"{package}-[0-9]*.json"):
             unpacked = json.loads(record.read_text()).get("extracted_package_dir", prefix)
             yield from Path(unpacked, "info/licenses").glob("*")
@@ -53,7 +56,9 @@ def main(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     for name, texts in found.items():
         (folder / name).mkdir(parents=True)
-        if not [shutil.copy(text, folder / name) for text in texts if text.is_file()]:
+        for text in filter(Path.is_file, texts):
+            shutil.copy(text, folder / name)
+        if not texts:
             print(f"licences.py: found no text for {name}, which the wheel's list will only name", file=sys.stderr)
     (folder / "README").write_text(
         PREFACE + "".join(f"{name}: {licence}, {url}\n" for name, licence, url, _ in BUNDLED)

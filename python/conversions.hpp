@@ -149,12 +149,20 @@ auto released(F call) {
   return call();
 }
 
-/// numpy.empty and the type of integers, which the module looks up as it loads, and never releases.
+/// numpy.empty and the type of integers, which are never released.
 inline nb::handle numpy_empty, numpy_int64;
+
+/// It waits for the first result, since NumPy's import would slow every run of the command.
+inline void look_up_numpy() {
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  numpy_int64 = nb::object(numpy.attr("int64")).release();
+  numpy_empty = nb::object(numpy.attr("empty")).release();
+}
 
 /// Filling a new array takes a third of the time that nanobind takes to export a copy.
 template <class T>
 nb::object copy_to_numpy(const std::vector<T>& values) {
+  if (!numpy_empty.is_valid()) look_up_numpy();
   nb::object array = std::is_same_v<T, Index> ? numpy_empty(values.size(), numpy_int64) : numpy_empty(values.size());
   if (!values.empty()) std::ranges::copy(values, static_cast<T*>(const_cast<void*>(nb::cast<Array>(array).data())));
   return array;

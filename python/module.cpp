@@ -113,9 +113,6 @@ void look_for_nvidia_wheels() {
 
 void define(nb::module_& module) {
   nb::register_exception_translator(translate);
-  const nb::module_ numpy = nb::module_::import_("numpy");
-  numpy_empty = nb::object(numpy.attr("empty")).release();
-  numpy_int64 = nb::object(numpy.attr("int64")).release();
   module.attr("version") = version();
   nb::class_<Device>(module, "Device")
       .def(nb::init<>())
