@@ -22,6 +22,9 @@ endfunction()
 add_library(suites OBJECT)
 add_suites(suites suites/*.cpp)
 target_link_libraries(suites PUBLIC support GTest::gtest_main)
+# Their time goes to compiling, since the library and the oracles do the work. Each has a namespace of its own.
+target_compile_options(suites PRIVATE -O1)
+compile_by_folder(suites)
 
 add_executable(linreg_tests support/device_memory.cpp)
 add_suites(linreg_tests host_program_test.cpp table_test.cpp)

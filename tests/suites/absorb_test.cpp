@@ -3,7 +3,7 @@
 
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::absorb_suite {
 namespace {
 
 LINREG_SUITE(Absorb, main_places());
@@ -292,4 +292,4 @@ TEST(AbsorbInC, TheEffectsCanBeReadAndPredictWith) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::absorb_suite

@@ -3,7 +3,7 @@
 
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::accumulator_suite {
 namespace {
 
 class Stream : public PlaceTest {
@@ -196,4 +196,4 @@ TEST_P(Stream, ACheckpointGoesOnToTheSameBits) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::accumulator_suite

@@ -5,7 +5,7 @@
 
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::accuracy_suite {
 namespace {
 
 LINREG_SUITE(Accuracy, all_places());
@@ -182,4 +182,4 @@ TEST_P(Rank, FarMoreColumnsThanRowsGiveTheSolutionOfLeastNorm) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::accuracy_suite

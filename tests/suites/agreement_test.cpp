@@ -1,7 +1,7 @@
 // Every backend against the oracle, at the sizes where a kernel or a tile changes.
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::agreement_suite {
 namespace {
 
 LINREG_SUITE(Agreement, all_places());
@@ -264,4 +264,4 @@ TEST_P(Agreement, LongColumnMajorRowsAreReadInStrips) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::agreement_suite

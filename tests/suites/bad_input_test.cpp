@@ -1,7 +1,7 @@
 // Bad input gets an error that names the cause, and the library goes on working.
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::bad_input_suite {
 namespace {
 
 LINREG_SUITE(BadData, all_places());
@@ -121,4 +121,4 @@ TEST_F(BadArgument, AGpuThatIsNotThere) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::bad_input_suite

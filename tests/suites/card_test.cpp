@@ -2,7 +2,7 @@
 #include "base/views.hpp"
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::card_suite {
 namespace {
 
 LINREG_SUITE(Card, std::vector{main_places().front()});
@@ -63,4 +63,4 @@ TEST_P(Card, HostRowsStreamThroughALimitOnMemory) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::card_suite

@@ -4,7 +4,7 @@
 
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::checkpoint_suite {
 namespace {
 
 std::filesystem::path path_of(const std::string& name) { return own_data("accumulator-" + name + ".bin"); }
@@ -121,4 +121,4 @@ TEST(Checkpoint, AnyCutOrChangedByteIsRefused) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::checkpoint_suite

@@ -5,7 +5,7 @@
 #include "support/place.hpp"
 #include "support/precise.hpp"
 
-namespace linreg::test {
+namespace linreg::test::cliffs_suite {
 namespace {
 
 LINREG_SUITE(Cliffs, main_places());
@@ -339,4 +339,4 @@ TEST_P(Cliffs, AStreamOfManyColumnsNamesItsExactAndNearDependencies) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::cliffs_suite

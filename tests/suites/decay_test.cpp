@@ -3,7 +3,7 @@
 
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::decay_suite {
 namespace {
 
 LINREG_SUITE(Decay, main_places());
@@ -151,4 +151,4 @@ TEST(DecayedStream, AColumnOfOldRowsKeepsItsErrorOrSaysWhyNot) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::decay_suite

@@ -3,7 +3,7 @@
 
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::descent_suite {
 namespace {
 
 LINREG_SUITE(WorkedExample, all_places());
@@ -188,4 +188,4 @@ TEST_P(Descent, TheCallbackSeesEachEpochAndCanStop) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::descent_suite

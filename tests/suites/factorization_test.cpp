@@ -7,7 +7,7 @@
 #include "support/place.hpp"
 #include "support/precise.hpp"
 
-namespace linreg::test {
+namespace linreg::test::factorization_suite {
 namespace {
 
 LINREG_SUITE(KeptPass, all_places());
@@ -267,4 +267,4 @@ TEST(KeptFactorInC, SolvesAndOutlivesTheHandleOfItsDevice) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::factorization_suite

@@ -4,7 +4,7 @@
 
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::fused_suite {
 namespace {
 
 LINREG_SUITE(Fused, main_places());
@@ -166,4 +166,4 @@ TEST_P(Fused, MiniBatchesOfEverySizeAndWidth) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::fused_suite

@@ -1,7 +1,7 @@
 // The Gram pass where it is cut into blocks of columns and chunks of rows, and where it sums only the columns.
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::gram_suite {
 namespace {
 
 LINREG_SUITE(Gram, main_places());
@@ -131,4 +131,4 @@ TEST_P(Gram, BadValuesInAnyBlockAreNamed) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::gram_suite

@@ -6,7 +6,7 @@
 #include "support/place.hpp"
 #include "support/precise.hpp"
 
-namespace linreg::test {
+namespace linreg::test::groups_suite {
 namespace {
 
 LINREG_SUITE(Groups, all_places());
@@ -335,4 +335,4 @@ TEST_P(Groups, BadGroupingsAreRefused) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::groups_suite

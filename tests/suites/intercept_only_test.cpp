@@ -1,7 +1,7 @@
 // An intercept with no features is the weighted mean, and has the statistics of one.
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::intercept_only_suite {
 namespace {
 
 LINREG_SUITE(InterceptOnly, all_places());
@@ -82,4 +82,4 @@ TEST_P(InterceptOnly, CallsThatNeedAFeatureSaySo) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::intercept_only_suite

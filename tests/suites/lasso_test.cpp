@@ -4,7 +4,7 @@
 #include "support/place.hpp"
 #include "support/sparse.hpp"
 
-namespace linreg::test {
+namespace linreg::test::lasso_suite {
 namespace {
 
 LINREG_SUITE(Lasso, main_places());
@@ -348,4 +348,4 @@ TEST(LassoFromC, ListsNeedTheirCounts) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::lasso_suite

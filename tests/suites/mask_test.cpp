@@ -4,7 +4,7 @@
 #include "support/precise.hpp"
 #include "support/queued.hpp"
 
-namespace linreg::test {
+namespace linreg::test::mask_suite {
 namespace {
 
 LINREG_SUITE(Masks, all_places());
@@ -371,4 +371,4 @@ TEST_P(NarrowLabels, GiveWhatWideOnesDo) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::mask_suite

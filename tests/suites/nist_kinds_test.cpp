@@ -5,7 +5,7 @@
 #include "support/place.hpp"
 #include "support/precise.hpp"
 
-namespace linreg::test {
+namespace linreg::test::nist_kinds_suite {
 namespace {
 
 LINREG_SUITE(NistKinds, all_places());
@@ -126,4 +126,4 @@ TEST_P(NistKinds, StandardErrorsAndFitStatisticsHold) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::nist_kinds_suite

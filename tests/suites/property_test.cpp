@@ -4,7 +4,7 @@
 
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::property_suite {
 namespace {
 
 LINREG_SUITE(Property, main_places());
@@ -138,4 +138,4 @@ TEST_P(Property, MoreThanTwoToThe31ElementsAreAllRead) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::property_suite

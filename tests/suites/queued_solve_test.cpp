@@ -6,7 +6,7 @@
 #include "support/precise.hpp"
 #include "support/queued.hpp"
 
-namespace linreg::test {
+namespace linreg::test::queued_solve_suite {
 namespace {
 
 LINREG_SUITE(QueuedSolve, main_places());
@@ -226,4 +226,4 @@ TEST(QueuedSolveInC, WritesTheCallersBuffers) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::queued_solve_suite

@@ -6,7 +6,7 @@
 #include <deque>
 #include <map>
 
-namespace linreg::test {
+namespace linreg::test::queued_suite {
 namespace {
 
 LINREG_SUITE(Queued, main_places());
@@ -415,4 +415,4 @@ TEST_P(CallersAllocator, ServesC) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::queued_suite

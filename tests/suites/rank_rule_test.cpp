@@ -6,7 +6,7 @@
 #include "support/exact.hpp"
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::rank_rule_suite {
 namespace {
 
 /// The result of a call, or nothing if it was refused as too hard for f64, with a column named.
@@ -248,4 +248,4 @@ TEST_P(RankRule, RandomHardProblemsAreRightOrRefused) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::rank_rule_suite

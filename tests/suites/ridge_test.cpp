@@ -6,7 +6,7 @@
 #include "support/place.hpp"
 #include "support/precise.hpp"
 
-namespace linreg::test {
+namespace linreg::test::ridge_suite {
 namespace {
 
 LINREG_SUITE(Ridge, all_places());
@@ -177,4 +177,4 @@ TEST_P(Ridge, BadChoicesAreRefused) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::ridge_suite

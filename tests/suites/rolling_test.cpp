@@ -4,7 +4,7 @@
 #include "base/views.hpp"
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::rolling_suite {
 namespace {
 
 LINREG_SUITE(Rolling, all_places());
@@ -187,4 +187,4 @@ TEST(RollingOptions, BadOnesAreRefused) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::rolling_suite

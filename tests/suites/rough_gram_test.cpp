@@ -2,7 +2,7 @@
 // emulated_rough_gram_test.cpp has the cards that take it.
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::rough_gram_suite {
 namespace {
 
 /// The emulator would take minutes over these widths in f64.
@@ -228,4 +228,4 @@ TEST_P(Tolerance, RefinementThatSettlesIsNotRefused) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::rough_gram_suite

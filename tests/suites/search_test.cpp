@@ -5,7 +5,7 @@
 #include "support/place.hpp"
 #include "support/precise.hpp"
 
-namespace linreg::test {
+namespace linreg::test::search_suite {
 namespace {
 
 LINREG_SUITE(Search, all_places());
@@ -191,4 +191,4 @@ TEST_P(Search, ExtremeUnitsChangeNoChoice) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::search_suite

@@ -6,7 +6,7 @@
 
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::series_suite {
 namespace {
 
 LINREG_SUITE(Series, all_places());
@@ -249,4 +249,4 @@ TEST(JointTests, CGivesWhatCppDoes) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::series_suite

@@ -4,7 +4,7 @@
 #include "base/views.hpp"
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::small_type_suite {
 namespace {
 
 LINREG_SUITE(SmallType, all_places());
@@ -139,4 +139,4 @@ TEST_P(SmallType, ABadValueIsNamedAndNoOutputMayBeSmall) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::small_type_suite

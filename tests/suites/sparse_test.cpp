@@ -4,7 +4,7 @@
 #include "support/place.hpp"
 #include "support/sparse.hpp"
 
-namespace linreg::test {
+namespace linreg::test::sparse_suite {
 namespace {
 
 std::vector<Place> places() {
@@ -281,4 +281,4 @@ TEST_P(Sparse, PastTheGramMatrixTheIterationFindsTheSameModel) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::sparse_suite

@@ -5,7 +5,7 @@
 
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::summary_suite {
 namespace {
 
 LINREG_SUITE(Statistics, all_places());
@@ -344,4 +344,4 @@ TEST_P(Statistics, WhatCannotBeEstimatedIsNan) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::summary_suite

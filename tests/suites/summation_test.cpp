@@ -5,7 +5,7 @@
 
 #include "support/place.hpp"
 
-namespace linreg::test {
+namespace linreg::test::summation_suite {
 namespace {
 
 LINREG_SUITE(Summation, main_places());
@@ -61,4 +61,4 @@ TEST_P(Summation, FourTimesTheRowsAddNoErrorToAGradient) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::summation_suite

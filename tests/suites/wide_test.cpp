@@ -5,7 +5,7 @@
 #include "support/place.hpp"
 #include "support/precise.hpp"
 
-namespace linreg::test {
+namespace linreg::test::wide_suite {
 namespace {
 
 LINREG_SUITE(Wide, main_places());
@@ -244,4 +244,4 @@ TEST_P(Wide, RotatingTheColumnsChangesNoScore) {
 }
 
 }  // namespace
-}  // namespace linreg::test
+}  // namespace linreg::test::wide_suite
