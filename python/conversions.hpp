@@ -237,7 +237,9 @@ void from_python(nb::handle from, T& value) {
   }
 }
 
-inline Summary summary_of(const nb::dict& members) {
+/// From the extension's own Summary, or from a dictionary of its members.
+inline Summary summary_of(nb::handle members) {
+  if (nb::isinstance<Summary>(members)) return nb::cast<const Summary&>(members);
   Summary summary;
   from_python(members, summary);
   return summary;

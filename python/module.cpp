@@ -123,7 +123,7 @@ void define(nb::module_& module) {
   // Most fits are never asked for their statistics, and converting those takes longer than a small fit does.
   nb::class_<Summary>(module, "Summary")
       .def("result", [](const Summary& self) { return to_python<Result>(self); })
-      .def("member", member_to_python<Summary>)
+      .def("__getitem__", member_to_python<Summary>)
       .def("members", [](const Summary& self) { return to_python(self); });
   look_for_nvidia_wheels();
   define_command(module);
@@ -173,7 +173,7 @@ void define(nb::module_& module) {
              [](const nb::dict& summary, Index target) { return to_python(covariance(summary_of(summary), target)); });
   module.def(
       "intervals",
-      [](nb::handle x, const nb::dict& members, bool of_new, double confidence, const Array& out, const Device& device,
+      [](nb::handle x, nb::handle members, bool of_new, double confidence, const Array& out, const Device& device,
          const std::optional<Array>& weights) {
         const Summary summary = summary_of(members);
         const Features features(x);
@@ -184,7 +184,7 @@ void define(nb::module_& module) {
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("explain", explain);
-  module.def("diagnose", [](const Problem& p, const nb::dict& members, const Array& out) {
+  module.def("diagnose", [](const Problem& p, nb::handle members, const Array& out) {
     const Summary summary = summary_of(members);
     released([&] { diagnose(p.x, p.y, summary, view_of(out), p.options()); });
   });

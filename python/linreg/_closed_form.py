@@ -11,7 +11,7 @@ from ._constraints import NO_ERRORS_UNDER_CONSTRAINTS, Columns, Constrainable
 from ._covariance import to_summary_options
 from ._libraries import export, is_single, to_host, write_beside
 from ._order import require_row_order, require_value_order
-from ._summary import Deferred, Summary, members_of
+from ._summary import Deferred, Summary
 
 # The attributes that a fit with constraints lacks, and so must not keep from an earlier fit.
 OF_SOME_FITS = ("rank_", "condition_", "dependencies_", "estimated_error_")
@@ -93,7 +93,7 @@ class ClosedForm(Constrainable, LinearModel):
         if not wanted and not self._wants_statistics(x, y):
             return self._keep(_core.fit(problem), y, None, absorbed)
         summary = _core.summarize(problem, wanted)
-        return self._keep(summary.result(), y, Deferred(summary.members, summary.member), absorbed)
+        return self._keep(summary.result(), y, Deferred(summary), absorbed)
 
     def predict(self, X: Any, *, absorb: Any = None) -> Any:
         """X @ coef_.T + intercept_, on X's device: in float32 if X and the fitted y both are, and else in float64.
@@ -125,8 +125,9 @@ class ClosedForm(Constrainable, LinearModel):
             raise ValueError("this fit kept no statistics: fit again with statistics=True and one alpha")
         return statistics
 
-    def _known(self) -> dict[str, Any]:
-        return members_of(self._kept_statistics())
+    def _known(self) -> _core.Summary | dict[str, Any]:
+        statistics = self._kept_statistics()
+        return statistics.worked_out() if isinstance(statistics, Deferred) else statistics
 
     def summary(self) -> Summary:
         """Standard errors, tests and measures of fit. Print it for a regression table."""

@@ -85,7 +85,7 @@ class LinearRegression(Streaming):
     def singular_(self) -> Floats:
         """The singular values of the centred and weighted X, worked out from the fit's statistics at each use."""
         try:
-            return singular_values(self._known(), self.n_features_in_, self.dependencies_)
+            return singular_values(self.summary()._members, self.n_features_in_, self.dependencies_)
         except ValueError as reason:
             raise AttributeError(f"there is no singular_: {reason}") from None
 

@@ -29,28 +29,26 @@ def _number(value: float) -> str:
 
 
 class Deferred:
-    """Statistics that become a dictionary when they are first wanted, or pickled. `make_one` gives one by its name."""
+    """Statistics that the extension holds, or has yet to work out. They are pickled as a dictionary."""
 
-    def __init__(self, make: Callable[[], dict[str, Any]], make_one: Callable[[str], Any] | None = None) -> None:
-        self._held: Callable[[], dict[str, Any]] | dict[str, Any] = make
-        self._make_one = make_one
+    def __init__(self, source: _core.Summary | Callable[[], dict[str, Any]]) -> None:
+        self._held: _core.Summary | Callable[[], dict[str, Any]] | dict[str, Any] = source
 
-    def members(self) -> dict[str, Any]:
+    def worked_out(self) -> _core.Summary | dict[str, Any]:
         held = self._held
         if callable(held):
             held = self._held = held()
-            self._make_one = None
         return held
 
+    def members(self) -> dict[str, Any]:
+        held = self.worked_out()
+        return held.members() if isinstance(held, _core.Summary) else held
+
     def __getitem__(self, name: str) -> Any:
-        return (self._make_one or self.members().__getitem__)(name)
+        return self.worked_out()[name]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (self.members(),)
-
-
-def members_of(statistics: dict[str, Any] | Deferred) -> dict[str, Any]:
-    return statistics.members() if isinstance(statistics, Deferred) else statistics
 
 
 class _OnFirstUse(Generic[Value]):
@@ -67,6 +65,10 @@ class _OnFirstUse(Generic[Value]):
             return self
         value = summary.__dict__[self._name] = self._make(summary, self._name)
         return value
+
+
+def _all_members(summary: "Summary", _: str) -> dict[str, Any]:
+    return summary._source.members() if isinstance(summary._source, Deferred) else summary._source
 
 
 def _as_stored(summary: "Summary", name: str) -> Any:
@@ -125,7 +127,7 @@ class Summary:
     adjusted_r_squared = _OnFirstUse(_of_targets)
     f_statistic = _OnFirstUse(_of_targets)
     f_p_value = _OnFirstUse(_of_targets)
-    _members: _OnFirstUse[dict[str, Any]] = _OnFirstUse(lambda self, _: members_of(self._source))
+    _members = _OnFirstUse(_all_members)
 
     # The number of levels of each absorbed category, by its name. A summary that was pickled before categories could be
     # absorbed has these defaults.
