@@ -17,7 +17,9 @@ from ._libraries import on_gpu
 _LEAST_FACTOR_VALUES = 8192
 # For each column of X: the most rows of a chunk that waits, and of all that do. Those then take as much memory as a
 # solve, and their Gram matrix several times as long.
-_MOST_CHUNK_ROWS, _MOST_ROWS = 2, 8
+_MOST_CHUNK_ROWS, _MOST_ROWS = 4, 8
+# Past so many for each column, a fit of all rows after each chunk would cost more than keeping a factor does.
+_MOST_FITTED_ROWS = 2
 # A stream may refuse values that dwarf the rest of their column by more than this, or that are far from 1. Those never
 # wait, so that the call which brings them is the one that fails.
 _MOST_GROWTH, _RANGE = 1e3, 1e50
@@ -55,12 +57,14 @@ class Backlog:
         if d * (d + targets) < _LEAST_FACTOR_VALUES or type(x) is not np.ndarray or x.dtype.kind not in "fiu":
             return None
         weights, mask = to_weights(1.0 if weights is None else weights, n), to_mask(mask, n)
-        if n > min(_MOST_CHUNK_ROWS * d, _MOST_ROWS * d - count) or any(map(on_gpu, (y, weights, mask))):
+        if n > _MOST_CHUNK_ROWS * d or any(map(on_gpu, (y, weights, mask))):
             return None
         if weights.shape != (n,) or (y.shape != (n, targets) and (*y.shape, 1) != (n, targets)):
             return None
         if mask is not None:
             x, y, weights = x[mask], y[mask], weights[mask]
+        if count + len(x) > _MOST_ROWS * d:
+            stream, buffer, count = self.stream(), None, 0
         if buffer is None:
             buffer = np.empty((_MOST_ROWS * d, 1 + d + targets))
         rows = buffer[count : count + len(x)]
@@ -81,7 +85,7 @@ class Backlog:
     def solve(self, options: dict[str, Any]) -> dict[str, Any]:
         """While all rows wait and are not many more than the columns, they are fitted faster without a factor."""
         stream, buffer, count = self._held
-        if stream is None and buffer is not None and count <= _MOST_CHUNK_ROWS * self._features:
+        if stream is None and buffer is not None and count <= _MOST_FITTED_ROWS * self._features:
             return _core.fit(self._problem(buffer[:count], options))
         return self.stream().solve(options)
 
