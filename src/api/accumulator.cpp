@@ -30,6 +30,18 @@ void check_unweighted(const Options& options) {
   if (options.mask) fail(ErrorCode::invalid_argument, "an accumulator takes a mask in `add`, not in Options");
 }
 
+/// Returns `fit(factors)` for the factor of each fold, whose state is `state_of(fold)`.
+template <class StateOf, class Fit>
+auto fit_folds(std::span<const Accumulator> folds, const Options& options, StateOf state_of, Fit fit) {
+  const auto host = make_host_backend(Lease::threads_of(options.device));
+  std::vector<RowFactor> factors;
+  for (const Accumulator& fold : folds) {
+    state_of(folds[0])->check_shape(fold.features(), fold.targets());
+    factors.push_back(square_factor(state_of(fold)->whole(*host), fold.features(), *host));
+  }
+  return fit(std::move(factors));
+}
+
 /// Collective: rank 0 gives `finish` the rows of all ranks, and every rank gets the result. `settings` checks the
 /// call's options, and returns those that must be the same on all ranks.
 template <class Settings, class Finish>
@@ -171,13 +183,9 @@ RidgeResult Accumulator::fit_ridge(std::span<const Accumulator> folds, const Opt
     if (folds.empty() || ridge.fold_labels.count > 0)
       fail(ErrorCode::invalid_argument, "the folds must be given as accumulators");
     check_has_features(folds[0].features(), "a ridge has nothing to penalise");
-    const auto host = make_host_backend(Lease::threads_of(options.device));
-    std::vector<RowFactor> factors;
-    for (const Accumulator& fold : folds) {
-      folds[0].state_->check_shape(fold.features(), fold.targets());
-      factors.push_back(square_factor(fold.state_->whole(*host), fold.features(), *host));
-    }
-    return linreg::fit_ridge(factors, folds[0].features(), nullptr, options, ridge);
+    return fit_folds(folds, options, std::mem_fn(&Accumulator::state_), [&](const std::vector<RowFactor>& factors) {
+      return linreg::fit_ridge(factors, folds[0].features(), nullptr, options, ridge);
+    });
   });
 }
 
@@ -205,13 +213,9 @@ LassoResult Accumulator::fit_lasso(std::span<const Accumulator> folds, const Opt
     if (options.team != nullptr)
       fail(ErrorCode::invalid_argument, "fit_lasso on several accumulators takes no team: call `merge_across` on each");
     if (folds.size() < 2) fail(ErrorCode::invalid_argument, "k-fold validation needs two accumulators or more");
-    const auto host = make_host_backend(Lease::threads_of(options.device));
-    std::vector<RowFactor> factors;
-    for (const Accumulator& fold : folds) {
-      folds[0].state_->check_shape(fold.features(), fold.targets());
-      factors.push_back(square_factor(fold.state_->whole(*host), fold.features(), *host));
-    }
-    return linreg::fit_lasso(std::move(factors), folds[0].features(), options, lasso);
+    return fit_folds(folds, options, std::mem_fn(&Accumulator::state_), [&](std::vector<RowFactor> factors) {
+      return linreg::fit_lasso(std::move(factors), folds[0].features(), options, lasso);
+    });
   });
 }
 
