@@ -218,6 +218,19 @@ TEST_P(Cliffs, AWideSummaryIsThatOfTheColumnsThemselves) {
   }
 }
 
+TEST_P(Cliffs, TargetsThatAreAllFittedExactlyGetTheSummariesOfTheirOwn) {
+  const Problem problem = random_problem(30, 600, 3, true);
+  const Call call = prepare(problem);
+  const Summary got = summarize(call.x.view(), call.y.view(), call.options);
+  const Summary last = summarize(call.x.view(), call.y.view().slice_cols(2, 1), call.options);
+  EXPECT_EQ(got.reasons, last.reasons);
+  EXPECT_EQ(got.df_residual, 0);
+  EXPECT_NEAR(got.r_squared.at(2), last.r_squared[0], 1e-14);
+  EXPECT_NEAR(got.residual_squares.at(2), last.residual_squares[0], 1e-14);
+  EXPECT_TRUE(std::isnan(got.noise_variance.at(2)) && std::isnan(got.f_p_value.at(2)) && std::isnan(got.aic.at(2)));
+  EXPECT_TRUE(std::isnan(got.std_errors.intercepts.at(2)) && std::isnan(got.upper.coefficients.at(3 * 600 - 1)));
+}
+
 TEST_P(Cliffs, AStreamOfFewRowsGivesTheShortestOrTheRidgeFit) {
   for (int turn = 0; turn < 4; ++turn) {
     Problem problem = with_x(random_problem(kRows, kColumns).x, 2, turn);

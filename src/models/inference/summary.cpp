@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "backend/small_fit.hpp"
+#include "base/huge_pages.hpp"
 #include "data/absorbed_rows.hpp"
 #include "data/checks.hpp"
 #include "models/inference/breach.hpp"
@@ -299,6 +300,7 @@ class Statistics {
       rows.array().colwise() /= lengths.array();
     }
     const double steps = critical_value(out_, wanted_.confidence);
+    for (Model* model : estimate_models(out_)) model->coefficients = room_for(d_ * moments_.targets());
     for (Index t = 0; t < moments_.targets(); ++t) {
       Vector variances = Vector::Constant(1 + d_, squares_[t] / divisor_);
       if (has_middles())

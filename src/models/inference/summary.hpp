@@ -25,4 +25,9 @@ struct Evidence {
 
 Summary summarize(Passes& passes, const Evidence& evidence, const Options& options, const SummaryOptions& wanted);
 
+/// The members that have a value for each coefficient and intercept.
+inline std::array<Model*, 5> estimate_models(Summary& summary) {
+  return {&summary.std_errors, &summary.t_values, &summary.p_values, &summary.lower, &summary.upper};
+}
+
 }  // namespace linreg

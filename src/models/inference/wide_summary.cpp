@@ -1,6 +1,7 @@
 #include "models/inference/wide_summary.hpp"
 
 #include "backend/small_fit.hpp"
+#include "base/huge_pages.hpp"
 #include "models/inference/breach.hpp"
 #include "solve/row_space.hpp"
 
@@ -25,6 +26,18 @@ void turn_basis_back(const RowSpace& space, const Vector& rotated_mean, Uncertai
     uncertainty.basis.insert(uncertainty.basis.end(), &turned(0, j), &turned(0, j) + d);
   }
   uncertainty.centre = to_vector(space.sizes().means.head(d));
+}
+
+/// A fit that passes through every row has the same statistics for any target that varies.
+void repeat_exact_fit(Summary& summary, Index targets) {
+  summary.residual_squares = {0};
+  summary.r_squared = {1};
+  for (std::vector<double>* values :
+       {&summary.residual_squares, &summary.noise_variance, &summary.residual_std, &summary.log_likelihood,
+        &summary.aic, &summary.bic, &summary.r_squared, &summary.adjusted_r_squared, &summary.f_statistic,
+        &summary.f_p_value, &summary.uncertainty.units})
+    *values = std::vector(targets, values->front());
+  for (Model* model : estimate_models(summary)) model->intercepts.assign(targets, kUnknown);
 }
 
 }  // namespace
@@ -56,13 +69,19 @@ std::optional<Summary> summarize_wide(RowPasses& passes, const Options& options,
   backend.gemm(1, upload(backend, Matrix::Ones(table.rows, 1)), lend(backend, mean).transposed(), 1,
                table.columns(1, r));
   const MatrixView all = table.view(table.memory());
-  LocalPasses local(passes.local(), {all.slice_cols(1, r), all.slice_cols(1 + r, k), all.slice_cols(0, 1)});
+  const bool are_alike = k > 1 && options.intercept && options.ridge == 0 && r + 1 == table.rows &&
+                         wanted.covariance == Covariance::classical && !wanted.durbin_watson &&
+                         space->sizes().norms.tail(k).minCoeff() > 0;
+  LocalPasses local(passes.local(),
+                    {all.slice_cols(1, r), all.slice_cols(1 + r, are_alike ? 1 : k), all.slice_cols(0, 1)});
   RowPasses rotated(local);
   Summary summary = summarize(rotated, {.rows = &rotated, .given_rows = passes.rows().count()}, options, wanted);
   if (summary.rank < r) return std::nullopt;
+  if (are_alike) repeat_exact_fit(summary, k);
 
   static_cast<Result&>(summary) = std::move(*fit);
-  for (Model* model : {&summary.std_errors, &summary.t_values, &summary.p_values, &summary.lower, &summary.upper}) {
+  for (Model* model : estimate_models(summary)) {
+    model->coefficients = room_for(d * k);
     model->coefficients.assign(d * k, kUnknown);
     if (!knows_intercept) model->intercepts.assign(k, kUnknown);
   }
