@@ -13,6 +13,18 @@ namespace linreg {
 /// spares most data the rank rule, so it is generous: a thousandth is far above any rounding.
 constexpr bool may_be_constant(double unexplained, double tolerance) { return !(unexplained > 1e-3 + 4 * tolerance); }
 
+/// The most columns of Z, and the most rows, of a group that the host solves in a lane of a vector, whatever its rank.
+/// The rank rule judges a column by all of so many rows, and by a sample of more.
+inline constexpr int kMostLaneColumns = 16;
+inline constexpr int kMostLaneRows = 255;
+
+/// A relation does without a term if its residual then grows by less than this factor, and stays within the rounding.
+inline constexpr double kMostSpareGrowth = 100;
+/// Most exact relations are sums and differences. A coefficient is guessed to be one of this many bits if it lies
+/// within so many roundings of that.
+inline constexpr int kSimpleBits = 12;
+inline constexpr double kSimpleRoundings = 64;
+
 /// What all groups of a call share, and the layout of a group's record.
 struct SmallFit {
   int d, k;
@@ -33,6 +45,8 @@ struct SmallFit {
   [[nodiscard]] constexpr int reasons() const { return r_squared() + k; }
   [[nodiscard]] constexpr int record_size() const { return statistics ? reasons() + 1 : std_errors(); }
   [[nodiscard]] constexpr int scratch_size() const { return 5 * (1 + d + k); }
+
+  [[nodiscard]] constexpr bool suits_lanes() const { return ridge == 0 && !statistics && d < kMostLaneColumns; }
 
   /// Without `intercept`, groups are not shifted. With it, by the mean of this many first rows.
   static constexpr int kShiftRows = 4;

@@ -171,7 +171,6 @@ class LaneWorker {
     if (!has_room(fit)) combiner_.emplace(fit);
   }
 
-  static bool serves(const SmallFit& fit) { return fit.ridge == 0 && !fit.statistics && fit.d < kMostLaneColumns; }
   static bool takes(Range rows) { return rows.count > 0 && rows.count <= kMostLaneRows; }
 
   void add(Index group, Range rows) {
@@ -302,7 +301,7 @@ std::vector<Index> fit_groups(const Rows& rows, std::span<const Index> cuts, con
     std::optional<ManyTargetWorker> many;
     if (ManyTargetWorker::serves(fit)) many.emplace(rows, fit);
     std::optional<LaneWorker> lanes;
-    if (LaneWorker::serves(fit)) lanes.emplace(rows, fit, records, solved.data());
+    if (fit.suits_lanes()) lanes.emplace(rows, fit, records, solved.data());
     for (Index first = next.fetch_add(turn); first < count; first = next.fetch_add(turn)) {
       poll_interrupt();
       for (Index g = first; g < std::min(count, first + turn); ++g) {

@@ -80,8 +80,8 @@ class LaneFit {
   static constexpr double kMostInverseError = 1e-6;
   /// `fit` chooses the same pivot if its square leads the next by this factor.
   static constexpr double kClearLead = 1 + 1e-5;
-  /// `fit` keeps a term of a relation if the residual would be 100 times as large without it. This is well past that.
-  static constexpr double kClearTerm = 1e3;
+  /// A term of a relation is well past what `fit` may drop if the residual would be so many times as large without it.
+  static constexpr double kClearTerm = 10 * kMostSpareGrowth;
   /// The estimate of how far other relations would move the answer is near a bound, and needs little margin.
   static constexpr double kMostAmbiguity = kContractError / 2;
 
@@ -158,6 +158,7 @@ class LaneFit {
     Vec squares = hn::Zero(kTag);
     for (int j = 1; j < p_; ++j) {
       const Vec centre = fit_.intercept ? rows_.column(j).shift + rounded(a_[0][j]) : hn::Zero(kTag);
+      centres_[j] = centre;
       centred_[j] = rounded(a_[j][j]);
       size_squares_[j] = centred_[j] + raw_[0] * centre * centre;
       const Vec share = hn::IfThenElse(rows_.may_be_single(j), all_lanes(kSuspectRoundings * kSingleRounding),
@@ -240,14 +241,18 @@ class LaneFit {
       Real* const v = null_vectors_[null_count_];
       for (int j = 0; j < p_; ++j) v[j] = j < first_ ? zero() : choose(all_of(depends, is_kept_[j]), at(j, c), zero());
       v[c] = exactly<Real>(hn::IfThenElseZero(depends, all_lanes(-1)));
-      const auto [holds, residual] = test.check(v);
-
       Vec noise = hn::Zero(kTag);
       Vec rounding = hn::Zero(kTag);
       for (int j = 1; j < p_; ++j) {
         noise += all_lanes(kFactorNoise) * hn::Abs(v[j].high) * norms[j];
         rounding += all_lanes(kSuspectRoundings) * hn::Abs(v[j].high) * test.rounding(j) * sizes[j];
       }
+      const Vec least_residual = hn::Sqrt(hn::Max(rounded(a_[c][c]), hn::Zero(kTag)));
+      const Vec budget = hn::Max(noise, hn::Min(all_lanes(kMostSpareGrowth) * least_residual, rounding));
+      Lanes has_term[kMostLaneColumns];
+      drop_spare_terms(c, all_lanes(kShareOfBounds) * budget, v, has_term);
+      simplify(all_of(depends, least_residual > noise), sizes, v);
+      const auto [holds, residual] = test.check(v);
       require(
           hn::Or(hn::Not(depends), all_of(holds, residual <= all_lanes(kShareOfBounds) * hn::Max(noise, rounding))));
 
@@ -256,9 +261,9 @@ class LaneFit {
       Vec open = residual;
       Vec weakest = norms[c];
       for (int j = 1; j < p_; ++j) {
-        const Lanes is_term = all_of(depends, is_kept_[j]);
+        const Lanes is_term = has_term[j];
         const Vec size = hn::Abs(v[j].high);
-        const Vec without_it = size / hn::Sqrt(hn::Abs(a_[j][j].high));
+        const Vec without_it = growth_without(j, c);
         const Lanes is_faint = all_of(is_term, without_it <= all_lanes(kClearTerm) * hn::Max(residual, noise));
         const Lanes is_lopsided = all_of(is_term, size > all_lanes(kShareOfBounds * kLargestShare));
         chooses_as_fit_ = hn::AndNot(hn::Or(is_faint, is_lopsided), chooses_as_fit_);
@@ -275,6 +280,69 @@ class LaneFit {
     }
     // That counts as an error only where `fit` might choose other relations.
     ambiguity_ = hn::IfThenZeroElse(chooses_as_fit_, ambiguity_);
+  }
+
+  /// The length that the residual of column c gains if its regression lacks the kept column j.
+  Vec growth_without(int j, int c) { return hn::Abs(at(j, c).high) / hn::Sqrt(hn::Abs(a_[j][j].high)); }
+
+  /// As `fit` does, it fits the relation v of column c again without the terms that are only rounding. The least norm
+  /// would magnify those. Their sweeps are undone, on a copy.
+  HWY_NOINLINE void drop_spare_terms(int c, Vec budget, Real* v, Lanes* has_term) {
+    Real swept[kMostLaneColumns][kMostLaneColumns];
+    bool is_copied = false;
+    Vec squares = rounded(a_[c][c]);
+    Lanes has_dropped = lanes_if(false);
+    for (int j = 1; j < p_; ++j) {
+      const Lanes is_term = all_of(is_dependent(c), is_kept_[j]);
+      const Lanes drops = all_of(is_term, growth_without(j, c) < budget);
+      has_term[j] = hn::AndNot(drops, is_term);
+      if (hn::AllFalse(kTag, drops)) continue;
+      for (int i = first_; i < p_ && !is_copied; ++i) {
+        for (int l = first_; l < p_; ++l) swept[i][l] = choose(all_of(is_kept_[i], is_kept_[l]), at(i, l), zero());
+      }
+      is_copied = true;
+      has_dropped = hn::Or(has_dropped, drops);
+      const Real share = negated(reciprocal(swept[j][j]));
+      squares += hn::IfThenElseZero(drops, rounded(times(times(v[j], v[j]), share)));
+      for (int i = first_; i < p_; ++i) {
+        if (i == j) continue;
+        const Real factor = times(swept[i][j], share);
+        const auto reduce = [&](Real& value, Real of_pivot) {
+          value = choose(drops, tidied(plus(value, times(factor, of_pivot))), value);
+        };
+        reduce(v[i], v[j]);
+        for (int l = j + 1; l < p_; ++l) reduce(swept[i][l], swept[j][l]);
+      }
+      v[j] = choose(drops, zero(), v[j]);
+      for (int l = j + 1; l < p_; ++l) swept[j][l] = choose(drops, zero(), swept[j][l]);
+    }
+    require(hn::Or(hn::Not(has_dropped), squares <= budget * budget));
+  }
+
+  /// As `fit` does, where a relation that f32 has rounded lies near one whose coefficients all have few bits.
+  HWY_NOINLINE void simplify(Lanes is_coarse, const Vec* sizes, Real* v) const {
+    if (hn::AllFalse(kTag, is_coarse)) return;
+    const auto simple_near = [&](Vec value, Vec size) {
+      const Vec tolerance = all_lanes(kSimpleRoundings * kSingleRounding) * size;
+      // Adding this, and taking it away again, rounds the value to so many bits.
+      const Vec large = hn::And(value, all_lanes(INFINITY)) * all_lanes(1.5 * (Index{1} << (53 - kSimpleBits)));
+      const Vec simple = hn::IfThenZeroElse(hn::Abs(value) <= tolerance, (value + large) - large);
+      is_coarse = all_of(is_coarse, hn::Abs(simple - value) <= tolerance);
+      return simple;
+    };
+    Vec terms[kMostLaneColumns];
+    Vec constant = hn::Zero(kTag);
+    Vec largest = hn::Zero(kTag);
+    Real at_shifts = zero();
+    for (int j = 1; j < p_; ++j) {
+      terms[j] = simple_near(v[j].high, hn::Abs(v[j].high));
+      constant -= terms[j] * centres_[j];
+      largest = hn::Max(largest, hn::Abs(terms[j]) * sizes[j] / length_[0]);
+      at_shifts = plus(at_shifts, times(terms[j], exactly<Real>(rows_.column(j).shift)));
+    }
+    constant = simple_near(constant, hn::Max(largest, hn::Abs(constant)));
+    v[0] = choose(is_coarse, tidied(plus(at_shifts, exactly<Real>(constant))), v[0]);
+    for (int j = 1; j < p_; ++j) v[j] = choose(is_coarse, exactly<Real>(terms[j]), v[j]);
   }
 
   /// The intercept does not count towards the norm.
@@ -326,7 +394,7 @@ class LaneFit {
   Real null_vectors_[kMostLaneColumns][kMostLaneColumns], inverse_squares_[kMostLaneColumns];
   // Each column's squares as it was summed, their root, and its squares about its centre and about zero.
   Vec raw_[kMostLaneColumns], length_[kMostLaneColumns], centred_[kMostLaneColumns], size_squares_[kMostLaneColumns];
-  Vec priority_[kMostLaneColumns];
+  Vec centres_[kMostLaneColumns], priority_[kMostLaneColumns];
   Vec perturbation_, trace_;
   Vec peak_over_length_;                    // From an error in the scaled solution to one in the terms of the contract.
   Vec error_, ambiguity_ = hn::Zero(kTag);  // Both are relative, in the scaled solution.

@@ -9,6 +9,7 @@
 
 #include "cpu/double_double-inl.hpp"
 #include "cpu/lane_rows-inl.hpp"
+#include "cpu/sorting_network.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace linreg::cpu::HWY_NAMESPACE {
@@ -64,16 +65,18 @@ class LaneRowTest {
 
  private:
   /// The value that so large a `share` of the others lie below, among those that are finite; or minus infinity.
-  [[nodiscard]] Vec quantile(const Vec* values, double share) const {
-    const auto count_below = [&](Vec bound) {
-      Vec count = hn::Zero(kTag);
-      for (int i = 0; i < rows_.height(); ++i) count += hn::IfThenElseZero(values[i] < bound, all_lanes(1));
-      return count;
-    };
-    const Vec place = (count_below(all_lanes(INFINITY)) - all_lanes(1)) * all_lanes(share);
+  /// It sorts them.
+  [[nodiscard]] HWY_NOINLINE Vec quantile(Vec* values, double share) const {
+    for_each_exchange(rows_.height(), [&](int low, int high) {
+      const Vec least = hn::Min(values[low], values[high]);
+      values[high] = hn::Max(values[low], values[high]);
+      values[low] = least;
+    });
+    Vec count = hn::Zero(kTag);
+    for (int i = 0; i < rows_.height(); ++i) count += hn::IfThenElseZero(values[i] < all_lanes(INFINITY), all_lanes(1));
+    const Vec place = (count - all_lanes(1)) * all_lanes(share);
     Vec found = all_lanes(-INFINITY);
-    for (int i = 0; i < rows_.height(); ++i)
-      found = hn::IfThenElse(count_below(values[i]) <= hn::Floor(place), hn::Max(found, values[i]), found);
+    for (int i = 0; i < rows_.height(); ++i) found = hn::IfThenElse(all_lanes(i) <= place, values[i], found);
     return found;
   }
 
@@ -97,8 +100,8 @@ class LaneRowTest {
     const Lanes is_single = rows_.is_single(j);
     const Lanes is_rounded =
         hn::Or(is_single, hn::AndNot(rows_.is_whole(j), rows_.has_more_bits(j, kMostUnroundedBits)));
-    const Vec spread =
-        hn::Min(ordinary_distance(values, hn::Zero(kTag)), ordinary_distance(values, quantile(values, 0.5)));
+    const Vec median = quantile(values, 0.5);
+    const Vec spread = hn::Min(ordinary_distance(values, hn::Zero(kTag)), ordinary_distance(values, median));
     roundings_[j] = hn::IfThenElse(is_single, all_lanes(kSingleRounding),
                                    hn::IfThenElse(is_rounded, all_lanes(kRoundoff), all_lanes(kExactRounding)));
     const Vec share = hn::Max(roundings_[j], all_lanes(kPeakOverMean * kFactorNoise));

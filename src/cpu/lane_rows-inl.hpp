@@ -24,10 +24,6 @@ HWY_INLINE Lanes all_of(Lanes first, More... more) {
   return first;
 }
 
-/// The most columns of Z, and the most rows, of a group in a lane. Testing a relation costs the square of the rows.
-inline constexpr int kMostLaneColumns = 16;
-inline constexpr int kMostLaneRows = 128;
-
 /// Each lane holds those rows of its group that have weight, and then repeats the last with weight zero. So neither the
 /// other lanes' lengths nor their values change a bit of its answer.
 class LaneRows {
@@ -104,7 +100,7 @@ class LaneRows {
 
  private:
   /// The vectors from one column to the next. A power of two would put all columns in the same sets of the cache.
-  static constexpr Index kPitch = kMostLaneRows + 12;
+  static constexpr Index kPitch = kMostLaneRows + 13;
 
   [[nodiscard]] double* place(int i, int j) const { return &values_[(j * kPitch + i) * kLanes]; }
 

@@ -1,10 +1,10 @@
 // Runs the unified kernels on the host.
 #include <Eigen/Core>
-#include <bit>
 
 #include "backend/unified_kernel.hpp"
 #include "base/parallel.hpp"
 #include "cpu/passes.hpp"
+#include "cpu/sorting_network.hpp"
 
 namespace linreg::cpu {
 namespace {
@@ -75,28 +75,17 @@ bool run_contiguous(const unified::CentredGram& gram, Index first, Index end) {
   return true;
 }
 
-/// Several columns go through one sorting network, which has no branches to mispredict: Batcher's merge exchange
-/// (Knuth, The Art of Computer Programming, section 5.2.2).
+/// Several columns go through one sorting network, which has no branches to mispredict.
 bool run_contiguous(const unified::Medians& medians, Index /*first*/, Index /*end*/) {
   constexpr Index kWidth = 8;
   const MatrixRef& sample = medians.sample;
   if (sample.cols <= kWidth / 2) return false;
   double heaviest = 0;
   for (Index i = 0; i < sample.rows; ++i) heaviest = std::max(heaviest, sample(i, 0));
-  std::vector<std::pair<int, int>> exchanges;
   std::array<int, unified::kMedianRows> places{};  // Rows without a say go to the last.
   int count = 0;
   for (Index i = 0; i < sample.rows; ++i)
     places[i] = sample(i, 0) > unified::Medians::kLightestShare * heaviest ? count++ : unified::kMedianRows;
-  exchanges.reserve(Index{9} * count);
-  const int top = static_cast<int>(std::bit_ceil(static_cast<unsigned>(count)) / 2);
-  for (int p = top; p > 0; p /= 2) {
-    for (int q = 2 * top, r = 0, gap = p; q > p; q /= 2, r = p, gap = q - p) {
-      for (int i = 0; i + gap < count; ++i) {
-        if ((i & p) == r) exchanges.emplace_back(i, i + gap);
-      }
-    }
-  }
 
   using Values = Eigen::Array<double, kWidth, 1>;
   std::array<Values, unified::kMedianRows + 1> values;
@@ -109,11 +98,11 @@ bool run_contiguous(const unified::Medians& medians, Index /*first*/, Index /*en
       for (Index j = 0; j < kWidth; ++j) row[j] = sample(i, std::min(left + j, sample.cols - 1));
       zero_if_finite += 0 * row;
     }
-    for (const auto& [low, high] : exchanges) {
+    for_each_exchange(count, [&](int low, int high) {
       const Values least = values[low].min(values[high]);
       values[high] = values[high].max(values[low]);
       values[low] = least;
-    }
+    });
     for (Index j = 0; j < std::min(kWidth, sample.cols - left); ++j)
       medians.out[left + j] = zero_if_finite[j] == 0 ? values[count / 2][j] : 0;
   }

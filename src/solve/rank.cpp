@@ -5,6 +5,7 @@
 #include <cmath>
 #include <optional>
 
+#include "backend/small_fit.hpp"
 #include "base/interrupt.hpp"
 #include "solve/pivoted_cholesky.hpp"
 
@@ -45,7 +46,8 @@ class Elimination {
     if (residual > tolerance) return std::nullopt;
     // An exact relation keeps its smallest real terms, however coarse the rounding.
     const bool is_unresolved = rule_.may_truncate && residual <= noise && has_no_gap(r_.diagonal().head(k).cwiseAbs());
-    Relation relation = sparse_relation(column, std::clamp(100 * residual, noise, tolerance), is_unresolved);
+    Relation relation =
+        sparse_relation(column, std::clamp(kMostSpareGrowth * residual, noise, tolerance), is_unresolved);
     relation.is_noise = residual <= noise;
     relation.is_tolerated = own > 0 && residual <= own;
     return relation;

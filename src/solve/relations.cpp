@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "backend/accuracy.hpp"
+#include "backend/small_fit.hpp"
 #include "solve/refine.hpp"
 #include "solve/relation_matrix.hpp"
 
@@ -14,10 +14,7 @@ constexpr Index kRelationBatchTerms = Index{1} << 18;
 /// A term takes the room of about this many doubles.
 constexpr Index kDoublesForTerm = 64;
 
-/// Most exact relations are sums and differences. A coefficient is guessed to be one of this many bits if it lies
-/// within so many roundings of that, or of the factor's own accuracy.
-constexpr int kSimpleBits = 12;
-constexpr double kSimpleRoundings = 64;
+/// The factor's own accuracy counts as a rounding when coefficients are guessed.
 constexpr double kFactorAccuracy = 1e-14;
 /// After refinement, a term under this share of the relation's column is the compensated gradient's own rounding.
 constexpr double kLeastRefinedShare = 1e-25;

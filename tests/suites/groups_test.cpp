@@ -252,6 +252,9 @@ TEST_P(Groups, RelationsThatF32HasRoundedMatchFit) {
     for (Index g = 0; g < 20; ++g) {
       problem.x.middleRows(g * n, n) = random_matrix(n, rank, random) * random_matrix(rank, d, random);
       problem.x.middleRows(g * n, n).array() += static_cast<double>(g % 3);
+      auto x = problem.x.middleRows(g * n, n);
+      if (g % 4 == 1) x.col(0) = 3 - (x.col(1) + x.col(2)).array();
+      if (g % 4 == 2) x.col(0) = 0.3 * x.col(1) + 0.7 * x.col(2);
       sorted.insert(sorted.end(), n, g);
     }
     problem = problem.stored_as(ElementType::f32, ElementType::f64);

@@ -150,6 +150,17 @@ TEST_P(Rolling, DependentColumnsGetTheFitOfLeastNorm) {
   }
 }
 
+TEST_P(Rolling, RelationsInF32OrUnlikeUnitsAreThoseOfFit) {
+  for (const ElementType type : {ElementType::f32, ElementType::f64}) {
+    Problem problem = random_problem(330, 4, 1, type == ElementType::f64);
+    problem.x.col(3) = 0.3 * problem.x.col(0) - 0.7 * problem.x.col(1);
+    problem.x.col(3) *= type == ElementType::f32 ? 1 : 1e3;
+    problem.x(300, 3) += 1;  // The relation ends here.
+    problem = problem.stored_as(type);
+    for (const Index window : {20, 252}) expect_windows(prepare(problem, {type}), problem, window, {});
+  }
+}
+
 TEST_P(Rolling, RowsThatAreLeftOutKeepTheirPlaces) {
   Problem problem = random_problem(200, 2, 1, true);
   std::vector<std::uint8_t> keep(200, 1);

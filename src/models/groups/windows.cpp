@@ -40,13 +40,17 @@ class Windows {
              options.ridge,
              options.intercept,
              rolling.statistics,
-             0},
+             0,
+             options.rank_tolerance},
         // No longer step reaches a second window, and this one cannot overflow.
         end_step_(std::min(rolling.step, local.rows().count())),
         start_step_(rolling.expanding ? 0 : end_step_),
-        tolerances_(upload(local.backend(), tolerances_of(local, options.rank_tolerance))),
         order_(copy_to_host(series.runs().order.values, local.lease())),
-        table_(local.lease().host().allocate(fit_.record_size(), local.rows().count())) {}
+        table_(local.lease().host().allocate(fit_.record_size(), local.rows().count())) {
+    Matrix tolerances = tolerances_of(local, options.rank_tolerance);
+    fit_.tolerance = tolerances.col(0).maxCoeff();
+    tolerances_ = upload(local.backend(), std::move(tolerances));
+  }
 
   /// The rows of one series.
   void add(Range rows, Index window) {
@@ -158,7 +162,36 @@ class Windows {
       lease.gpu().copy(view, to, lease.threads());
       view = static_cast<const MatrixView&>(to);
     }
-    solve_hard_(needed, hard, fit_);
+    if (fit_.suits_lanes()) hard = solve_as_groups(needed, hard);
+    if (!hard.empty()) solve_hard_(needed, hard, fit_);
+  }
+
+  /// Unlike sums, the solver of small groups can test a relation row by row. Returns the windows that are left.
+  std::vector<HardWindow> solve_as_groups(const Rows& rows, std::span<const HardWindow> windows) const {
+    constexpr Index kCopiedValues = Index{1} << 18;  // They stay in cache.
+    Backend& host = local_.lease().host();
+    std::vector<HardWindow> left;
+    const auto is_short = [](const HardWindow& window) { return window.end - window.first <= kMostLaneRows; };
+    while (!windows.empty()) {
+      Indices chosen;
+      Indices cuts{0};
+      for (const HardWindow& window : windows) {
+        if (!is_short(window) || cuts.back() * rows.columns() > kCopiedValues) break;
+        for (Index row = window.first; row < window.end; ++row) chosen.push_back(row);
+        cuts.push_back(std::ssize(chosen));
+      }
+      const Index count = std::ssize(cuts) - 1;
+      Matrix records(fit_.record_size(), count);
+      const Indices unsolved = count == 0 ? Indices{0}
+                                          : host.fit_groups(host.gather(rows, labels(chosen)), labels(cuts), fit_,
+                                                            row_major(records.data(), count, records.rows()));
+      for (Index i = 0; i < count; ++i) {
+        if (!std::ranges::binary_search(unsolved, i)) std::copy_n(&records(0, i), records.rows(), windows[i].record);
+      }
+      for (const Index i : unsolved) left.push_back(windows[i]);
+      windows = windows.subspan(std::max(count, Index{1}));
+    }
+    return left;
   }
 
   LocalPasses& local_;
