@@ -30,6 +30,7 @@ HWY_INLINE void add_terms(const Panel& panel, const Combinations& residuals, Ind
   for (Index term = residuals.starts[c]; term < residuals.starts[c + 1]; ++term) {
     fetches.step();
     const DoubleDouble coefficient = residuals.coefficients[term];
+    if (coefficient.high == 0 && coefficient.low == 0) continue;  // Such a term is there only to be multiplied by r.
     const double* const z = panel.column(residuals.columns[term]) + i;
     LINREG_UNROLL for (Index v = 0; v < 2; ++v) {
       r[v] = plus(r[v], times(hn::Load(kTag, z + v * kLanes),

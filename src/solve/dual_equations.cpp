@@ -11,6 +11,8 @@ constexpr int kMostDualSteps = 4;
 /// `meets_contract` expects an estimate that may be 50 times too low. Errors that were measured, and the rounding of a
 /// sum at its largest, need a margin of only five, and so count for this share.
 constexpr double kShareOfMeasured = 0.1;
+/// Where the rounding of B^T a takes more than this share of the allowed error, a step may not bring a fit within it.
+constexpr double kMostUnseenShare = 0.9;
 /// The reflection mixes the rows, which costs a light one the root of this ratio in accuracy.
 constexpr double kMostWeightRatio = 1e6;
 
@@ -193,7 +195,8 @@ double DualEquations::hidden_error(bool reads, Backend& host) const {
   return largest_change(unseen);
 }
 
-DualFits DualEquations::fit(const Matrix& y, const ColumnSizes& targets, Backend& host) const {
+DualFits DualEquations::fit(const Matrix& y, const ColumnSizes& targets, Backend& host,
+                            const std::function<Matrix(const Matrix&)>& exact_product) const {
   const Index k = y.cols();
   DualFits fits{{{}, std::vector<double>(k)}, solve_normal_equations(u, y), Vector(k), Vector::Constant(k, INFINITY)};
   {
@@ -208,25 +211,34 @@ DualFits DualEquations::fit(const Matrix& y, const ColumnSizes& targets, Backend
     return sketch ? sketch->changes(ref_of(y), ref_of(fits.dual), ref_of(w)) : Vector(Vector::Constant(k, INFINITY));
   };
   double hidden = hidden_error(sketch.has_value(), host);
-  // Returns whether a fit is done with: it is accurate enough, or no step could make it so.
-  const auto judge = [&](Index t, double shown, bool may_give_up) {
+  Vector plain_lengths = fits.dual.colwise().norm();  // Of the part of each a whose product with B was rounded.
+  const auto unseen = [&](Index t) { return kShareOfMeasured * hidden * plain_lengths[t]; };
+  const auto leaves_room = [&](Index t, double share) {
+    return kEstimateMargin * unseen(t) <= share * allowed_error(tolerance) * fits.largest[t];
+  };
+  const auto judge = [&](Index t, double shown) {
     fits.intercepts[t] = intercept_of(targets.means[t], columns.means, w.col(t));
     fits.largest[t] = std::max({targets.typical[t], std::abs(fits.intercepts[t]),
                                 w.col(t).cwiseAbs().cwiseProduct(columns.typical).maxCoeff()});
-    const double unseen = kShareOfMeasured * hidden * fits.dual.col(t).norm();
-    fits.errors[t] = std::hypot(kShareOfMeasured * shown, unseen);  // They are different roundings.
-    return fits.is_within(t, tolerance) ||
-           (may_give_up && !(kEstimateMargin * unseen <= allowed_error(tolerance) * fits.largest[t]));
+    fits.errors[t] = std::hypot(kShareOfMeasured * shown, unseen(t));  // They are different roundings.
+    return fits.is_within(t, tolerance);
   };
 
   Indices open = first_indices(k);
   if (sketch) {
     const Vector next = sketched();
-    std::erase_if(open, [&](Index t) { return judge(t, next[t], false); });
+    std::erase_if(open, [&](Index t) { return judge(t, next[t]); });
   }
   const Vector peaks = this->peaks();
   for (int step = 1; step <= kMostDualSteps && !open.empty(); ++step) {
     if (step == 2 && !sketch) hidden = hidden_error(true, host);  // The first may be too cautious.
+    // No step takes away the error that it does not show.
+    if (step == (sketch ? 1 : 2) && exact_product) {
+      Indices coarse = open;
+      std::erase_if(coarse, [&](Index t) { return leaves_room(t, kMostUnseenShare); });
+      if (!coarse.empty()) w(Eigen::all, coarse) = exact_product(fits.dual(Eigen::all, coarse));
+      plain_lengths(coarse).setZero();
+    }
     const Matrix dual_change =
         solve_normal_equations(u, y(Eigen::all, open) - penalty * times_metric(fits.dual(Eigen::all, open)) -
                                       product_on_host(b, w(Eigen::all, open)));
@@ -238,7 +250,9 @@ DualFits DualEquations::fit(const Matrix& y, const ColumnSizes& targets, Backend
     for (Index i = 0; i < change.cols(); ++i) {
       const double last = std::max(change.col(i).cwiseProduct(peaks).lpNorm<Eigen::Infinity>(),
                                    std::abs(columns.means.dot(change.col(i))));
-      if (!judge(open[i], std::min(last, next[open[i]]), step > 1 || sketch)) still.push_back(open[i]);
+      const Index t = open[i];
+      plain_lengths[t] += dual_change.col(i).norm();
+      if (!judge(t, std::min(last, next[t])) && ((step == 1 && !sketch) || leaves_room(t, 1))) still.push_back(t);
     }
     open = std::move(still);
   }

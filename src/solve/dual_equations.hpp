@@ -95,8 +95,9 @@ struct DualEquations {
   /// M A.
   [[nodiscard]] Matrix times_metric(const Matrix& a) const { return metric.empty() ? a : product_on_host(metric, a); }
   /// By iterative refinement in f64, for targets that were prepared as B was. Their `typical` sizes may be any lower
-  /// bounds on their largest magnitudes.
-  [[nodiscard]] DualFits fit(const Matrix& y, const ColumnSizes& targets, Backend& host) const;
+  /// bounds on their largest magnitudes. Where the rounding of B^T A is too large, it asks for the `exact_product`.
+  [[nodiscard]] DualFits fit(const Matrix& y, const ColumnSizes& targets, Backend& host,
+                             const std::function<Matrix(const Matrix&)>& exact_product = {}) const;
 };
 
 }  // namespace linreg

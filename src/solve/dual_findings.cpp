@@ -3,15 +3,29 @@
 #include "solve/dual_rows.hpp"
 
 namespace linreg {
+namespace {
+
+/// More than the length of each column of P, from its products with random vectors. Their root mean square is under a
+/// tenth of that length for one column in ten million.
+Vector bound_projector_columns(const RowProjector& projector, Backend& host) {
+  constexpr Index kProbes = 8;
+  constexpr double kMargin = 10;
+  Matrix z(projector.b.cols, kProbes);
+  host.run(unified::Probes{ref_of(z)});
+  z = product_on_host(transposed(projector.b), projector.solve(product_on_host(projector.b, z)));
+  return kMargin * (row_squares(z) / kProbes).cwiseSqrt();
+}
+
+}  // namespace
 
 // Columns fall into separate dependencies only where P has zeros. So those that it reaches from one column, or from a
 // mix v of those that it has reached, belong to one.
 //
 // Entry j of P v is b_j . a, where a = (B B^T)^+ B v. It errs by the rounding of b_j times a. The rounding of B v and
 // of the equations reaches it through (B B^T)^+ b_j, which is no longer than 1 / s or |b_j| / s^2 for the least
-// singular value s.
+// singular value s. That bound is far too high for tiny columns among correlated ones, so it is measured if it fails.
 bool is_one_dependency(const RowProjector& projector, const Vector& norms, Backend& host) {
-  constexpr int kMostProducts = 4;
+  constexpr int kMostProducts = 5;
   constexpr double kColumnError = 100 * kRoundoff;
   const DenseMatrix& b = projector.b;
   const double least = projector.least_singular_value;
@@ -24,14 +38,16 @@ bool is_one_dependency(const RowProjector& projector, const Vector& norms, Backe
   Matrix mix = to_host(b.share(b.col(chosen)));
   double mixed_length = norms[chosen];
   Eigen::Array<bool, Eigen::Dynamic, 1> reached = norms.array() == 0;
+  Vector exposure = (norms / least).cwiseMin(1);
   for (int products = 1;; ++products) {
     const Matrix dual = projector.solve(mix);
     const Vector projected = product_on_host(transposed(b), dual);
     const double through_others = projector.error * projected.norm() + kColumnError * mixed_length / least;
-    const Vector noise = kColumnError * dual.norm() * norms + through_others * (norms / least).cwiseMin(1);
+    const Vector noise = kColumnError * dual.norm() * norms + through_others * exposure;
     reached = reached || projected.array().abs() > noise.array();
     if (reached.all()) return true;
     if (products == kMostProducts) return false;
+    if (products == 2) exposure = exposure.cwiseMin(bound_projector_columns(projector, host));
     const Vector shares = reached.select(probe(b.cols, host).cwiseProduct(inverses_or_zeros(norms)), 0.0);
     mix = product_on_host(b, shares);
     mixed_length = shares.cwiseProduct(norms).norm();

@@ -24,10 +24,11 @@ Moments moments_of(const DualRefinement& how) {
           .size = how.sizes.typical * std::sqrt(weight)};
 }
 
-/// Adds the exact product of the centred X^T with each column of A to its `sums`.
-void add_combinations(const DualRefinement& how, const Matrix& a, std::vector<DoubleDoubles>& sums) {
-  Backend& backend = how.passes.backend();
-  const Index d = how.equations.b.cols;
+/// Adds the exact product of the centred X^T with each column of A to its `sums`. A has the `chosen` rows.
+void add_combinations(Passes& passes, const Indices& chosen, const Vector& means, const Matrix& a,
+                      std::vector<DoubleDoubles>& sums) {
+  Backend& backend = passes.backend();
+  const Index d = passes.rows().x.cols;
   // The compensated gradient multiplies each term's column by the combination, which here is a column of A alone.
   Combinations terms;
   for (Index t = 0; t < a.cols(); ++t) {
@@ -40,14 +41,14 @@ void add_combinations(const DualRefinement& how, const Matrix& a, std::vector<Do
   const Index height = kLeastCopiedRows * (1 + kMostCopiedValues / kLeastCopiedRows / d);
   for (Index top = 0; top < a.rows(); top += height) {
     const Index count = std::min(height, a.rows() - top);
-    const DenseMatrix x = how.passes.sample(std::span(how.rows).subspan(top, count), backend);
+    const DenseMatrix x = passes.sample(std::span(chosen).subspan(top, count), backend);
     const DenseMatrix part = upload(backend, a.middleRows(top, count));
     const Rows rows{x.columns(1, d).view(backend.memory()), part.view(backend.memory()), {}};
     const DoubleDoubles products =
         to_double_doubles(backend.exact_gradient(rows, unshifted(Frame(rows.columns())), terms));
     for (Index t = 0; t < a.cols(); ++t) {
       const DoubleDouble* const own = &products[terms.starts[t]];
-      for (Index j = 0; j < d; ++j) sums[t][j] += own[1 + j] - own[0] * how.sizes.means[j];
+      for (Index j = 0; j < d; ++j) sums[t][j] += own[1 + j] - own[0] * means[j];
     }
   }
 }
@@ -69,7 +70,7 @@ std::vector<bool> take_steps(const DualRefinement& how, const Moments& moments, 
   std::vector<bool> converged(k);
   for (int step = 0; step < kMostCompensatedSteps && std::ranges::count(converged, false) > 0; ++step) {
     const std::vector<Slope> slopes = exact_slopes(how.passes, moments, all);
-    if (how.on_rows) add_combinations(how, how.on_rows(pending), anchors);
+    if (how.on_rows) add_combinations(how.passes, how.rows, how.sizes.means, how.on_rows(pending), anchors);
     const Matrix gradient = Matrix::NullaryExpr(d, k, [&](Index j, Index t) {
       return rounded(slopes[t].centred[j] + regressions[t].w[j] * equations.penalty);
     });
@@ -95,6 +96,20 @@ std::vector<bool> take_steps(const DualRefinement& how, const Moments& moments, 
 }
 
 }  // namespace
+
+Matrix combine_exactly(Passes& passes, const DualRows& rows, const Matrix& dual) {
+  const Index d = rows.b.cols;
+  Matrix w(d, dual.cols());
+  const Index batch = 1 + kBatchTerms / d;
+  for (Index first = 0; first < w.cols(); first += batch) {
+    const Index count = std::min(batch, w.cols() - first);
+    std::vector<DoubleDoubles> sums(count, DoubleDoubles(d));
+    add_combinations(passes, rows.weights.rows, rows.sizes.means,
+                     rows.on_given_rows(dual.middleCols(first, count), passes.host()), sums);
+    for (Index t = 0; t < count; ++t) w.col(first + t) = rounded(sums[t]);
+  }
+  return w;
+}
 
 bool DualRefinement::refine(DualFits& fits, const Indices& places, const Indices& targets) const {
   const Moments moments = moments_of(*this);

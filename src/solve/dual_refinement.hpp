@@ -5,10 +5,12 @@
 // X^T a, summed exactly from the given rows, and what the difference has outside the space is taken away.
 #pragma once
 
-#include "data/passes.hpp"
-#include "solve/dual_equations.hpp"
+#include "solve/dual_rows.hpp"
 
 namespace linreg {
+
+/// B^T A, from the given rows and with no error but that of rounding it.
+Matrix combine_exactly(Passes& passes, const DualRows& rows, const Matrix& dual);
 
 struct DualRefinement {
   Passes& passes;

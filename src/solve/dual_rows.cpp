@@ -140,4 +140,8 @@ DenseMatrix DualRows::unreflected(const DenseMatrix& matrix) const {
   return full;
 }
 
+Matrix DualRows::on_given_rows(Matrix combinations, Backend& host) const {
+  return weights.weights.cwiseSqrt().asDiagonal() * map_of(unreflected(upload(host, std::move(combinations))));
+}
+
 }  // namespace linreg

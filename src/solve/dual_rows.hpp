@@ -18,6 +18,8 @@ struct DualRows {
 
   /// From a matrix with a row for each of B's, to one with a row for each that has weight.
   [[nodiscard]] DenseMatrix unreflected(const DenseMatrix& matrix) const;
+  /// From combinations of the rows of B to the same ones of the centred rows of X that have weight.
+  [[nodiscard]] Matrix on_given_rows(Matrix combinations, Backend& host) const;
   [[nodiscard]] ColumnSizes x_sizes() const { return sizes(Eigen::seqN(0, b.cols)); }
   [[nodiscard]] ColumnSizes y_sizes() const { return sizes(Eigen::seqN(b.cols, y.cols)); }
   /// The same, with the targets' largest magnitudes as their `typical` sizes wherever the rows still show them.

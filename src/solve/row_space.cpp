@@ -211,8 +211,7 @@ std::optional<DualFits> RowSpace::solve_targets(double penalty, const Indices& t
   if (!open.empty()) {
     if (purpose_ == Purpose::independent_rows || !passes_.has_rows()) return std::nullopt;
     const auto on_rows = [&](const Matrix& z) -> Matrix {
-      const DenseMatrix on_b = upload(passes_.host(), elimination_ ? elimination_->on_given_rows(z) : z);
-      return weights().weights.cwiseSqrt().asDiagonal() * map_of(rows_.unreflected(on_b));
+      return rows_.on_given_rows(elimination_ ? elimination_->on_given_rows(z) : z, passes_.host());
     };
     DualRefinement refinement{passes_, intercept_, sizes(), dual, u_, weights().rows, on_rows};
     // Rows of rounding errors, which a ridge may have kept, are too nearly dependent to combine.

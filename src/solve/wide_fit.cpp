@@ -3,6 +3,7 @@
 #include "backend/accuracy.hpp"
 #include "solve/closed_form.hpp"
 #include "solve/dual_findings.hpp"
+#include "solve/dual_refinement.hpp"
 #include "solve/row_space.hpp"
 #include "solve/smooth_rank.hpp"
 
@@ -32,13 +33,14 @@ bool refinement_converges(const DualEquations& equations, Index targets, Backend
 
 /// The fits by (B B^T + penalty I) a = y on all rows, and the targets whose errors are too large.
 struct RidgeFits {
-  Result result;
+  Result result;  ///< Its passes are those after the copy of the rows.
   Indices missed;
 };
 
 /// Nothing if a penalty leaves those equations too ill-conditioned for a Gram matrix of this `precision`.
-std::optional<RidgeFits> fit_by_ridge_alone(const DualRows& rows, const DenseMatrix& gram, Precision precision,
-                                            std::span<const double> penalties, double tolerance, Backend& host) {
+std::optional<RidgeFits> fit_by_ridge_alone(Passes& passes, const DualRows& rows, const DenseMatrix& gram,
+                                            Precision precision, std::span<const double> penalties, double tolerance) {
+  Backend& host = passes.host();
   const double trace = rows.x_sizes().norms.squaredNorm();
   const auto can_refine = [&](const DualEquations& equations) {
     if (precision != Precision::f64) return refinement_converges(equations, rows.y.cols, host);
@@ -46,13 +48,18 @@ std::optional<RidgeFits> fit_by_ridge_alone(const DualRows& rows, const DenseMat
            FactorCondition(equations.u).condition < kMostDualCondition;
   };
   const ColumnSizes y_sizes = rows.y_sizes_with_peaks();
+  Index reads = 0;
+  const auto exact_product = [&](const Matrix& dual) {
+    ++reads;
+    return combine_exactly(passes, rows, dual);
+  };
   Indices missed;
   const auto fit = [&](double penalty, const Indices& targets) -> std::optional<DualFits> {
     if (!is_within(penalty, kMagnitudeRange)) return std::nullopt;
     const DualEquations equations{
         rows.b, penalised_factor(gram, penalty), penalty, rows.weights.weights.sum(), rows.x_sizes(), {}, tolerance};
     if (!can_refine(equations)) return std::nullopt;
-    DualFits fits = equations.fit(map_of(fetch(rows.y))(Eigen::all, targets), y_sizes(targets), host);
+    DualFits fits = equations.fit(map_of(fetch(rows.y))(Eigen::all, targets), y_sizes(targets), host, exact_product);
     for (Index t = 0; t < fits.errors.size(); ++t) {
       if (fits.is_within(t, tolerance)) continue;
       missed.push_back(targets[t]);
@@ -62,17 +69,18 @@ std::optional<RidgeFits> fit_by_ridge_alone(const DualRows& rows, const DenseMat
   };
   std::optional<Result> result = fit_each_penalty(penalties, tolerance, fit);
   if (!result) return std::nullopt;
+  result->passes = reads;
   return RidgeFits{std::move(*result), std::move(missed)};
 }
 
-std::optional<RidgeFits> fit_in_single(const DualRows& rows, std::span<const double> penalties, double tolerance,
-                                       Backend& host) {
+std::optional<RidgeFits> fit_in_single(Passes& passes, const DualRows& rows, std::span<const double> penalties,
+                                       double tolerance) {
   if (tolerance < kLeastToleranceForSingle || rows.b.rows < kLeastRowsForSingle ||
       rows.b.backend().gram_rates().precision != Precision::f32)
     return std::nullopt;
   const double scale = unit_scale(rows.x_sizes().norms.norm() / std::sqrt(rows.b.size()));
-  std::optional<RidgeFits> fits =
-      fit_by_ridge_alone(rows, row_products(rows.b, Precision::f32, scale), Precision::f32, penalties, tolerance, host);
+  std::optional<RidgeFits> fits = fit_by_ridge_alone(passes, rows, row_products(rows.b, Precision::f32, scale),
+                                                     Precision::f32, penalties, tolerance);
   return fits && fits->missed.empty() ? std::move(fits) : std::nullopt;
 }
 
@@ -90,11 +98,9 @@ std::optional<Result> fit_wide(Passes& passes, const Options& options, std::span
   if (!rows) return std::nullopt;
   const double tolerance = options.tolerance;
   const bool is_penalised = std::ranges::min(penalties) > 0;
-  std::optional<RidgeFits> fits =
-      is_penalised ? fit_in_single(*rows, penalties, tolerance, passes.host()) : std::nullopt;
+  std::optional<RidgeFits> fits = is_penalised ? fit_in_single(passes, *rows, penalties, tolerance) : std::nullopt;
   if (!fits) rows->gram = row_products(rows->b);
-  if (!fits && is_penalised)
-    fits = fit_by_ridge_alone(*rows, rows->gram, Precision::f64, penalties, tolerance, passes.host());
+  if (!fits && is_penalised) fits = fit_by_ridge_alone(passes, *rows, rows->gram, Precision::f64, penalties, tolerance);
 
   Result result{{}, -1, kUnknown, list_dependencies(rows->x_sizes().norms, false), 1, passes.device()};
   if (!fits || !fits->missed.empty()) {
@@ -108,6 +114,7 @@ std::optional<Result> fit_wide(Passes& passes, const Options& options, std::span
   } else if (tolerance == 0) {
     result = find_rank(passes, options, rows);
   }
+  result.passes += fits->result.passes;
   result.estimated_error = fits->result.estimated_error;
   static_cast<Model&>(result) = std::move(static_cast<Model&>(fits->result));
   return result;

@@ -88,6 +88,30 @@ TEST_P(Wide, ManyTargetsAreRefinedOnlyAsFarAsEachNeeds) {
   }
 }
 
+// Noise on rows that are nearly repeated makes the dual solution far longer than the fit.
+TEST_P(Wide, ALongDualSolutionIsCombinedExactlyInOnePass) {
+  for (const Index k : {5, 20}) {
+    Problem problem = weighted(embeddings(16, 700, k, 0.5));
+    problem.x.row(7) = problem.x.row(2) + 1e-5 * problem.x.row(7).reverse();
+    problem.x.array() += 30;
+    problem.ridge = 1e-4;
+    const Result got = solve(problem);
+    EXPECT_LT(contract_error(problem, got, dual_fit(problem)), kContract) << k;
+    EXPECT_EQ(got.passes, 2) << k;
+  }
+}
+
+TEST_P(Wide, TinyColumnsAmongCorrelatedOnesNeedNoPassToJoinTheDependency) {
+  Problem problem = embeddings(80, 420, 5, 1.5);
+  problem.x.middleCols(2, 20) *= 1e-20;
+  problem.x.row(7) = problem.x.row(2) + 1e-3 * problem.x.row(7);
+  problem.ridge = 1;
+  const Result got = solve(problem);
+  EXPECT_EQ(got.rank, 79);
+  EXPECT_EQ(got.passes, 1);
+  EXPECT_EQ(got.dependencies.at(0).columns.size(), 420);
+}
+
 TEST_P(Wide, ManyTargetsOfTallDataHaveTheirErrorsMeasuredAndNeedNoStep) {
   Problem problem = weighted(embeddings(300, 160, 320, 0.5));
   problem.ridge = 0.3;
