@@ -12,7 +12,7 @@ FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```\n", re.MULTILINE | re.DOTALL)
 
 # The one exemption. A test cannot run a shell block that installs, builds, tests or times linreg itself.
 NOT_RUN = re.compile(
-    r"(?m)^(\w+=\S+ )*(sudo|pip|spack|micromamba|git|cmake|ctest|pytest|scripts/|python bench/|build/bin/\w+_\w+)"
+    r"(?m)^(\w+=\S+ )*(sudo|pip|spack|micromamba|git|cmake|ctest|pytest|scripts/|python bench/|build\S*/bin/\w+_\w+)"
 )
 
 # Processors sum in different orders, so numbers that are printed in full agree only to the accuracy contract.
