@@ -27,9 +27,7 @@ def repeated_row(shape: Shape) -> Contest:
     return against_lstsq(*with_a_repeated_row(shape))
 
 
-@contest
-def repeated_row_ridge(shape: Shape) -> Contest:
-    x, y = with_a_repeated_row(shape)
+def against_ridge(x: Any, y: Any) -> Contest:
     calls = {
         "linreg": lambda: linreg.Ridge().fit(x, y).coef_,
         "scikit-learn": lambda: linear_model.Ridge().fit(x, y).coef_,
@@ -38,10 +36,29 @@ def repeated_row_ridge(shape: Shape) -> Contest:
 
 
 @contest
+def repeated_row_ridge(shape: Shape) -> Contest:
+    return against_ridge(*with_a_repeated_row(shape))
+
+
+def bumps(rows: int, columns: int, shape: Shape) -> tuple[Any, Any]:
+    x = np.exp(-(((random.random((rows, 1)) - np.linspace(0, 1, columns)) / 0.05) ** 2))
+    return np.asarray(x, shape.dtype, shape.order), random.normal(size=rows)
+
+
+@contest
+def smooth_columns(shape: Shape) -> Contest:
+    return against_lstsq(*bumps(shape.n, shape.d, shape), has_clear_rank=False)
+
+
+@contest
 def smooth_rows(shape: Shape) -> Contest:
     """As in the other wide contests, the rows and the columns change places."""
-    x = np.exp(-(((random.random((shape.d, 1)) - np.linspace(0, 1, shape.n)) / 0.05) ** 2))
-    return against_lstsq(np.asarray(x, shape.dtype, shape.order), random.normal(size=shape.d), has_clear_rank=False)
+    return against_lstsq(*bumps(shape.d, shape.n, shape), has_clear_rank=False)
+
+
+@contest
+def smooth_rows_ridge(shape: Shape) -> Contest:
+    return against_ridge(*bumps(shape.d, shape.n, shape))
 
 
 @contest

@@ -50,6 +50,16 @@ def search_repeated_row(shape: Shape) -> Contest:
 
 
 @contest
+def ridge_embeddings(shape: Shape) -> Contest:
+    return against_scikit_learn("Ridge", *embeddings(shape), "coef_")
+
+
+@contest
+def ridge_normalised(shape: Shape) -> Contest:
+    return against_scikit_learn("Ridge", *embeddings(shape, normalised=True), "coef_")
+
+
+@contest
 def penalty_for_each_target(shape: Shape) -> Contest:
     return against_scikit_learn("Ridge", *embeddings(shape), "coef_", alpha=np.logspace(-1, 4, shape.k))
 
