@@ -5,6 +5,7 @@ runs in a process of its own, so that the peak is its own.
 """
 
 import argparse
+import ctypes
 import itertools
 import multiprocessing
 import os
@@ -151,6 +152,8 @@ def run(fit: Fit, x: Any, y: Any, results: Connection) -> None:
 
 
 def measure(fit: Fit, x: Any, y: Any, limit: float) -> tuple[float, float] | str:
+    # Freed memory that this process still holds would serve the child without raising its peak.
+    ctypes.CDLL(None).malloc_trim(0)
     context = multiprocessing.get_context("fork")
     received, sent = context.Pipe(duplex=False)
     child = context.Process(target=run, args=(fit, x, y, sent))
@@ -181,6 +184,7 @@ def main() -> None:
     parser.add_argument("--type", nargs="+", default=["f8"], choices=["f8", "f4"])
     parser.add_argument("--limit", type=float, default=120, help="seconds for each contestant")
     given = parser.parse_args()
+    linreg.Ridge()  # The estimators are imported on first use, which no contestant should pay for.
     for dtype, k, ratio, rank in itertools.product(given.type, given.targets, given.ratios, given.ranks):
         # Many targets shrink X, until Y and the coefficients together have ten times its size.
         size = min(given.size, (10 * given.size / k / (ratio**0.5 + ratio**-0.5)) ** 2)
