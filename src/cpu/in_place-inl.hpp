@@ -106,6 +106,7 @@ class InPlace {
   static constexpr Index kFewestInStrips = 2048 / kSize;
   static constexpr Index kStripRows = 2560 / kSize / kBlockRows * kBlockRows;
   static constexpr int kStripWidth = 8;
+  static constexpr Index kLongRowBytes = 32768;
 
   static constexpr Index lines_in(Index vectors) { return divide_up(vectors * kLanes * kSize, kLineBytes); }
   /// How many of some lines the first product fetches.
@@ -206,8 +207,10 @@ class InPlace {
     const Index lines = dense ? lines_in(kLanes) : kLanes;
     const Index first_lines = first_of(lines);
     const Index next_line = dense ? kLineBytes : stride * kSize;
-    const Index first_pace = dense ? first_lines * kLineBytes : kLanes * kSize;
-    const Index second_pace = dense ? (lines - first_lines) * kLineBytes : kLanes * kSize;
+    // The hardware fetches such long rows by itself, and later ones would only push them out of the second cache.
+    const Index pace = x_.cols * kSize < kLongRowBytes ? 1 : 0;
+    const Index first_pace = pace * (dense ? first_lines * kLineBytes : kLanes * kSize);
+    const Index second_pace = pace * (dense ? (lines - first_lines) * kLineBytes : kLanes * kSize);
     Block block = start_block(top);
     for (Index i = 0; i < height; i += kLanes) {
       const T* const rows = static_cast<const T*>(x_.data) + (top + std::min(i, height - kLanes)) * stride;
