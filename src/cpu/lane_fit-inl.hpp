@@ -386,7 +386,7 @@ class LaneFit {
     w[0] = zero();
     for (int j = first_; j < p_; ++j) w[j] = choose(is_kept_[j], a_[j][y], zero());
     const Terms terms =
-        finish_target(w, length_[y], rows_.column(y).shift, record + t * fit_.d, record[fit_.intercepts() + t]);
+        finish_target(w, length_[y], rows_.column(y).shift, record + Index{t} * fit_.d, record[fit_.intercepts() + t]);
     require(terms.least_largest <= hn::Max(terms.largest, rows_.column(y).peak));
   }
 

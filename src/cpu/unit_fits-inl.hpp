@@ -32,9 +32,9 @@ class UnitFitCombiner {
   explicit UnitFitCombiner(const SmallFit& fit)
       : fit_(fit),
         p_(1 + fit.d),
-        panel_(panel_height(fit.k, p_ + kDepth, kPanelBytes, kRowGroup), p_ + kSums + kDepth),
-        ones_(kDepth, 1.0),
-        zeros_(kDepth, 0.0) {}
+        panel_(panel_height(fit.k, p_ + kRowsInTurn, kCombinedBytes, kRowGroup), p_ + kMeasures + kRowsInTurn),
+        ones_(kRowsInTurn, 1.0),
+        zeros_(kRowsInTurn, 0.0) {}
 
   /// Writes the coefficients and intercepts of a group that has some weight. Returns whether all meet the contract.
   HWY_NOINLINE bool combine(const Rows& rows, const UnitFits& units, double* record) {
@@ -43,20 +43,20 @@ class UnitFitCombiner {
     const Index n = rows.count();
     for (Index first = 0; first < fit_.k; first += panel_.height()) {
       const Index count = std::min(panel_.height(), fit_.k - first);
-      std::fill(panel_.column(0), panel_.column(p_ + kSums), 0.0);
+      std::fill(panel_.column(0), panel_.column(p_ + kMeasures), 0.0);
       bool needs_shift = fit_.intercept;
-      for (Index top = 0; top < n; top += kDepth) {
-        const Index depth = std::min(kDepth, n - top);
-        const Columns z = panel_.load_at(p_ + kSums, turned.slice_rows(first, count).slice_cols(top, depth),
+      for (Index top = 0; top < n; top += kRowsInTurn) {
+        const Index depth = std::min(kRowsInTurn, n - top);
+        const Columns z = panel_.load_at(p_ + kMeasures, turned.slice_rows(first, count).slice_cols(top, depth),
                                          ones_.data(), zeros_.data());
         for (Index i = 0; i < depth; ++i) {
           const double weight = rows.weighted() ? element(rows.weights, top + i, 0) : 1;
-          double* const values = z.column(p_ + kSums + i);
+          double* const values = z.column(p_ + kMeasures + i);
           if (weight > 0 && std::exchange(needs_shift, false)) std::copy_n(values, z.rows, z.column(p_ + kShift));
           if (weight > 0) shift_and_measure(z, weight, values);
           if (rows.leaves_out(weight)) std::fill_n(values, z.rows, 0.0);
         }
-        subtract_all(z, Always{depth}, {&units.negated[top], 1, n, p_ + kSums}, 0, p_);
+        subtract_all(z, Always{depth}, {&units.negated[top], 1, n, p_ + kMeasures}, 0, p_);
       }
       const Columns z = panel_.columns();
       if (!finish(z, units) || !unpack(z, column(record + fit_.intercepts() + first, count))) return false;
@@ -66,11 +66,11 @@ class UnitFitCombiner {
   }
 
  private:
-  /// The panel's columns are the fits, then these for each target, and then up to kDepth rows of Y. An intercept takes
-  /// up the first value, so that no offset costs digits.
-  enum : Index { kShift, kSquares, kPeak, kSums };
-  static constexpr Index kDepth = 16;
-  static constexpr Index kPanelBytes = 32768;
+  /// The panel's columns are the fits, then these for each target, and then up to kRowsInTurn rows of Y. An intercept
+  /// takes up the first value, so that no offset costs digits.
+  enum : Index { kShift, kSquares, kPeak, kMeasures };
+  static constexpr Index kRowsInTurn = 16;
+  static constexpr Index kCombinedBytes = 32768;
 
   void shift_and_measure(Columns z, double weight, double* values) const {
     const double* const shifts = z.column(p_ + kShift);
