@@ -21,7 +21,7 @@ class FloatEnvironment {
   FloatEnvironment& operator=(const FloatEnvironment&) = delete;
 
  private:
-  FloatEnvironment(const std::fenv_t* wanted, const std::fenv_t* as_callers)
+  FloatEnvironment(const std::fenv_t* wanted, std::fenv_t* as_callers)
       : outer_(callers), changed_(wanted != nullptr && (as_callers == nullptr || callers == nullptr)) {
     if (!changed_) return;
     std::fegetenv(&before_);
@@ -30,9 +30,9 @@ class FloatEnvironment {
   }
 
   /// Null while the caller's own environment is in force.
-  static inline thread_local const std::fenv_t* callers = nullptr;
+  static inline thread_local std::fenv_t* callers = nullptr;
   std::fenv_t before_;
-  const std::fenv_t* outer_;
+  std::fenv_t* outer_;
   bool changed_;
 };
 
