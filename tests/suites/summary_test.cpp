@@ -184,8 +184,8 @@ TEST_P(Statistics, PredictionIntervalsFollowTheWeightsAndNotTheirUnit) {
   const Stored fresh(problem.x.topRows(3), {}, GetParam().memory);
   const Stored out(Matrix::Zero(3, 2), {}, GetParam().memory);
   const auto half_widths = [&](const Summary& summary, Interval kind, const Vector& weights = {}) -> Vector {
-    const std::optional<Stored> held =
-        weights.size() > 0 ? std::optional(Stored(weights, {}, GetParam().memory)) : std::nullopt;
+    const auto held =
+        weights.size() > 0 ? std::unique_ptr<Stored>(new Stored(weights, {}, GetParam().memory)) : nullptr;
     intervals(fresh.view(), summary, kind, 0.95, out.view(), device_,
               held ? std::optional<MatrixView>(held->view()) : std::nullopt);
     return (out.read().col(1) - out.read().col(0)) / 2;
