@@ -42,7 +42,7 @@ auto run_absorbed(const MatrixView& x, const MatrixView& y, const Options& optio
 Result fit_absorbed(const MatrixView& x, const MatrixView& y, const Options& options) {
   return run_absorbed(x, y, options, {}, [](Passes& passes, AbsorbedRows& /*absorbed*/, const Options& within) {
     // The short cuts for wide data and in low precision judge the rank by the digits of rows, and not by their noise.
-    return ClosedForm(passes, within).result();
+    return ClosedForm(passes, within, ClosedForm::Use::model).result();
   });
 }
 

@@ -15,7 +15,7 @@ template <class T, int D, int U>
 __global__ void __launch_bounds__(kThreads)
     gram_narrow_kernel(Rows rows, const double* shifts, bool checked, double* partials) {
   constexpr int kSide = D + 1;
-  static_assert(kSide * kSide <= kNarrowTriangle);
+  static_assert(Index{kSide} * kSide <= kNarrowTriangle);
   const T* column[D];
   Index stride[D];
   double shift[D];

@@ -29,6 +29,9 @@ struct Basis {
   bool is_truncated = false;
   /// If it is set, one of the links is false, and least squares must be refused with this.
   std::optional<Error> unresolved{};
+
+  /// Whether some link may hold only to f32's rounding.
+  [[nodiscard]] bool is_coarse() const { return rounding >= kSingleRounding; }
 };
 
 /// A ridge outweighs the rounding of any relation, which is at most f32's, if its root is this share of each column's

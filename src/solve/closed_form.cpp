@@ -39,9 +39,10 @@ ClosedForm::ClosedForm(Passes& of, const Options& options, Use use)
       moments(measure_if_it_fits(passes, options.intercept)),
       use_(use),
       ridge_(options.ridge),
+      has_own_rank_rule_(options.rank_tolerance > 0),
       varying_(varying_columns(passes, moments, options.rank_tolerance)),
       early_ridge_(queue_ridge(moments, varying_, ridge_)),
-      needs_no_links_(options.rank_tolerance == 0 && ridge_outweighs_rounding()),
+      needs_no_links_(use != Use::any && passes.has_rows() && !is_small(passes.rows()) && outweighs_rounding({ridge_})),
       basis(find_basis(passes, moments, varying_, options.rank_tolerance, basis_use())) {}
 
 BasisUse ClosedForm::basis_use() const {
@@ -49,10 +50,16 @@ BasisUse ClosedForm::basis_use() const {
   return needs_no_links_ ? BasisUse::rank : BasisUse::ridge;
 }
 
-bool ClosedForm::ridge_outweighs_rounding() const {
-  if (!early_ridge_ || !passes.has_rows() || is_small(passes.rows())) return false;
-  const Vector roots = MinimumNormMap(moments, varying_, {}, {ridge_}).penalty_diagonal();
+bool ClosedForm::outweighs_rounding(const Penalty& penalty) const {
+  if (penalty.ridge == 0 || has_own_rank_rule_ || !moments.sums.has_gram()) return false;
+  const Vector roots = MinimumNormMap(moments, varying_, {}, penalty).penalty_diagonal();
   return (roots.array() >= kLeastOutweighingRoot * moments.size(varying_).array()).all();
+}
+
+// Links that hold only to f32's rounding would move the fit, and any links force a compensated pass on every target.
+bool ClosedForm::drops_links(const Penalty& penalty) const {
+  if (basis.links.empty() || basis.unresolved) return false;
+  return needs_no_links_ || (basis.is_coarse() && outweighs_rounding(penalty));
 }
 
 // A false link moves a ridge fit by the link's residual times the target's length, over the penalty.
@@ -63,14 +70,16 @@ bool ClosedForm::is_outweighed(const Penalty& penalty) const {
   return meets_contract(kFactorNoise / (least_root * least_root), 1);
 }
 
+std::optional<Solved> ClosedForm::solve_by_cholesky(const Penalty& penalty) {
+  std::optional<NormalEquations> equations = std::exchange(early_ridge_, std::nullopt);
+  if (!moments.sums.has_gram() || minimum_norm_->is_linked()) return std::nullopt;
+  if (!equations || penalty.ridge != ridge_ || penalty.standardized || equations->columns() != minimum_norm_->kept())
+    equations.emplace(moments, minimum_norm_->kept(), minimum_norm_->penalty_diagonal());
+  return std::move(*equations).finish();
+}
+
 Solved ClosedForm::solve_penalised(const Penalty& penalty) {
-  std::optional<NormalEquations> equations = std::move(early_ridge_);
-  early_ridge_.reset();
-  if (moments.sums.has_gram() && !minimum_norm_->is_linked()) {
-    if (!equations || penalty.ridge != ridge_ || penalty.standardized || equations->columns() != minimum_norm_->kept())
-      equations.emplace(moments, minimum_norm_->kept(), minimum_norm_->penalty_diagonal());
-    if (std::optional<Solved> solved = std::move(*equations).finish()) return std::move(*solved);
-  }
+  if (std::optional<Solved> solved = solve_by_cholesky(penalty)) return std::move(*solved);
   TriangularFactor triangle = with_penalty(basis.kept);
   Matrix solutions = solve_with(triangle, moments);
   return {std::move(triangle), std::move(solutions)};
@@ -79,6 +88,10 @@ Solved ClosedForm::solve_penalised(const Penalty& penalty) {
 std::optional<Solved> ClosedForm::prepare(Penalty penalty) {
   ridge_factor_.reset();
   if (basis.unresolved && !is_outweighed(penalty)) throw Error(*basis.unresolved);
+  if (drops_links(penalty)) {
+    minimum_norm_.emplace(moments, varying_, std::vector<ColumnDependency>(), penalty);
+    if (std::optional<Solved> solved = solve_by_cholesky(penalty)) return solved;
+  }
   const MinimumNormMap& minimum_norm = minimum_norm_.emplace(moments, basis.kept.columns(), basis.links, penalty);
   if (minimum_norm.is_penalised() && !minimum_norm.kept().empty()) return solve_penalised(penalty);
   if (!basis.solutions) basis.solutions = solve_with(basis.kept, moments);
@@ -95,26 +108,21 @@ Model ClosedForm::solve(Penalty penalty, const Indices& targets) {
   const TriangularFactor& solver = penalised ? penalised->triangle : basis.kept;
   const Matrix& solutions = penalised ? penalised->solutions : basis.solutions.value();
   Model model =
-      finish_fits(passes, moments, {solver, *minimum_norm_, basis.is_truncated, is_small(passes.rows()), tolerance},
+      finish_fits(passes, moments, {solver, *minimum_norm_, is_truncated(), is_small(passes.rows()), tolerance},
                   solutions, targets, fits);
   note_errors(solver);
-  if (penalised && penalty.ridge == ridge_ && !minimum_norm_->is_linked()) ridge_factor_ = solver;
+  if (penalised && penalty.ridge == ridge_ && basis.links.empty()) ridge_factor_ = solver;
+  if (has_dropped_links() && use_ != Use::model) restate_on_kept_columns(penalty);
   return model;
 }
 
-// Links would force a compensated pass on every target.
-std::optional<Model> ClosedForm::solve_without_links() {
-  if (basis.links.empty() || basis.unresolved || !needs_no_links_ || !early_ridge_) return std::nullopt;
-  const MinimumNormMap unlinked(moments, varying_, {}, {ridge_});
-  const std::optional<Solved> solved = std::move(*std::exchange(early_ridge_, std::nullopt)).finish();
-  if (!solved) return std::nullopt;
-  Model model = finish_fits(passes, moments, {solved->triangle, unlinked, false, false, tolerance}, solved->solutions,
-                            first_indices(moments.targets()), fits);
-  note_errors(solved->triangle);
-  if (use_ == Use::model) return model;
+const std::vector<ColumnDependency>& ClosedForm::links() const {
+  static const std::vector<ColumnDependency> kNone;
+  return has_dropped_links() ? kNone : basis.links;
+}
 
-  // Statistics take the fits on the kept columns.
-  const Indices& kept = minimum_norm_.emplace(moments, basis.kept.columns(), basis.links, Penalty{ridge_}).kept();
+void ClosedForm::restate_on_kept_columns(const Penalty& penalty) {
+  const Indices& kept = minimum_norm_.emplace(moments, basis.kept.columns(), basis.links, penalty).kept();
   for (Regression& fit : fits) {
     Vector all = Vector::Zero(moments.features);
     all(varying_) = rounded(fit.w);
@@ -122,7 +130,6 @@ std::optional<Model> ClosedForm::solve_without_links() {
     for (const ColumnDependency& link : basis.links) on_kept(link.support) += all[link.column] * rounded(link.t);
     fit = Regression(moments, fit.target, kept, on_kept);
   }
-  return model;
 }
 
 // Without rows, refinement converges to the fit of their QR factor, whose own error the steps do not show.
@@ -135,10 +142,7 @@ void ClosedForm::note_errors(const TriangularFactor& solver) {
   worst_error_ = std::max(worst_error_.value_or(0), worst_error(fits, moments));
 }
 
-Result ClosedForm::result() {
-  std::optional<Model> model = solve_without_links();
-  return result(model ? std::move(*model) : solve({ridge_}, first_indices(moments.targets())));
-}
+Result ClosedForm::result() { return result(solve({ridge_}, first_indices(moments.targets()))); }
 
 Model finish_fits(Passes& passes, const Moments& moments, const Finishing& how, const Matrix& solutions,
                   const Indices& targets, std::vector<Regression>& fits) {

@@ -37,6 +37,9 @@ class ClosedForm {
   Model solve(Penalty penalty, const Indices& targets);
   /// The factor with which that would solve.
   TriangularFactor solver_for(Penalty penalty);
+  /// After `solver_for`, these are as in Basis, unless the penalty does without the links.
+  [[nodiscard]] const std::vector<ColumnDependency>& links() const;
+  [[nodiscard]] bool is_truncated() const { return basis.is_truncated && !has_dropped_links(); }
   /// A model with the rank and the rest: by default, the fit of all targets with the options' ridge.
   [[nodiscard]] Result result(Model model) const;
   Result result();
@@ -56,10 +59,11 @@ class ClosedForm {
  private:
   Use use_;
   double ridge_;
+  bool has_own_rank_rule_;
   Indices varying_;
   /// The equations with the options' ridge, queued before the rank is known, so that one wait serves both.
   std::optional<NormalEquations> early_ridge_;
-  /// Whether that ridge outweighs the rounding of any relation, so that its own equations give the exact fit.
+  /// Whether that is the only ridge, and will do without any links, so that they need few digits.
   bool needs_no_links_;
 
  public:
@@ -70,13 +74,18 @@ class ClosedForm {
   double tolerance = 0;
 
  private:
-  [[nodiscard]] bool ridge_outweighs_rounding() const;
+  /// Whether the penalty outweighs the rounding of any relation, so that its own equations give the exact fit.
+  [[nodiscard]] bool outweighs_rounding(const Penalty& penalty) const;
+  [[nodiscard]] bool drops_links(const Penalty& penalty) const;
+  [[nodiscard]] bool has_dropped_links() const { return !basis.links.empty() && !minimum_norm_->is_linked(); }
   [[nodiscard]] BasisUse basis_use() const;
   [[nodiscard]] bool is_outweighed(const Penalty& penalty) const;
   /// Makes the map of least norm. Gives the penalised equations, solved, or nothing if `basis` has the solutions.
   std::optional<Solved> prepare(Penalty penalty);
   Solved solve_penalised(const Penalty& penalty);
-  std::optional<Model> solve_without_links();
+  std::optional<Solved> solve_by_cholesky(const Penalty& penalty);
+  /// Statistics take the fits on the kept columns, also where those were made without the links.
+  void restate_on_kept_columns(const Penalty& penalty);
   void note_errors(const TriangularFactor& solver);
 
   std::optional<MinimumNormMap> minimum_norm_;

@@ -2,6 +2,7 @@
 
 #include "base/errors.hpp"
 #include "solve/least_squares.hpp"
+#include "solve/wide_fit.hpp"
 
 namespace linreg {
 namespace {
@@ -24,9 +25,9 @@ Moments without_targets(Moments moments) {
   return moments;
 }
 
-Indices linked_positions(const Basis& basis) {
-  std::vector<bool> is_linked(basis.kept.columns().size());
-  for (const ColumnDependency& link : basis.links) {
+Indices linked_positions(const ClosedForm& form) {
+  std::vector<bool> is_linked(form.basis.kept.columns().size());
+  for (const ColumnDependency& link : form.links()) {
     for (const Index position : link.support) is_linked[position] = true;
   }
   Indices positions = first_indices(std::ssize(is_linked));
@@ -45,10 +46,10 @@ std::span<const Responder> kept_factor_passes() {
 KeptClosedForm::KeptClosedForm(ClosedForm& form, double ridge, const Lease& lease)
     : moments_(without_targets(form.moments)),
       solver_(form.solver_for({ridge})),
-      minimum_norm_(moments_, solver_.columns(), form.basis.links, {ridge}),
-      is_truncated_(form.basis.is_truncated),
+      minimum_norm_(moments_, solver_.columns(), form.links(), {ridge}),
+      is_truncated_(form.is_truncated()),
       tolerance_(form.tolerance),
-      linked_(linked_positions(form.basis)),
+      linked_(linked_positions(form)),
       u_(lease, solver_.u()) {
   solver_.replace_u({});
   const Index p = 1 + moments_.features;
@@ -123,13 +124,16 @@ void KeptClosedForm::solve(RowPasses& passes, Result& result) const {
   result.estimated_error = worst_error(fits, moments);
 }
 
-KeptRowSpace::KeptRowSpace(const RowSpace& space, DualEquations equations, const Options& options, const Lease& lease)
+KeptRowSpace::KeptRowSpace(RowWeights weights, DualEquations equations, const Options& options, const Lease& lease)
     : options_(options),
-      weights_(space.weights()),
-      is_truncated_(space.is_truncated()),
+      weights_(std::move(weights)),
       equations_(std::move(equations)),
       b_(lease, std::exchange(equations_.b, {})),
-      u_(lease, std::exchange(equations_.u, {})) {
+      u_(lease, std::exchange(equations_.u, {})) {}
+
+KeptRowSpace::KeptRowSpace(const RowSpace& space, DualEquations equations, const Options& options, const Lease& lease)
+    : KeptRowSpace(space.weights(), std::move(equations), options, lease) {
+  is_truncated_ = space.is_truncated();
   if (equations_.metric.empty()) return;
   metric_ = {lease, std::exchange(equations_.metric, {})};
   compression_ = {lease, upload(lease.backend(), space.compression())};
@@ -177,6 +181,14 @@ KeptFactor::KeptFactor(RowPasses& passes, const Options& options) {
     if (trial && trial->passes == 1 && space->serves_any_target(equations)) {
       findings_ = std::move(*trial);
       row_space_.emplace(*space, std::move(equations), options, lease);
+    } else if (options.ridge > 0 && space->is_coarse()) {
+      // ClosedForm would impose the rounded relations, which a plain fit does not.
+      const DualRows rows = RowSpace::copy_rows(passes, options).value();
+      if (auto on_all_rows = ridge_equations(rows, row_products(rows.b), Precision::f64, options.ridge,
+                                             options.tolerance, passes.host())) {
+        findings_ = space->findings();
+        row_space_.emplace(rows.weights, std::move(*on_all_rows), options, lease);
+      }
     }
   }
   if (!row_space_) {

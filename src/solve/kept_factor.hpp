@@ -67,6 +67,8 @@ class KeptClosedForm {
 class KeptRowSpace {
  public:
   KeptRowSpace(const RowSpace& space, DualEquations equations, const Options& options, const Lease& lease);
+  /// For equations on all rows.
+  KeptRowSpace(RowWeights weights, DualEquations equations, const Options& options, const Lease& lease);
 
   /// Where steps in f64 cannot meet the contract, this costs a whole fit.
   [[nodiscard]] Model solve(RowPasses& passes) const;
@@ -79,7 +81,7 @@ class KeptRowSpace {
  private:
   Options options_;
   RowWeights weights_;
-  bool is_truncated_;
+  bool is_truncated_ = false;
   DualEquations equations_;  // Without its matrices.
   KeptMatrix b_, u_, metric_, compression_;
 };

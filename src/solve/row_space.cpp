@@ -39,7 +39,10 @@ RowSpace::RowSpace(Passes& passes, DualRows rows, Purpose purpose)
 
 std::optional<DualRows> RowSpace::copy_rows(Passes& passes, const Options& options) {
   const Rows& rows = passes.rows();
-  if (!is_wide(rows) || is_small(rows) || options.rank_tolerance > 0) return std::nullopt;
+  if (!is_wide(rows) || options.rank_tolerance > 0) return std::nullopt;
+  // ClosedForm gives few rows more digits. But it would move a ridge fit along relations that f32 has rounded.
+  if (is_small(rows) && (options.ridge == 0 || (column_roundings(passes).array() < kSingleRounding).all()))
+    return std::nullopt;
   check_memory(workspace_of_fit(rows), rows);
   return DualRows::of(passes, options.intercept);
 }
@@ -151,9 +154,9 @@ bool RowSpace::reduce(bool is_penalised) {
   if (!is_clear && !(is_explained && falls_to(allowed))) return false;
 
   // A ridge fit is that of the given values, so it keeps what rounding to f32 has added to them.
-  const bool is_coarse = explained_by(finest) < d_ && (rounding.array() > finest.array()).any();
-  if (is_penalised && is_coarse && !rows.reduce(finest)) return false;
-  const Vector& reached = is_coarse && !is_penalised ? allowed : finest;
+  is_coarse_ = explained_by(finest) < d_ && (rounding.array() > finest.array()).any();
+  if (is_penalised && is_coarse_ && !rows.reduce(finest)) return false;
+  const Vector& reached = is_coarse_ && !is_penalised ? allowed : finest;
   is_truncated_ = rows.dropped() > 0 && (falls_to(reached) || explained_by(reached.cwiseMax(allowed)) < d_);
   if (is_for_fits()) rows.finish();
   gram_ = upload(backend_, rows.gram());

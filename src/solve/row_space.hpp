@@ -58,6 +58,8 @@ class RowSpace {
   [[nodiscard]] const ColumnSizes& sizes() const { return rows_.sizes; }
   /// As in Basis.
   [[nodiscard]] bool is_truncated() const { return is_truncated_; }
+  /// Whether some rows depend on others only to within f32's rounding.
+  [[nodiscard]] bool is_coarse() const { return is_coarse_; }
 
   [[nodiscard]] DualEquations equations(double penalty) const;
   /// The matrix that takes a prepared target to the right side of those equations. It is empty if that is I.
@@ -97,6 +99,7 @@ class RowSpace {
   Vector roundings_;
   Index rank_ = 0;
   bool is_truncated_ = false;
+  bool is_coarse_ = false;
   double condition_ = 1;
   double unit_condition_ = 1;  // With columns of unit length, for Result.
 };

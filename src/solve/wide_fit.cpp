@@ -37,16 +37,10 @@ struct RidgeFits {
   Indices missed;
 };
 
-/// Nothing if a penalty leaves those equations too ill-conditioned for a Gram matrix of this `precision`.
+/// Nothing if some penalty has no `ridge_equations`.
 std::optional<RidgeFits> fit_by_ridge_alone(Passes& passes, const DualRows& rows, const DenseMatrix& gram,
                                             Precision precision, std::span<const double> penalties, double tolerance) {
   Backend& host = passes.host();
-  const double trace = rows.x_sizes().norms.squaredNorm();
-  const auto can_refine = [&](const DualEquations& equations) {
-    if (precision != Precision::f64) return refinement_converges(equations, rows.y.cols, host);
-    return trace < kMostDualCondition * kMostDualCondition * equations.penalty ||
-           FactorCondition(equations.u).condition < kMostDualCondition;
-  };
   const ColumnSizes y_sizes = rows.y_sizes_with_peaks();
   Index reads = 0;
   const auto exact_product = [&](const Matrix& dual) {
@@ -55,11 +49,9 @@ std::optional<RidgeFits> fit_by_ridge_alone(Passes& passes, const DualRows& rows
   };
   Indices missed;
   const auto fit = [&](double penalty, const Indices& targets) -> std::optional<DualFits> {
-    if (!is_within(penalty, kMagnitudeRange)) return std::nullopt;
-    const DualEquations equations{
-        rows.b, penalised_factor(gram, penalty), penalty, rows.weights.weights.sum(), rows.x_sizes(), {}, tolerance};
-    if (!can_refine(equations)) return std::nullopt;
-    DualFits fits = equations.fit(map_of(fetch(rows.y))(Eigen::all, targets), y_sizes(targets), host, exact_product);
+    const std::optional<DualEquations> equations = ridge_equations(rows, gram, precision, penalty, tolerance, host);
+    if (!equations) return std::nullopt;
+    DualFits fits = equations->fit(map_of(fetch(rows.y))(Eigen::all, targets), y_sizes(targets), host, exact_product);
     for (Index t = 0; t < fits.errors.size(); ++t) {
       if (fits.is_within(t, tolerance)) continue;
       missed.push_back(targets[t]);
@@ -92,6 +84,18 @@ Result find_rank(Passes& passes, const Options& options, std::optional<DualRows>
 }
 
 }  // namespace
+
+std::optional<DualEquations> ridge_equations(const DualRows& rows, const DenseMatrix& gram, Precision precision,
+                                             double penalty, double tolerance, Backend& host) {
+  if (!is_within(penalty, kMagnitudeRange)) return std::nullopt;
+  DualEquations equations{
+      rows.b, penalised_factor(gram, penalty), penalty, rows.weights.weights.sum(), rows.x_sizes(), {}, tolerance};
+  const double trace = equations.columns.norms.squaredNorm();
+  const bool can_refine = precision != Precision::f64 ? refinement_converges(equations, rows.y.cols, host)
+                                                      : trace < kMostDualCondition * kMostDualCondition * penalty ||
+                                                            FactorCondition(equations.u).condition < kMostDualCondition;
+  return can_refine ? std::optional(std::move(equations)) : std::nullopt;
+}
 
 std::optional<Result> fit_wide(Passes& passes, const Options& options, std::span<const double> penalties) {
   std::optional<DualRows> rows = RowSpace::copy_rows(passes, options);

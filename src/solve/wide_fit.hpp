@@ -6,12 +6,17 @@
 
 #include <linreg/fit.hpp>
 
-#include "data/passes.hpp"
+#include "solve/dual_rows.hpp"
 
 namespace linreg {
 
 /// With a penalty for each target, in place of the options' ridge. Nothing if the data is not wide, or needs
 /// ClosedForm.
 std::optional<Result> fit_wide(Passes& passes, const Options& options, std::span<const double> penalties);
+
+/// (B B^T + penalty I) a = y on all rows, dependent or not. Nothing if the penalty leaves that too ill-conditioned for
+/// a Gram matrix of this `precision`.
+std::optional<DualEquations> ridge_equations(const DualRows& rows, const DenseMatrix& gram, Precision precision,
+                                             double penalty, double tolerance, Backend& host);
 
 }  // namespace linreg

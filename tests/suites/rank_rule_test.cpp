@@ -5,6 +5,7 @@
 
 #include "support/exact.hpp"
 #include "support/place.hpp"
+#include "support/precise.hpp"
 
 namespace linreg::test::rank_rule_suite {
 namespace {
@@ -136,6 +137,29 @@ TEST_P(RankRule, RelationsThatOnlyRoundingBrokeGiveTheFitOfLeastNorm) {
   check(rounded_relations<float>(), ElementType::f32);
   check(rounded_relations<float>(), ElementType::f64);
   check(rounded_relations<double>(), ElementType::f64);
+}
+
+TEST_P(RankRule, ARidgeThatOutweighsRoundingFitsTheGivenValuesAtEverySize) {
+  for (const auto& [n, d] : {std::pair<Index, Index>{40, 6}, {9000, 6}, {12, 12}, {10, 30}}) {
+    SCOPED_TRACE(testing::Message() << n << " x " << d);
+    Problem problem = random_problem(n, 3);
+    const Matrix mixed = (problem.x * random_problem(3, d).x).rowwise().normalized();
+    problem.x = mixed.cast<float>().cast<double>();
+    problem.ridge = 1e-4 * static_cast<double>(n);
+    const std::vector<double> wanted = precise_fit(problem).coefficients;
+    const auto check = [&](const char* kind, const Result& got) {
+      EXPECT_EQ(got.rank, 3) << kind;
+      EXPECT_LT(relative_error(got.coefficients, wanted), 1e-9) << kind;
+    };
+    Call call = prepare(problem, {ElementType::f32}, Storage{});
+    check("fit", fit(call.x.view(), call.y.view(), call.options));
+    check("summary", summarize(call.x.view(), call.y.view(), call.options));
+    check("kept factor", Factorization(call.x.view(), call.options).solve(call.y.view()));
+    check("group", grouped(problem, ElementType::f32));
+    check("stream", streamed(problem, ElementType::f32));
+    call.options.ridge = 0;
+    check("search", fit_ridge(call.x.view(), call.y.view(), call.options, {.penalties = {problem.ridge}}));
+  }
 }
 
 TEST_P(RankRule, OneRowOfF32DoesNotCoarsenAStream) {

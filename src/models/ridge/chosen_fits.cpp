@@ -212,8 +212,8 @@ std::optional<Model> fit_primal(Passes& passes, const PrimalEquations& equations
   const double least_share = equations.roots.cwiseQuotient(moments.size(equations.columns)).minCoeff();
   // As in a plain fit, a ridge that outweighs the rounding of the links does without them.
   const auto needs_links = [&](double penalty) {
-    return !basis.links.empty() &&
-           (is_small(passes.rows()) || std::sqrt(penalty) * least_share < kLeastOutweighingRoot);
+    return !basis.links.empty() && ((is_small(passes.rows()) && !basis.is_coarse()) ||
+                                    std::sqrt(penalty) * least_share < kLeastOutweighingRoot);
   };
   Indices plain;
   Indices linked;

@@ -160,11 +160,17 @@ std::optional<RidgeResult> search_by_gram(RowPasses& passes, const Options& opti
   return found;
 }
 
+/// As a plain fit of wide data does, with all its digits.
+std::optional<Result> fit_by_rows(RowPasses& passes, Options options, bool standardize,
+                                  std::span<const double> penalties) {
+  options.tolerance = 0;
+  options.ridge = std::ranges::min(penalties);
+  return standardize ? std::nullopt : fit_wide(passes, options, penalties);
+}
+
 /// By the ladder of a plain fit, which it climbs once for each penalty that there is.
 Result fit_by_ladder(RowPasses& passes, const Options& options, const RidgeOptions& given) {
-  Options exact = options;
-  exact.tolerance = 0;
-  if (std::optional<Result> fit = given.standardize ? std::nullopt : fit_wide(passes, exact, given.penalties))
+  if (std::optional<Result> fit = fit_by_rows(passes, options, given.standardize, given.penalties))
     return std::move(*fit);
   return Search(passes, &passes, options, given).finish();
 }
@@ -234,8 +240,12 @@ RidgeResult fit_ridge(RowPasses& passes, const Options& options, const RidgeOpti
   if (quick) return with_fit(passes, options, ridge.standardize, std::move(*quick));
   if (is_wide(rows)) {
     const Indices labels = fold_labels(passes, ridge);
-    std::optional<RidgeResult> found = search_rotated(passes, options, ridge, labels);
-    return found ? std::move(*found) : search_on_rows(passes, options, ridge, labels);
+    if (std::optional<RidgeResult> found = search_rotated(passes, options, ridge, labels)) return std::move(*found);
+    RidgeResult found = search_on_rows(passes, options, ridge, labels);
+    // That fit would differ from a plain one along relations that f32 has rounded.
+    if (std::optional<Result> fit = fit_by_rows(passes, options, ridge.standardize, found.chosen))
+      static_cast<Result&>(found) = std::move(*fit);
+    return with_fit(passes, options, ridge.standardize, std::move(found));
   }
   // A factor of [X Y] would take memory in the square of the targets.
   constexpr Index kMostFactoredTargets = 1024;
