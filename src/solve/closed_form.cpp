@@ -16,6 +16,9 @@ namespace {
 /// residuals keeps about ten digits.
 constexpr double kLeastShareForPlainResiduals = 1e-13;
 
+/// For fewer targets, a compensated pass costs little beside the Gram matrix, and gives them all their digits.
+constexpr Index kLeastTargetsForGrowth = 8;
+
 Matrix solve_with(const TriangularFactor& triangle, const Moments& moments) {
   return triangle.solve(moments.cross(triangle.columns(), Eigen::all));
 }
@@ -24,6 +27,20 @@ std::optional<NormalEquations> queue_ridge(const Moments& moments, const Indices
   if (ridge == 0 || !moments.sums.has_gram()) return std::nullopt;
   const Vector penalty = MinimumNormMap(moments, columns, {}, {ridge}).penalty_diagonal();
   return NormalEquations(moments, columns, penalty);
+}
+
+/// How much larger a share of the largest term the errors of these fits may be once they are expanded. It is infinite
+/// where refining all of them is the better way.
+double growth_through_links(const MinimumNormMap& map, std::span<const Regression> fits, const Moments& moments) {
+  if (!map.is_linked()) return 1;
+  if (std::ssize(fits) < std::max(kLeastTargetsForGrowth, map.link_count())) return INFINITY;
+  // The terms may shrink as they are spread, until the target is the largest.
+  double shrinkage = 1;
+  for (const Regression& fit : fits) {
+    if (const double largest = fit.largest_term(moments); largest > 0)
+      shrinkage = std::max(shrinkage, largest / moments.typical(fit.target));
+  }
+  return shrinkage * map.amplification();
 }
 
 Moments measure_if_it_fits(Passes& passes, bool intercept) {
@@ -56,7 +73,8 @@ bool ClosedForm::outweighs_rounding(const Penalty& penalty) const {
   return (roots.array() >= kLeastOutweighingRoot * moments.size(varying_).array()).all();
 }
 
-// Links that hold only to f32's rounding would move the fit, and any links force a compensated pass on every target.
+// Links that hold only to f32's rounding would move the fit, and any links may force a compensated pass on every
+// target.
 bool ClosedForm::drops_links(const Penalty& penalty) const {
   if (basis.links.empty() || basis.unresolved) return false;
   return needs_no_links_ || (basis.is_coarse() && outweighs_rounding(penalty));
@@ -148,12 +166,6 @@ Model finish_fits(Passes& passes, const Moments& moments, const Finishing& how, 
                   const Indices& targets, std::vector<Regression>& fits) {
   const TriangularFactor& solver = how.solver;
   const MinimumNormMap& minimum_norm = how.minimum_norm;
-  // The estimate of the error does not see through the links.
-  const bool always_refine = how.refines_all || minimum_norm.is_linked();
-  const auto is_allowed = [&](const Regression& fit) {
-    return fit.error <= allowed_error(how.tolerance) * fit.largest_term(moments);
-  };
-
   fits.clear();
   fits.reserve(moments.targets());
   std::vector<Refinement> jobs;
@@ -161,16 +173,24 @@ Model finish_fits(Passes& passes, const Moments& moments, const Finishing& how, 
     const Vector w = solutions.col(t);
     Regression& fit = fits.emplace_back(moments, moments.features + t, minimum_norm.kept(), w);
     fit.error = kEstimateMargin * solver.error_of_fit(w, moments.norm[fit.target]);
-    if (always_refine || !is_allowed(fit)) jobs.push_back({&fit, &solver});
+    jobs.push_back({&fit, &solver});
   }
-  if (!always_refine) {
-    measure_errors(passes, moments, jobs, minimum_norm, allowed_error(how.tolerance));
-    refine_plainly(passes, moments, jobs, minimum_norm, allowed_error(how.tolerance));
+
+  const auto is_within_share = [&](const Regression& fit, double share) {
+    return fit.error <= share * fit.largest_term(moments);
+  };
+  const double allowed = allowed_error(how.tolerance);
+  const double growth = how.refines_all ? INFINITY : growth_through_links(minimum_norm, fits, moments);
+  if (std::isfinite(growth)) {
+    std::erase_if(jobs, [&](const Refinement& job) { return is_within_share(*job.regression, allowed / growth); });
+    measure_errors(passes, moments, jobs, minimum_norm, allowed / growth);
+    refine_plainly(passes, moments, jobs, minimum_norm, allowed / growth);
+    for (Regression& fit : fits) fit.error *= growth;
   }
   refine(passes, moments, std::move(jobs), &minimum_norm,
          is_small(passes.rows()) ? Goal::every_digit : Goal::own_digits);
   for (const Regression& fit : fits) {
-    if (how.is_truncated || is_allowed(fit)) continue;
+    if (how.is_truncated || is_within_share(fit, allowed)) continue;
     fail(ErrorCode::invalid_data, "f64 cannot resolve this fit: column ", solver.weakest_column(),
          " (counting from 0) is too nearly a combination of others. Leave out the rows whose values or weights dwarf "
          "the rest, or that column; or set rank_tolerance to 1e-10, to count it as dependent");

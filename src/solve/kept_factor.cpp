@@ -172,7 +172,7 @@ Model KeptRowSpace::solve(RowPasses& passes) const {
   return solve_least_squares(passes, options_);
 }
 
-KeptFactor::KeptFactor(RowPasses& passes, const Options& options) {
+KeptFactor::KeptFactor(RowPasses& passes, const Options& options) : options_(options) {
   const Lease& lease = passes.local().lease();
   if (const std::optional<RowSpace> space = RowSpace::of_any_rank(passes, options)) {
     // A trial that needs no second pass shows that steps in f64 can meet the contract.
@@ -182,7 +182,7 @@ KeptFactor::KeptFactor(RowPasses& passes, const Options& options) {
       findings_ = std::move(*trial);
       row_space_.emplace(*space, std::move(equations), options, lease);
     } else if (options.ridge > 0 && space->is_coarse()) {
-      // ClosedForm would impose the rounded relations, which a plain fit does not.
+      differs_from_fit_ = true;
       const DualRows rows = RowSpace::copy_rows(passes, options).value();
       if (auto on_all_rows = ridge_equations(rows, row_products(rows.b), Precision::f64, options.ridge,
                                              options.tolerance, passes.host())) {
@@ -204,9 +204,20 @@ KeptFactor::KeptFactor(RowPasses& passes, const Options& options) {
 }
 
 Result KeptFactor::solve(RowPasses& passes) const {
+  // Wide data has a link for most columns, and spreading so many targets along those costs more than a whole fit.
+  constexpr Index kLeastTargetsForRefit = 16;
+  const Rows& rows = passes.rows();
+  const bool has_many_targets = is_wide(rows) && rows.y.cols >= std::max(kLeastTargetsForRefit, rows.count() / 4);
   Result result = findings_;
-  if (row_space_) static_cast<Model&>(result) = row_space_->solve(passes);
-  if (closed_form_) closed_form_->solve(passes, result);
+  if (row_space_) {
+    static_cast<Model&>(result) = row_space_->solve(passes);
+  } else if (differs_from_fit_ || has_many_targets) {
+    Result fit = solve_least_squares(passes, options_);
+    result.estimated_error = fit.estimated_error;
+    static_cast<Model&>(result) = std::move(static_cast<Model&>(fit));
+  } else {
+    closed_form_->solve(passes, result);
+  }
   result.passes = passes.count();
   return result;
 }

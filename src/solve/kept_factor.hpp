@@ -101,7 +101,10 @@ class KeptFactor {
   [[nodiscard]] const KeptClosedForm* closed_form() const { return closed_form_ ? &*closed_form_ : nullptr; }
 
  private:
+  Options options_;
   Result findings_;
+  /// Whether the closed form would impose rounded relations on a ridge, which a plain fit of wide data does not.
+  bool differs_from_fit_ = false;
   MatrixView place_;
   std::optional<KeptRowSpace> row_space_;
   std::optional<KeptClosedForm> closed_form_;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "backend/accuracy.hpp"
 #include "base/errors.hpp"
 #include "data/lease.hpp"
 
@@ -15,11 +16,18 @@ constexpr double kHeaviestRoot = 0x1p1000;
 constexpr double kSettledShare = 1e-10;
 constexpr int kMostNormRounds = 4;
 
-/// This link's entry of T^T w_kept.
+/// This link's entry of T^T w_kept. As in Dot2 (Ogita, Rump and Oishi, 2005), the errors are summed apart, so that each
+/// term waits for only one addition.
 DoubleDouble share_of(const ColumnDependency& link, const DoubleDoubles& kept_share) {
-  DoubleDouble share;
-  for (std::size_t i = 0; i < link.t.size(); ++i) share += link.t[i] * kept_share[link.support[i]];
-  return share;
+  double sum = 0;
+  double errors = 0;
+  for (std::size_t i = 0; i < link.t.size(); ++i) {
+    const DoubleDouble term = link.t[i] * kept_share[link.support[i]];
+    const DoubleDouble next = two_sum(sum, term.high);
+    sum = next.high;
+    errors += next.low + term.low;
+  }
+  return two_sum(sum, errors);
 }
 
 }  // namespace
@@ -68,6 +76,32 @@ DoubleDoubles MinimumNormMap::kept_share(const DoubleDoubles& v) const {
       for (std::size_t i = 0; i < link.t.size(); ++i) left[link.support[i]] -= link.t[i] * taken;
     }
   }
+}
+
+// A change u of the fit on the kept columns moves w_rest by G^T u, where G = (I + T T^T)^-1 T. It moves w_kept by u
+// less T times that, and the intercept by the links' constants times that.
+double MinimumNormMap::amplification() const {
+  const auto peak = [&](Index j) {
+    return estimated_peak(rounded(moments_.centre(j)), moments_.norm[j] / std::sqrt(moments_.weight));
+  };
+  const auto term_of_unit = [&](Index j) { return std::ldexp(peak(j) / factor(j), -exponent(j)); };
+  const Vector kept_terms = Vector::NullaryExpr(std::ssize(kept_), [&](Index i) { return term_of_unit(kept_[i]); });
+  Vector of_kept = Vector::Ones(kept_terms.size());
+  double of_intercept = 1;
+  double of_rest = 1;
+  for (const ColumnDependency& link : links_) {
+    Vector t = Vector::Zero(kept_terms.size());
+    t(link.support) = rounded(link.t);
+    Vector g = t;
+    solve_normal(root_, g);
+    const double change = g.cwiseQuotient(kept_terms).lpNorm<1>();
+    const double of_link = change * term_of_unit(link.column);
+    of_kept += change * t.cwiseAbs().cwiseProduct(kept_terms);
+    of_intercept += of_link * std::abs(link.constant.high) / peak(link.column);
+    of_rest = std::max(of_rest, of_link);
+  }
+  if (!of_kept.allFinite() || !std::isfinite(of_intercept)) return INFINITY;
+  return std::max({of_rest, of_intercept, of_kept.lpNorm<Eigen::Infinity>()});
 }
 
 double MinimumNormMap::add_penalty_slope(const DoubleDoubles& v, DoubleDoubles& slope) const {

@@ -32,7 +32,12 @@ class MinimumNormMap {
 
   [[nodiscard]] const Indices& kept() const { return kept_; }
   [[nodiscard]] bool is_linked() const { return !links_.empty(); }
+  [[nodiscard]] Index link_count() const { return std::ssize(links_); }
   [[nodiscard]] bool is_penalised() const { return ridge_ > 0; }
+
+  /// A bound on the error in any term of the expanded model, for each unit of error in the terms of v. Each link costs
+  /// what expanding a fit does.
+  [[nodiscard]] double amplification() const;
 
   /// Adds half the gradient of the penalty at v to `slope`, and returns the penalty.
   double add_penalty_slope(const DoubleDoubles& v, DoubleDoubles& slope) const;

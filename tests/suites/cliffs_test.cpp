@@ -310,6 +310,22 @@ TEST_P(Cliffs, TwoFullSetsOfDummiesAreTwoDependencies) {
   }
 }
 
+TEST_P(Cliffs, ManyTargetsOnDependentColumnsKeepTheContract) {
+  constexpr Index kTall = 300;
+  int turn = 0;
+  for (const double unit : {1.0, 0x1p-20, 0x1p20}) {
+    Matrix x = on_grid(random_problem(kTall, 14).x, 20);
+    x.col(1) = unit * x.col(0);
+    x.col(2) = x.col(3) - x.col(4) / 1024;
+    for (Index i = 0; i < kTall; ++i) x.row(i).tail(5) = Vector::Unit(5, i % 17 % 5);
+    Problem problem = with_x(x, kTargets, turn++);
+    problem.y += 100 * x.col(3).replicate(1, kTargets);
+    const Result got = solve(problem);
+    EXPECT_LT(contract_error(problem, got, precise_or_shortest(problem)), got.estimated_error) << unit;
+    EXPECT_LE(got.estimated_error, kContract) << unit;
+  }
+}
+
 TEST_P(Cliffs, ManyRoundedRelationsAreConfirmedTogetherAndARealTermIsKept) {
   constexpr Index kRank = 20;
   for (const int turn : {1, 2}) {

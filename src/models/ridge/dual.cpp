@@ -38,10 +38,9 @@ class DualFit {
         penalties_(Vector::Map(penalties.data(), k_)),
         model_{std::vector<double>(d_ * k_), std::vector<double>(k_)} {}
 
-  /// Compensated refinement would fit the rounding of a relation too, so it is only for `independent` rows.
-  std::optional<Model> solve(bool independent) && {
+  std::optional<Model> solve(bool may_refine) && {
     const Indices rough = solve_in_f64();
-    if (!slopes().allFinite() || (!rough.empty() && !(independent && refine(rough)))) return std::nullopt;
+    if (!slopes().allFinite() || (!rough.empty() && !(may_refine && refine(rough)))) return std::nullopt;
     return std::move(model_);
   }
 
@@ -181,8 +180,11 @@ std::optional<RidgeResult> search_dual(Passes& passes, const Options& options, c
       !is_one_dependency(projector_of(*rows, *pairs, suspects), norms, passes.host()))
     return found;
 
+  // Compensated refinement fits the rounding of a relation too. So does a plain fit, if its ridge is this strong.
+  const bool may_refine =
+      suspects == 0 || values.maxCoeff() < kMostDualCondition * kMostDualCondition * std::ranges::min(found.chosen);
   ShiftedSolver solver(rows->gram, std::move(pairs));
-  std::optional<Model> model = DualFit(passes, *rows, solver, found.chosen).solve(suspects == 0);
+  std::optional<Model> model = DualFit(passes, *rows, solver, found.chosen).solve(may_refine);
   if (!model) return found;
   static_cast<Result&>(found) = {
       {}, values.size(), std::sqrt(values.maxCoeff() / values.minCoeff()), list_dependencies(norms, true)};
