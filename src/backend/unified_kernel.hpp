@@ -19,8 +19,8 @@ struct UnifiedKernel
     : std::variant<unified::Accumulate, unified::AddConstant, unified::BeginCall, unified::CentreAndReflect,
                    unified::CentredGram, unified::ColumnMoments, unified::ColumnSquares, unified::Digits, unified::Fill,
                    unified::FinishGradient, unified::Gather, unified::Medians, unified::NormalizeLongest,
-                   unified::Probes, unified::RidgeCoefficients, unified::RightSides, unified::Scatter, unified::Square,
-                   unified::Symmetrize, unified::TargetFrames,
+                   unified::Probes, unified::RidgeCoefficients, unified::RightSides, unified::Scatter, unified::Slice,
+                   unified::Square, unified::Symmetrize, unified::TargetFrames,
                    // The search for a ridge penalty.
                    unified::DivideByShifted, unified::QuadraticForms,
                    // The solve of a kept factor.

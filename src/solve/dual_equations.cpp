@@ -16,18 +16,6 @@ constexpr double kMostUnseenShare = 0.9;
 /// The reflection mixes the rows, which costs a light one the root of this ratio in accuracy.
 constexpr double kMostWeightRatio = 1e6;
 
-/// The intercept's terms are summed in f64 so many at a time, which errs no more than rounding them has.
-constexpr Index kTermsInPlainSum = 16;
-
-double intercept_of(double target_mean, const Vector& means, const Eigen::Ref<const Vector>& w) {
-  DoubleDouble intercept{target_mean};
-  for (Index j = 0; j < w.size(); j += kTermsInPlainSum) {
-    const Index count = std::min(kTermsInPlainSum, w.size() - j);
-    intercept -= DoubleDouble{means.segment(j, count).dot(w.segment(j, count))};
-  }
-  return rounded(intercept);
-}
-
 /// What a step of refinement would change in each of many fits, without taking it (Kenney and Laub, 1994).
 ///
 /// The step is B^T A^-1 r, for the matrix A of the equations and the residual r = y - penalty M a - B w. Its product
@@ -109,6 +97,17 @@ Vector probe(Index size, Backend& host) {
   Vector values(size);
   host.run(unified::Probes{ref_of(values)});
   return values;
+}
+
+double intercept_of(double target_mean, const Vector& means, const Eigen::Ref<const Vector>& w) {
+  // The terms are summed in f64 so many at a time, which errs no more than rounding them has.
+  constexpr Index kTermsInPlainSum = 16;
+  DoubleDouble intercept{target_mean};
+  for (Index j = 0; j < w.size(); j += kTermsInPlainSum) {
+    const Index count = std::min(kTermsInPlainSum, w.size() - j);
+    intercept -= DoubleDouble{means.segment(j, count).dot(w.segment(j, count))};
+  }
+  return rounded(intercept);
 }
 
 bool are_even_weights(const Vector& weights) {
@@ -196,7 +195,7 @@ double DualEquations::hidden_error(bool reads, Backend& host) const {
 }
 
 DualFits DualEquations::fit(const Matrix& y, const ColumnSizes& targets, Backend& host,
-                            const std::function<Matrix(const Matrix&)>& exact_product) const {
+                            const std::function<FineProduct(const Matrix&)>& fine_product) const {
   const Index k = y.cols();
   DualFits fits{{{}, std::vector<double>(k)}, solve_normal_equations(u, y), Vector(k), Vector::Constant(k, INFINITY)};
   {
@@ -233,11 +232,14 @@ DualFits DualEquations::fit(const Matrix& y, const ColumnSizes& targets, Backend
   for (int step = 1; step <= kMostDualSteps && !open.empty(); ++step) {
     if (step == 2 && !sketch) hidden = hidden_error(true, host);  // The first may be too cautious.
     // No step takes away the error that it does not show.
-    if (step == (sketch ? 1 : 2) && exact_product) {
+    if (step == (sketch ? 1 : 2) && fine_product) {
       Indices coarse = open;
       std::erase_if(coarse, [&](Index t) { return leaves_room(t, kMostUnseenShare); });
-      if (!coarse.empty()) w(Eigen::all, coarse) = exact_product(fits.dual(Eigen::all, coarse));
-      plain_lengths(coarse).setZero();
+      if (!coarse.empty()) {
+        const FineProduct fine = fine_product(fits.dual(Eigen::all, coarse));
+        w(Eigen::all, coarse) = fine.w;
+        plain_lengths(coarse) *= fine.share;
+      }
     }
     const Matrix dual_change =
         solve_normal_equations(u, y(Eigen::all, open) - penalty * times_metric(fits.dual(Eigen::all, open)) -

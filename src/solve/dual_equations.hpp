@@ -31,6 +31,9 @@ inline Vector inverses_or_zeros(const Vector& values) {
   return (values.array() > 0).select(values.cwiseInverse(), 0.0);
 }
 
+/// A target's mean, less the product of w with the first of the `means`.
+double intercept_of(double target_mean, const Vector& means, const Eigen::Ref<const Vector>& w);
+
 /// Whether these weights, none of which is zero, are in range and near enough to each other for the reflection below.
 bool are_even_weights(const Vector& weights);
 /// Writes the normal, of length sqrt(2), of the reflection that takes the roots of the weights to the first axis.
@@ -75,6 +78,12 @@ void place_fits(const Model& some, const Indices& targets, Model& all);
 std::optional<Result> fit_each_penalty(std::span<const double> penalties, double tolerance,
                                        const std::function<std::optional<DualFits>(double, const Indices&)>& fit);
 
+/// B^T A, with a rounding error that is only this `share` of that of a product in f64.
+struct FineProduct {
+  Matrix w;
+  double share;
+};
+
 /// (B B^T + penalty M) a = y, and w = B^T a.
 struct DualEquations {
   DenseMatrix b;
@@ -95,9 +104,9 @@ struct DualEquations {
   /// M A.
   [[nodiscard]] Matrix times_metric(const Matrix& a) const { return metric.empty() ? a : product_on_host(metric, a); }
   /// By iterative refinement in f64, for targets that were prepared as B was. Their `typical` sizes may be any lower
-  /// bounds on their largest magnitudes. Where the rounding of B^T A is too large, it asks for the `exact_product`.
+  /// bounds on their largest magnitudes. Where the rounding of B^T A is too large, it asks for the `fine_product`.
   [[nodiscard]] DualFits fit(const Matrix& y, const ColumnSizes& targets, Backend& host,
-                             const std::function<Matrix(const Matrix&)>& exact_product = {}) const;
+                             const std::function<FineProduct(const Matrix&)>& fine_product = {}) const;
 };
 
 }  // namespace linreg

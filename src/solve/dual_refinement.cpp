@@ -97,20 +97,6 @@ std::vector<bool> take_steps(const DualRefinement& how, const Moments& moments, 
 
 }  // namespace
 
-Matrix combine_exactly(Passes& passes, const DualRows& rows, const Matrix& dual) {
-  const Index d = rows.b.cols;
-  Matrix w(d, dual.cols());
-  const Index batch = 1 + kBatchTerms / d;
-  for (Index first = 0; first < w.cols(); first += batch) {
-    const Index count = std::min(batch, w.cols() - first);
-    std::vector<DoubleDoubles> sums(count, DoubleDoubles(d));
-    add_combinations(passes, rows.weights.rows, rows.sizes.means,
-                     rows.on_given_rows(dual.middleCols(first, count), passes.host()), sums);
-    for (Index t = 0; t < count; ++t) w.col(first + t) = rounded(sums[t]);
-  }
-  return w;
-}
-
 bool DualRefinement::refine(DualFits& fits, const Indices& places, const Indices& targets) const {
   const Moments moments = moments_of(*this);
   const Index d = moments.features;

@@ -9,9 +9,6 @@
 
 namespace linreg {
 
-/// B^T A, from the given rows and with no error but that of rounding it.
-Matrix combine_exactly(Passes& passes, const DualRows& rows, const Matrix& dual);
-
 struct DualRefinement {
   Passes& passes;
   bool intercept;

@@ -3,8 +3,8 @@
 #include "backend/accuracy.hpp"
 #include "solve/closed_form.hpp"
 #include "solve/dual_findings.hpp"
-#include "solve/dual_refinement.hpp"
 #include "solve/row_space.hpp"
+#include "solve/sliced_product.hpp"
 #include "solve/smooth_rank.hpp"
 
 namespace linreg {
@@ -43,15 +43,15 @@ std::optional<RidgeFits> fit_by_ridge_alone(Passes& passes, const DualRows& rows
   Backend& host = passes.host();
   const ColumnSizes y_sizes = rows.y_sizes_with_peaks();
   Index reads = 0;
-  const auto exact_product = [&](const Matrix& dual) {
+  const auto fine_product = [&](const Matrix& dual) {
     ++reads;
-    return combine_exactly(passes, rows, dual);
+    return combine_in_slices(passes, rows, dual);
   };
   Indices missed;
   const auto fit = [&](double penalty, const Indices& targets) -> std::optional<DualFits> {
     const std::optional<DualEquations> equations = ridge_equations(rows, gram, precision, penalty, tolerance, host);
     if (!equations) return std::nullopt;
-    DualFits fits = equations->fit(map_of(fetch(rows.y))(Eigen::all, targets), y_sizes(targets), host, exact_product);
+    DualFits fits = equations->fit(map_of(fetch(rows.y))(Eigen::all, targets), y_sizes(targets), host, fine_product);
     for (Index t = 0; t < fits.errors.size(); ++t) {
       if (fits.is_within(t, tolerance)) continue;
       missed.push_back(targets[t]);

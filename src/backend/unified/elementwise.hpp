@@ -73,6 +73,20 @@ struct Accumulate {
   }
 };
 
+/// Splits each value, less its column's centre if there are any, into a multiple of the last bit of the column's anchor
+/// and what is left. The anchor must be far larger than those differences. `in` may be `coarse`.
+struct Slice {
+  MatrixRef in, centres, anchors, coarse, fine;
+
+  [[nodiscard]] constexpr MatrixRef domain() const { return in; }
+  LINREG_HOST_DEVICE void operator()(Index i, Index j) const {
+    const DoubleDouble value = two_sum(in(i, j), centres.data ? -centres[j] : 0);
+    const double multiple = (value.high + anchors[j]) - anchors[j];
+    coarse(i, j) = multiple;
+    fine(i, j) = (value.high - multiple) + value.low;
+  }
+};
+
 /// Copies the lower triangle of a square matrix over the upper one.
 struct Symmetrize {
   MatrixRef out;

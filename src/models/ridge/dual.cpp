@@ -6,6 +6,7 @@
 #include "models/ridge/dual_scores.hpp"
 #include "solve/basis.hpp"
 #include "solve/dual_findings.hpp"
+#include "solve/sliced_product.hpp"
 
 namespace linreg {
 namespace {
@@ -29,7 +30,7 @@ bool are_even(const Vector& norms) {
 /// The fit w = B^T a, where (K + penalty I) a = y, with a penalty for each target.
 class DualFit {
  public:
-  DualFit(Passes& passes, const DualRows& rows, ShiftedSolver& solver, std::span<const double> penalties)
+  DualFit(RowPasses& passes, const DualRows& rows, ShiftedSolver& solver, std::span<const double> penalties)
       : passes_(passes),
         rows_(rows),
         solver_(solver),
@@ -39,7 +40,7 @@ class DualFit {
         model_{std::vector<double>(d_ * k_), std::vector<double>(k_)} {}
 
   std::optional<Model> solve(bool may_refine) && {
-    const Indices rough = solve_in_f64();
+    const Indices rough = solve_in_f64(may_refine);
     if (!slopes().allFinite() || (!rough.empty() && !(may_refine && refine(rough)))) return std::nullopt;
     return std::move(model_);
   }
@@ -47,15 +48,40 @@ class DualFit {
  private:
   Eigen::Map<Matrix> slopes() { return {model_.coefficients.data(), d_, k_}; }
 
+  /// Sets a target's intercept from its slopes, and returns the largest of its terms and itself.
+  double complete(Index t) {
+    const ColumnSizes& sizes = rows_.sizes;
+    model_.intercepts[t] = intercept_of(sizes.means[d_ + t], sizes.means, slopes().col(t));
+    return std::max({sizes.typical[d_ + t], std::abs(model_.intercepts[t]),
+                     slopes().col(t).cwiseAbs().cwiseProduct(sizes.typical.head(d_)).maxCoeff()});
+  }
+
+  /// Finds w again in slices, for the targets whose `hidden` rounding is too large. Returns whether there were any.
+  bool recombine(const DenseMatrix& dual, const DenseMatrix& w, Vector& hidden) {
+    Indices coarse = first_indices(k_);
+    std::erase_if(coarse, [&](Index t) { return meets_contract(hidden[t], rows_.sizes.typical[d_ + t]); });
+    if (!coarse.empty()) slopes() = map_of(fetch(w));
+    std::erase_if(coarse, [&](Index t) { return meets_contract(hidden[t], complete(t)); });
+    if (coarse.empty()) return false;
+    Backend& backend = w.backend();
+    const FineProduct fine = combine_in_slices(passes_, rows_, map_of(fetch(dual))(Eigen::all, coarse));
+    backend.run(unified::Scatter{lend(backend, fine.w), w, {}, Selected(backend, coarse)});
+    hidden(coarse) *= fine.share;
+    passes_.count_reads(1);
+    return true;
+  }
+
   /// As DualEquations does for one penalty. Returns the targets that it could not take to the contract.
-  Indices solve_in_f64() {
+  Indices solve_in_f64(bool may_read_rows) {
     Backend& backend = rows_.b.backend();
     const ColumnSizes columns = rows_.x_sizes();
     const DualEquations sizes{rows_.b, {}, 0, rows_.weights.weights.sum(), columns};
     const Vector peaks = sizes.peaks();
     DenseMatrix dual = solver_.solve(rows_.y, penalties_);
     const DenseMatrix w = product(transposed(rows_.b), dual);
-    const Vector hidden = sizes.hidden_error(false, passes_.host()) * column_squares(dual).cwiseSqrt();
+    const double rounding = sizes.hidden_error(false, passes_.host());
+    Vector hidden = rounding * column_squares(dual).cwiseSqrt();
+    const bool is_fine = may_read_rows && recombine(dual, w, hidden);
     Indices rough;
     bool gains = true;  // Whether a further step could settle any target.
     for (int step = 0; step < kMostPlainSteps && std::exchange(gains, false); ++step) {
@@ -64,19 +90,16 @@ class DualFit {
       const DenseMatrix dual_change = solver_.solve(residuals, penalties_);
       const DenseMatrix held_change = product(transposed(rows_.b), dual_change);
       dual = sum_of(dual, dual_change);
+      if (is_fine) hidden += rounding * column_squares(dual_change).cwiseSqrt();  // It is otherwise negligible.
       backend.run(unified::Accumulate{held_change, w});
       const DenseMatrix change = fetch(held_change);
       slopes() = map_of(fetch(w));
       rough.clear();
       for (Index t = 0; t < k_; ++t) {
-        DoubleDouble intercept{rows_.sizes.means[d_ + t]};
-        for (Index j = 0; j < d_; ++j) intercept -= two_product(columns.means[j], slopes()(j, t));
-        model_.intercepts[t] = rounded(intercept);
         const auto own = map_of(change).col(t);
         const double shown =
             std::max(own.cwiseProduct(peaks).lpNorm<Eigen::Infinity>(), std::abs(columns.means.dot(own)));
-        const double largest = std::max({rows_.sizes.typical[d_ + t], std::abs(model_.intercepts[t]),
-                                         slopes().col(t).cwiseAbs().cwiseProduct(columns.typical).maxCoeff()});
+        const double largest = complete(t);
         const bool can_settle = meets_contract(hidden[t], largest);
         if (can_settle && shown <= kMostShownChange * largest) continue;
         rough.push_back(t);
@@ -112,7 +135,7 @@ class DualFit {
     return true;
   }
 
-  Passes& passes_;
+  RowPasses& passes_;
   const DualRows& rows_;
   ShiftedSolver& solver_;
   Index d_, k_;
@@ -148,7 +171,7 @@ RowProjector projector_of(const DualRows& rows, const Eigenpairs& pairs, Index s
 
 }  // namespace
 
-std::optional<RidgeResult> search_dual(Passes& passes, const Options& options, const RidgeOptions& ridge,
+std::optional<RidgeResult> search_dual(RowPasses& passes, const Options& options, const RidgeOptions& ridge,
                                        const Indices& labels) {
   const Rows& shape = passes.rows();
   const auto n = static_cast<double>(shape.count());

@@ -2,14 +2,14 @@
 // (Rifkin and Lippert, 2007). The rows may depend on each other.
 #pragma once
 
-#include "data/passes.hpp"
+#include "data/row_passes.hpp"
 #include "models/ridge/scoreboard.hpp"
 
 namespace linreg {
 
 /// `labels` gives each row's fold, if there are folds. Gives nothing if the scores might have too few digits. The
 /// result has no fit if the rows are tall, if their rank is in doubt, or if the fit might miss the contract.
-std::optional<RidgeResult> search_dual(Passes& passes, const Options& options, const RidgeOptions& ridge,
+std::optional<RidgeResult> search_dual(RowPasses& passes, const Options& options, const RidgeOptions& ridge,
                                        const Indices& labels);
 
 }  // namespace linreg
