@@ -3,6 +3,7 @@
 #include <boost/pending/disjoint_sets.hpp>
 
 #include "data/lease.hpp"
+#include "solve/condition.hpp"
 #include "solve/rank.hpp"
 
 namespace linreg {
@@ -10,6 +11,18 @@ namespace {
 
 /// Columns that determine each other to about four digits are reported as nearly dependent.
 constexpr double kNearDependence = 1e-4;
+
+/// With hardly more rows than columns, the columns come near to a dependency only as the last few are added.
+constexpr Index kLastFewColumns = 32;
+
+/// All but the last few columns of a factor, if they hold no near dependency; and else 0.
+Index count_settled(const DenseMatrix& u, const RankRule& rule) {
+  const Index count = u.rows - kLastFewColumns;
+  if (count < kLastFewColumns) return 0;
+  ConditionEstimate estimate(u.backend(), count);
+  estimate.queue(u.share(u.block(0, 0, count, count)), false);
+  return rule.rules_out_dependence(estimate.inverse_norm()) ? count : 0;
+}
 
 /// Joins relations that share a column into groups, and appends each group.
 template <class Relations, class Members>
@@ -47,8 +60,8 @@ std::vector<Dependency> dependencies(const Basis& basis, Index features) {
   if (rule.rules_out_dependence(basis.kept.inverse_norm())) return all;
   const DenseMatrix& u = basis.kept.u();
   const std::unique_ptr<Backend> one_thread = make_host_backend(1);
-  const Pivoted near =
-      pivot(to_host(u), rule, Vector::Ones(std::ssize(kept)), u.memory() == Memory::host ? u.backend() : *one_thread);
+  const Pivoted near = pivot(to_host(u), rule, Vector::Ones(std::ssize(kept)),
+                             u.memory() == Memory::host ? u.backend() : *one_thread, count_settled(u, rule));
   const auto near_members = [&](const Relation& relation) {
     return members(kept[relation.column], pick(near.kept, relation.support));
   };

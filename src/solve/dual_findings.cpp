@@ -24,8 +24,11 @@ Vector bound_projector_columns(const RowProjector& projector, Backend& host) {
 // Entry j of P v is b_j . a, where a = (B B^T)^+ B v. It errs by the rounding of b_j times a. The rounding of B v and
 // of the equations reaches it through (B B^T)^+ b_j, which is no longer than 1 / s or |b_j| / s^2 for the least
 // singular value s. That bound is far too high for tiny columns among correlated ones, so it is measured if it fails.
+// Nearly square rows leave P close to I, and what joins its columns is so small that a must also be refined.
 bool is_one_dependency(const RowProjector& projector, const Vector& norms, Backend& host) {
-  constexpr int kMostProducts = 5;
+  constexpr int kMostProducts = 6;
+  constexpr int kPlainProducts = 3;
+  constexpr int kRefiningSteps = 2;
   constexpr double kColumnError = 100 * kRoundoff;
   const DenseMatrix& b = projector.b;
   const double least = projector.least_singular_value;
@@ -40,9 +43,17 @@ bool is_one_dependency(const RowProjector& projector, const Vector& norms, Backe
   Eigen::Array<bool, Eigen::Dynamic, 1> reached = norms.array() == 0;
   Vector exposure = (norms / least).cwiseMin(1);
   for (int products = 1;; ++products) {
-    const Matrix dual = projector.solve(mix);
-    const Vector projected = product_on_host(transposed(b), dual);
-    const double through_others = projector.error * projected.norm() + kColumnError * mixed_length / least;
+    Matrix dual = projector.solve(mix);
+    Vector projected = product_on_host(transposed(b), dual);
+    double error = projector.error;
+    for (int step = 0; step < kRefiningSteps && products > kPlainProducts; ++step) {
+      const Matrix change = projector.solve(mix - product_on_host(b, projected));
+      mixed_length = std::max(mixed_length, projected.cwiseProduct(norms).norm());
+      dual += change;
+      projected += product_on_host(transposed(b), change);
+      error *= projector.error;
+    }
+    const double through_others = error * projected.norm() + kColumnError * mixed_length / least;
     const Vector noise = kColumnError * dual.norm() * norms + through_others * exposure;
     reached = reached || projected.array().abs() > noise.array();
     if (reached.all()) return true;

@@ -75,20 +75,13 @@ class Elimination {
     const PivotedCholesky clear(to_host(gram_of(lend(host_, a_))), kLeastGramPivot, priority, host_);
     const Index d = a_.cols();
     const DenseMatrix r = qr_triangle(upload(host_, a_(Eigen::all, clear.order)));
-    const DenseMatrix inverse = inverse_of_upper(r.share(r.block(0, 0, clear.rank, clear.rank)));
     a_.setZero();
     a_(Eigen::seqN(0, d), clear.order) = map_of(r);
-    for (Index k = 0; k < clear.rank; ++k) {
-      t_ = -r(k, k) * map_of(inverse).col(k).head(k);
-      if (std::abs(r(k, k)) <= tolerance(clear.order[k])) break;
-      r_.col(k).head(k + 1) = map_of(r).col(k).head(k + 1);
-      note_kept(clear.order[k]);
-    }
-    residual_ = a_.bottomRows(a_.rows() - depth()).colwise().norm();
-    Indices others(clear.order.begin() + depth(), clear.order.end());
-    std::ranges::sort(others);
-    return others;
+    return keep_leading(r, clear.order, clear.rank);
   }
+
+  /// The same for an A that is a triangle already, whose columns are taken as they come.
+  Indices keep_first_columns(Index count) { return keep_leading(lend(host_, a_), first_indices(a_.cols()), count); }
 
   [[nodiscard]] Pivoted result(std::vector<Relation> relations) const {
     return {kept_, r_.topLeftCorner(depth(), depth()), std::move(relations), expects_truncation_};
@@ -96,6 +89,21 @@ class Elimination {
 
  private:
   [[nodiscard]] Index depth() const { return std::ssize(kept_); }
+
+  /// `r` is the triangle that the columns of A make in this `order`.
+  Indices keep_leading(const DenseMatrix& r, const Indices& order, Index count) {
+    const DenseMatrix inverse = inverse_of_upper(r.share(r.block(0, 0, count, count)));
+    for (Index k = 0; k < count; ++k) {
+      t_ = -r(k, k) * map_of(inverse).col(k).head(k);
+      if (std::abs(r(k, k)) <= tolerance(order[k])) break;
+      r_.col(k).head(k + 1) = map_of(r).col(k).head(k + 1);
+      note_kept(order[k]);
+    }
+    residual_ = a_.bottomRows(a_.rows() - depth()).colwise().norm();
+    Indices others(order.begin() + depth(), order.end());
+    std::ranges::sort(others);
+    return others;
+  }
 
   void note_kept(Index column) {
     const Index k = depth();
@@ -133,6 +141,24 @@ class Elimination {
     return {column, std::move(support), std::move(t), std::abs(r(count, count))};
   }
 
+  /// How many of the `spare` terms, from the first on, the candidate's relation can lose together. Without the terms S,
+  /// its squared residual gains t_S^T (Z^T Z)^-1 t_S, where the columns of Z are rows S of R^-1. One QR factor of Z
+  /// gives that for every count, to fewer digits than an exact relation needs.
+  [[nodiscard]] Index count_spare_together(Index column, const Indices& spare, double budget) const {
+    const Index count = std::ssize(spare);
+    Matrix rows = Matrix::Zero(count, depth());
+    for (Index i = 0; i < count; ++i) rows(i, spare[i]) = 1;
+    host_.trsm(ref_of(rows), ref_of(r_).block(0, 0, depth(), depth()));
+    Matrix gains = t_(spare).transpose();
+    host_.trsm(ref_of(gains), qr_triangle(upload(host_, rows.transpose())));
+    double residual = residual_[column];
+    for (Index i = 0; i < count; ++i) {
+      residual = std::hypot(residual, gains(i));
+      if (!(residual <= budget)) return i;
+    }
+    return count;
+  }
+
   /// Leaves out the terms that are only rounding noise. They are harmless here, but in the caller's units they can
   /// tie a small column to a huge one, and wreck the solution of least norm.
   Relation sparse_relation(Index column, double budget, bool is_unresolved) {
@@ -145,6 +171,11 @@ class Elimination {
     if (spare.empty()) return {column, std::move(needed), t_, residual_[column]};
     // Terms that are spare one by one may not be so together: take back the largest until the relation holds.
     std::ranges::stable_sort(spare, {}, [&](Index i) { return std::abs(t_[i]); });
+    if (rule_.near > 0 && std::ssize(needed) >= std::max(kLeastBlockedColumns, std::ssize(spare))) {
+      needed.insert(needed.end(), spare.begin() + count_spare_together(column, spare, budget), spare.end());
+      std::ranges::sort(needed);
+      return {column, std::move(needed), {}, residual_[column]};
+    }
     const auto with = [&](Index count) {
       Indices support = needed;
       support.insert(support.end(), spare.end() - count, spare.end());
@@ -217,11 +248,12 @@ Matrix subset_triangle(const Eigen::Ref<const Matrix>& u, const Indices& columns
   return to_host(qr_triangle(upload(backend, u(Eigen::seqN(0, columns.back() + 1), columns))));
 }
 
-Pivoted pivot(Matrix a, const RankRule& rule, const Vector& priority, Backend& host) {
+Pivoted pivot(Matrix a, const RankRule& rule, const Vector& priority, Backend& host, Index settled) {
   Indices waiting = first_indices(a.cols());
   const bool is_blocked = a.cols() >= kLeastBlockedColumns && a.rows() >= a.cols();
   Elimination elimination(std::move(a), rule, host);
-  if (is_blocked) waiting = elimination.keep_clear_columns(priority);
+  if (is_blocked)
+    waiting = settled > 0 ? elimination.keep_first_columns(settled) : elimination.keep_clear_columns(priority);
   std::ranges::reverse(waiting);
   std::vector<Relation> relations;
   bool sorted = false;

@@ -15,7 +15,7 @@ struct RankRule {
   bool rows_decide = true;
   std::vector<bool> is_real{};  ///< Columns whose relation has failed in the rows, so that this bound is not for them.
   Vector own{};                 ///< The caller's tolerance for each column, or none.
-  double near = 0;              ///< Times ||v||_2.
+  double near = 0;              ///< Times ||v||_2. With this bound, a relation may have no `t`.
   bool rank_only = false;       ///< As for `BasisUse::rank`.
   /// Whether a relation may keep all its terms where the pivots have no gap. Choosing among terms that f64 cannot
   /// resolve takes long, and helps only where the columns' units differ greatly.
@@ -52,8 +52,9 @@ struct Pivoted {
 bool has_no_gap(Vector pivots);
 
 /// Householder QR with column pivoting (Businger and Golub, 1965) of any factor `a` with unit columns. The next pivot
-/// is the independent column whose residual, times its `priority`, is largest.
-Pivoted pivot(Matrix a, const RankRule& rule, const Vector& priority, Backend& host);
+/// is the independent column whose residual, times its `priority`, is largest. Where `a` is a triangle whose first
+/// `settled` columns are known to be independent, those need no new factor.
+Pivoted pivot(Matrix a, const RankRule& rule, const Vector& priority, Backend& host, Index settled = 0);
 
 /// As `column_triangle`, by blocks of reflections where there are many columns.
 Matrix subset_triangle(const Eigen::Ref<const Matrix>& u, const Indices& columns, Backend& backend);

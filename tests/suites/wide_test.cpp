@@ -88,17 +88,69 @@ TEST_P(Wide, ManyTargetsAreRefinedOnlyAsFarAsEachNeeds) {
   }
 }
 
-// Noise on rows that are nearly repeated makes the dual solution far longer than the fit.
-TEST_P(Wide, ALongDualSolutionIsCombinedExactlyInOnePass) {
-  for (const Index k : {5, 20}) {
-    Problem problem = weighted(embeddings(16, 700, k, 0.5));
-    problem.x.row(7) = problem.x.row(2) + 1e-5 * problem.x.row(7).reverse();
-    problem.x.array() += 30;
-    problem.ridge = 1e-4;
+/// Noise on rows that are nearly repeated makes the dual solution far longer than the fit.
+Problem with_a_long_dual_solution(Index n, Index d, Index k) {
+  Problem problem = weighted(embeddings(n, d, k, 0.5));
+  problem.x.row(7) = problem.x.row(2) + 1e-5 * problem.x.row(7).reverse();
+  problem.x.array() += 30;
+  problem.ridge = 1e-4 * static_cast<double>(d) / 700;
+  return problem;
+}
+
+// The widest rows are sliced in two blocks.
+TEST_P(Wide, ALongDualSolutionIsCombinedInSlicesInOnePass) {
+  for (const auto& [d, k] : {std::pair{700, 5}, {700, 20}, {70'000, 5}}) {
+    if (d > 700 && GetParam().kind != DeviceKind::cpu) continue;
+    const Problem problem = with_a_long_dual_solution(16, d, k);
     const Result got = solve(problem);
-    EXPECT_LT(contract_error(problem, got, dual_fit(problem)), kContract) << k;
-    EXPECT_EQ(got.passes, 2) << k;
+    EXPECT_LT(contract_error(problem, got, dual_fit(problem)), kContract) << d << ", " << k;
+    EXPECT_EQ(got.passes, 2) << d << ", " << k;
   }
+}
+
+TEST_P(Wide, ASearchCombinesALongDualSolutionInSlicesToo) {
+  Problem problem = with_a_long_dual_solution(40, 1200, 20);
+  problem.x.row(7) = problem.x.row(2);
+  problem.ridge = 0.1;
+  Call call = prepare(problem);
+  call.options.ridge = 0;
+  const RidgeResult got = fit_ridge(call.x.view(), call.y.view(), call.options, {{problem.ridge}});
+  EXPECT_LT(contract_error(problem, got, dual_fit(problem)), kContract);
+  EXPECT_EQ(got.passes, 2);
+}
+
+// Centring leaves one relation, in which every column has a part, and some of those parts are small.
+TEST_P(Wide, SquareRowsMakeOneDependencyUnlessTheyFallIntoBlocks) {
+  Problem problem = random_problem(300, 300);
+  problem.ridge = 1;
+  Result got = solve(problem);
+  EXPECT_LT(contract_error(problem, got, dual_fit(problem)), kContract);
+  EXPECT_EQ(got.passes, 1);
+  ASSERT_EQ(got.dependencies.size(), 1);
+  EXPECT_EQ(got.dependencies[0].columns.size(), 300);
+
+  problem = random_problem(298, 300);
+  problem.ridge = 1;
+  problem.intercept = false;
+  problem.x.topRightCorner(99, 200).setZero();
+  problem.x.bottomLeftCorner(199, 100).setZero();
+  got = solve(problem);
+  ASSERT_GE(got.dependencies.size(), 2);
+  EXPECT_EQ(got.dependencies[0].columns.size(), 100);
+  EXPECT_EQ(got.dependencies[1].columns.size(), 200);
+}
+
+TEST_P(Wide, ANearDependencyAmongTheLastColumnsNamesOnlyItsOwn) {
+  std::mt19937_64 random(1);
+  Problem problem{random_matrix(400, 200, random), random_matrix(400, 1, random)};
+  problem.x.col(190) = problem.x.middleCols(10, 150).rowwise().sum() + 1e-6 * problem.x.col(190);
+  const Result got = solve(problem);
+  EXPECT_EQ(got.rank, 200);
+  std::vector<Index> wanted(151, 190);
+  std::iota(wanted.begin(), wanted.end() - 1, 10);
+  ASSERT_EQ(got.dependencies.size(), 1);
+  EXPECT_FALSE(got.dependencies[0].exact);
+  EXPECT_EQ(got.dependencies[0].columns, wanted);
 }
 
 TEST_P(Wide, TinyColumnsAmongCorrelatedOnesNeedNoPassToJoinTheDependency) {
