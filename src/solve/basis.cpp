@@ -237,6 +237,12 @@ class Decision {
 
 }  // namespace
 
+bool is_rounding_outweighed(const Moments& moments, const Indices& columns, const Penalty& penalty) {
+  if (penalty.ridge == 0) return false;
+  const Vector roots = MinimumNormMap(moments, columns, {}, penalty).penalty_diagonal();
+  return (roots.array() >= kLeastOutweighingRoot * moments.size(columns).array()).all();
+}
+
 Vector column_roundings(Passes& passes) {
   const auto from_rows = [&](Index count) -> Vector {
     const std::vector<ColumnDigits> digits = passes.digits(count);

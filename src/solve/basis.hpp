@@ -37,6 +37,8 @@ struct Basis {
 /// A ridge outweighs the rounding of any relation, which is at most f32's, if its root is this share of each column's
 /// length: ten thousand times as much.
 inline constexpr double kLeastOutweighingRoot = 1e4 * kSingleRounding;
+/// Whether that holds for all these columns, so that the ridge's own equations give the exact fit.
+bool is_rounding_outweighed(const Moments& moments, const Indices& columns, const Penalty& penalty);
 
 /// Whether X has so few rows that they are their own best factor, and no d x d matrix should be formed.
 inline bool is_wide(const Rows& rows) { return rows.count() <= rows.x.cols; }

@@ -68,9 +68,7 @@ BasisUse ClosedForm::basis_use() const {
 }
 
 bool ClosedForm::outweighs_rounding(const Penalty& penalty) const {
-  if (penalty.ridge == 0 || has_own_rank_rule_ || !moments.sums.has_gram()) return false;
-  const Vector roots = MinimumNormMap(moments, varying_, {}, penalty).penalty_diagonal();
-  return (roots.array() >= kLeastOutweighingRoot * moments.size(varying_).array()).all();
+  return !has_own_rank_rule_ && moments.sums.has_gram() && is_rounding_outweighed(moments, varying_, penalty);
 }
 
 // Links that hold only to f32's rounding would move the fit, and any links may force a compensated pass on every

@@ -96,6 +96,15 @@ TEST_P(Cliffs, RidgeOnSmoothOrRoundedRowsIsThatOfTheGivenValues) {
   }
 }
 
+TEST_P(Cliffs, DescentWithARidgeOnSmoothRowsEndsAtTheFit) {
+  Problem problem = with_x(bumps(130, 260, 0.3), 1, 1).stored_as(ElementType::f32);
+  problem.ridge = 0.01;
+  const Result wanted = solve(problem, {ElementType::f32});
+  const DescentResult got = walk(problem, {}, {ElementType::f32});
+  EXPECT_LT(relative_error(got.coefficients, wanted.coefficients), 1e-9);
+  EXPECT_EQ(got.rank, wanted.rank);
+}
+
 TEST_P(Cliffs, SmoothRowsHaveNoClearRankAndStillFit) {
   Problem problem = with_x(bumps(60, 700, 0.2), 1);
   problem.y = problem.x.rowwise().mean();

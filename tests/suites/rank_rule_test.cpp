@@ -157,6 +157,9 @@ TEST_P(RankRule, ARidgeThatOutweighsRoundingFitsTheGivenValuesAtEverySize) {
     check("kept factor", Factorization(call.x.view(), call.options).solve(call.y.view()));
     check("group", grouped(problem, ElementType::f32));
     check("stream", streamed(problem, ElementType::f32));
+    const DescentResult descended = descend(call.x.view(), call.y.view(), call.options);
+    EXPECT_EQ(descended.rank, 3);
+    EXPECT_LT(relative_error(descended.coefficients, wanted), 1e-9);
     call.options.ridge = 0;
     check("search", fit_ridge(call.x.view(), call.y.view(), call.options, {.penalties = {problem.ridge}}));
   }

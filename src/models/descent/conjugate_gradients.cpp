@@ -10,6 +10,7 @@
 #include "models/descent/descent.hpp"
 #include "solve/basis.hpp"
 #include "solve/row_space.hpp"
+#include "solve/smooth_rank.hpp"
 
 namespace linreg {
 namespace {
@@ -194,6 +195,9 @@ std::optional<Index> rank_of_easy_rows(RowPasses& passes, const Options& options
   if (!rows || options.ridge < kLeastRidgeShare * rows->weights.weights.sum() * rows->x_sizes().typical.squaredNorm())
     return std::nullopt;
   passes.count_reads(1);
+  rows->gram = row_products(rows->b);
+  // Smooth rows have few singular values that the ridge does not outweigh, and each takes only a few steps.
+  if (const std::optional<Result> smooth = find_smooth_rank(passes, *rows)) return smooth->rank;
   const std::optional<RowSpace> space = RowSpace::of_any_rank(passes, std::move(*rows), false);
   return space && space->condition() <= kMostRowCondition ? std::optional(space->findings().rank) : std::nullopt;
 }
@@ -203,23 +207,29 @@ std::optional<Index> rank_of_easy_rows(RowPasses& passes, const Options& options
 DescentResult descend_by_conjugate_gradients(RowPasses& passes, const Options& options, const DescentOptions& descent) {
   const Rows& rows = passes.rows();
   const bool finds_rank = rows.x.cols <= kWidestAnalysed;
-  const std::optional<Index> rank = finds_rank ? rank_of_easy_rows(passes, options) : std::nullopt;
+  std::optional<Index> rank = finds_rank ? rank_of_easy_rows(passes, options) : std::nullopt;
   const bool analysed = finds_rank && !rank;
   Moments moments = measure(passes, options.intercept, analysed && !is_wide(rows) ? Detail::gram : Detail::columns);
   const Indices varying = varying_columns(passes, moments, options.rank_tolerance);
+  Indices columns = varying;
+  std::vector<ColumnDependency> links;
   if (analysed) {
     Basis basis = find_basis(passes, moments, varying, options.rank_tolerance);
     if (basis.unresolved) throw Error(*basis.unresolved);
-    const MinimumNormMap minimum_norm(moments, basis.kept.columns(), std::move(basis.links), {options.ridge});
-    DescentResult result =
-        ConjugateGradients(passes, moments, minimum_norm, descent, unit_scaling(moments, minimum_norm)).descend();
-    result.rank = std::ssize(minimum_norm.kept());
-    return result;
+    rank = std::ssize(basis.kept.columns());
+    // As in a fit, links that hold only to f32's rounding are not imposed on a ridge that outweighs it.
+    if (!basis.is_coarse() || options.rank_tolerance > 0 ||
+        !is_rounding_outweighed(moments, varying, {options.ridge})) {
+      columns = basis.kept.columns();
+      links = std::move(basis.links);
+    }
   }
-  const MinimumNormMap minimum_norm(moments, varying, {}, {options.ridge});
+  const MinimumNormMap minimum_norm(moments, columns, std::move(links), {options.ridge});
   Vector scaling = unit_scaling(moments, minimum_norm);
-  if (is_wide(rows) && scaling.size() > 0) {
-    // Many models fit equally. Steps in the caller's units stay in the span of the rows, and so end at the shortest.
+  // Where many models fit equally, steps in the caller's units stay in the span of the rows, and so end at the
+  // shortest. A ridge then has the same curvature in all other directions, which costs only one step.
+  const bool is_mostly_dependent = analysed ? 2 * rank.value() < std::ssize(columns) : is_wide(rows);
+  if (is_mostly_dependent && scaling.size() > 0) {
     const Vector units = Eigen::Map<const Vector>(&moments.frame.scale[1], rows.x.cols)(minimum_norm.kept());
     scaling = scaling.cwiseProduct(units).minCoeff() * units.cwiseInverse();
   }
