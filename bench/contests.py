@@ -384,7 +384,7 @@ def descent(shape: Shape) -> Contest:
 
 @contest
 def streaming(shape: Shape) -> Contest:
-    """Ten chunks, with a fit after each."""
+    """Ten chunks. NumPy solves after each; from about 90 columns, linreg solves only when the model is read."""
     x, y, w = shape.make()
     chunks = list(zip(np.array_split(x, 10), np.array_split(y, 10)))
 
