@@ -20,6 +20,8 @@ _LEAST_GAP = 1e-7
 _MOST_CONDITION = 1e8
 # X is centred in a copy where predictions from X as it lies would cancel by more than this factor.
 _MOST_CANCELLATION = 1e4
+# A sum over rows whose weights differ by more than this factor keeps too few digits of the light ones.
+_MOST_WEIGHT_RATIO = 1e4
 # Smaller entries of a unit vector that relates some rows are rounding, which a small penalty would magnify.
 _RELATION_NOISE = 1e-13
 # These bound the memory of a block of rows, and of the predictions that one pass makes.
@@ -100,6 +102,15 @@ class LeftOutRows:
         shrunk, share = np.maximum(roots[:, None] ** 2, np.finfo(float).tiny), (alphas - least) / (most - least)
         return centre, basis @ rotation, shrunk / ((1 - share) * shrunk + share)
 
+    def _coordinates_of_fit(self, alpha: float, slopes: Floats, sums: Floats) -> Floats:
+        """The refined fit, in a full basis whose vectors have these slopes and these weighted sums over the rows."""
+        fit = _core.fit(self._problem(self._y, self._weights, alpha))
+        system, wanted = slopes.T, fit["coefficients"].reshape(self._y.shape[1], -1).T
+        if self._intercept:  # The predictions have y's mean of zero. The intercept itself may have cancelled.
+            system, wanted = np.vstack([sums, system]), np.pad(wanted, ((1, 0), (0, 0)))
+        sizes = np.abs(system).max(axis=1, keepdims=True)
+        return np.asarray(np.linalg.solve(system / sizes, wanted / sizes), np.float64)
+
     def _by_columns(self, alphas: Floats) -> Iterator[Floats]:
         """The error is the residual over 1 - leverage (Allen, 1974)."""
         x, y, weights = self._x, self._y, self._weights
@@ -110,13 +121,16 @@ class LeftOutRows:
         slopes, offsets = np.ascontiguousarray(basis[1:].T), basis[0] - centre @ basis[1:]
 
         (n, k), width = y.shape, len(offsets)
-        gaps, products = np.ones((n, len(alphas))), np.zeros((width, k))
+        gaps, products, sums = np.ones((n, len(alphas))), np.zeros((width, k)), np.zeros(width)
         step = max(_BLOCK_VALUES // max(width, 1), width)
         for first in range(0, n if width else 0, step):
             block = slice(first, first + step)
             q = self._predict(x[block], slopes, offsets)
             products += q.T @ (weights[block, None] * y[block])
+            sums += weights[block] @ q
             gaps[block] -= weights[block, None] * (np.square(q, out=q) @ filters)
+        if weights.max() > _MOST_WEIGHT_RATIO * weights[weights > 0].min() and width == x.shape[1] + self._intercept:
+            products = self._coordinates_of_fit(alphas.min(), slopes, sums)
 
         step = max(_MODELS_PER_PASS // k, 1)
         for at, alpha in enumerate(alphas):

@@ -156,3 +156,11 @@ def test_the_scorer_gets_the_metadata_that_it_requests(request_weights):
 def test_a_score_of_nan_never_wins():
     scores = iter([np.nan, 1.0, 2.0, 2.0])
     assert linreg.RidgeCV(ALPHAS, scoring=lambda *_: next(scores)).fit(*data()[:2]).alpha_ == ALPHAS[2]
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_heavy_rows_leave_the_light_ones_their_digits(fit_intercept):
+    x, y, weights = data(24, 11)
+    weights[[4, 9]] = 1e8
+    wanted = by_fits(x, y, weights, fit_intercept)
+    assert_allclose(y[:, None] - stored(x, y, weights, fit_intercept=fit_intercept), wanted, rtol=1e-9)
