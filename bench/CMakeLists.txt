@@ -2,6 +2,8 @@ find_package(benchmark REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(OpenBLAS REQUIRED)
+# Clang calls libatomic for OpenMP's sums in long double.
+link_libraries($<$<CXX_COMPILER_ID:Clang>:atomic>)
 
 add_executable(bench_linreg cpu.cpp data.cpp main.cpp operations.cpp queued.cpp recipe.cpp stencils.cpp)
 target_include_directories(bench_linreg SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})

@@ -38,9 +38,9 @@ RowFactor RowFactor::held_by(Backend& backend) const { return {*this, backend.ho
 RowFactor to_row_factor(const StreamingQr& rows, Backend& backend) {
   Matrix r = Matrix::Zero(rows.height(), rows.columns());
   // Strips of rows stay in the cache while they are transposed.
-  constexpr Index kStrip = 16;
-  for (Index top = 0; top < r.rows(); top += kStrip) {
-    const Index height = std::min(kStrip, r.rows() - top);
+  constexpr Index kTurnedRows = 16;
+  for (Index top = 0; top < r.rows(); top += kTurnedRows) {
+    const Index height = std::min(kTurnedRows, r.rows() - top);
     r.block(top, top, height, r.cols() - top) = rows.r().block(top, top, height, r.cols() - top);
   }
   std::vector<double> norms;

@@ -10,16 +10,16 @@ namespace linreg {
 
 double sensitivity_of(const Moments& moments, const Indices& columns, const Vector& norm,
                       const Eigen::Ref<const Matrix>& responses) {
-  constexpr Index kProbes = ConditionEstimate::kProbes;
+  constexpr Index kProbeCount = ConditionEstimate::kProbes;
   double amplification = 0;
-  Eigen::Matrix<double, 1, kProbes> intercept = Eigen::Matrix<double, 1, kProbes>::Zero();
+  Eigen::Matrix<double, 1, kProbeCount> intercept = Eigen::Matrix<double, 1, kProbeCount>::Zero();
   for (Index i = 0; i < norm.size(); ++i) {
     const double centre = rounded(moments.centre(columns[i]));
     const double peak = estimated_peak(centre, moments.norm[columns[i]] / std::sqrt(moments.weight));
     amplification = std::max(amplification, peak / norm[i] * responses.row(i).norm());
     intercept += centre / norm[i] * responses.row(i);
   }
-  return moments.roundoff * std::max(amplification, intercept.norm()) / std::sqrt(double{kProbes});
+  return moments.roundoff * std::max(amplification, intercept.norm()) / std::sqrt(double{kProbeCount});
 }
 
 TriangularFactor::TriangularFactor(const Moments& moments, Indices columns, DenseMatrix u, Vector norm,
