@@ -4,6 +4,7 @@ import importlib
 import multiprocessing
 import os
 import pickle
+import signal
 import threading
 import tracemalloc
 import weakref
@@ -136,7 +137,10 @@ def test_gradient_and_groups():
     assert_allclose(fits.std_errors[0], alone.summary().std_errors)
 
 
-def test_another_thread_runs_during_a_descent_and_can_interrupt_it():
+def test_another_thread_runs_during_a_descent_and_can_interrupt_it(request):
+    # A shell's background job starts with SIGINT ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     x, y, _ = data(50_000)
     threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
