@@ -1,5 +1,6 @@
 """The lasso and non-negative least squares. Errors are against linreg's answer, which the tests hold to be optimal."""
 
+import os
 from typing import Any
 
 import linreg
@@ -7,6 +8,8 @@ import numpy as np
 from contests import Calls, Contest, Shape, contest, optional, random
 from sklearn import linear_model
 
+# Unless this is set, importing adelie binds the caller to one core, which every thread started later would share.
+os.environ.setdefault("OMP_PROC_BIND", "false")
 adelie = optional("adelie")
 
 
