@@ -11,6 +11,7 @@ from scipy import sparse
 
 from . import _core
 from ._arrays import Floats, to_problem
+from ._estimators import NO_VALIDATION
 from ._libraries import as_doubles, export, is_bfloat16, on_gpu, to_host
 from ._sparse import is_sparse, parts_of
 
@@ -102,14 +103,12 @@ class LeftOutRows:
         shrunk, share = np.maximum(roots[:, None] ** 2, np.finfo(float).tiny), (alphas - least) / (most - least)
         return centre, basis @ rotation, shrunk / ((1 - share) * shrunk + share)
 
-    def _coordinates_of_fit(self, alpha: float, slopes: Floats, sums: Floats) -> Floats:
-        """The refined fit, in a full basis whose vectors have these slopes and these weighted sums over the rows."""
-        fit = _core.fit(self._problem(self._y, self._weights, alpha))
-        system, wanted = slopes.T, fit["coefficients"].reshape(self._y.shape[1], -1).T
-        if self._intercept:  # The predictions have y's mean of zero. The intercept itself may have cancelled.
-            system, wanted = np.vstack([sums, system]), np.pad(wanted, ((1, 0), (0, 0)))
-        sizes = np.abs(system).max(axis=1, keepdims=True)
-        return np.asarray(np.linalg.solve(system / sizes, wanted / sizes), np.float64)
+    def _refined_fits(self, x: Any, alphas: Floats) -> tuple[Floats, Floats]:
+        """The coefficients and intercepts of all targets, for each penalty in turn."""
+        y = np.tile(self._y, len(alphas))
+        options = {"penalties": np.repeat(alphas, self._y.shape[1]), "validation": NO_VALIDATION}
+        fit = _core.fit_ridge(to_problem(x, y, self._weights, 0.0, self._intercept, self._device), options)
+        return fit["coefficients"].reshape(y.shape[1], -1), fit["intercepts"]
 
     def _by_columns(self, alphas: Floats) -> Iterator[Floats]:
         """The error is the residual over 1 - leverage (Allen, 1974)."""
@@ -121,22 +120,24 @@ class LeftOutRows:
         slopes, offsets = np.ascontiguousarray(basis[1:].T), basis[0] - centre @ basis[1:]
 
         (n, k), width = y.shape, len(offsets)
-        gaps, products, sums = np.ones((n, len(alphas))), np.zeros((width, k)), np.zeros(width)
+        gaps, products = np.ones((n, len(alphas))), np.zeros((width, k))
         step = max(_BLOCK_VALUES // max(width, 1), width)
         for first in range(0, n if width else 0, step):
             block = slice(first, first + step)
             q = self._predict(x[block], slopes, offsets)
             products += q.T @ (weights[block, None] * y[block])
-            sums += weights[block] @ q
             gaps[block] -= weights[block, None] * (np.square(q, out=q) @ filters)
-        if weights.max() > _MOST_WEIGHT_RATIO * weights[weights > 0].min() and width == x.shape[1] + self._intercept:
-            products = self._coordinates_of_fit(alphas.min(), slopes, sums)
+
+        def models(chosen: slice) -> tuple[Floats, Floats]:
+            if weights.max() > _MOST_WEIGHT_RATIO * weights[weights > 0].min():
+                return self._refined_fits(x, alphas[chosen])
+            coordinates = np.concatenate([products.T * each for each in filters.T[chosen]])
+            return coordinates @ slopes, coordinates @ offsets
 
         step = max(_MODELS_PER_PASS // k, 1)
         for at, alpha in enumerate(alphas):
             if at % step == 0:
-                models = np.concatenate([products.T * each for each in filters.T[at : at + step]])
-                fitted = self._predict(x, models @ slopes, models @ offsets).reshape(n, -1, k)
+                fitted = self._predict(x, *models(slice(at, at + step))).reshape(n, -1, k)
             errors = (y - fitted[:, at % step]) / np.maximum(gaps[:, at, None], _LEAST_GAP)
             for row in np.flatnonzero(gaps[:, at] < _LEAST_GAP):
                 errors[[row]] = self._by_a_fit([row], alpha)

@@ -159,8 +159,11 @@ def test_a_score_of_nan_never_wins():
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_heavy_rows_leave_the_light_ones_their_digits(fit_intercept):
+@pytest.mark.parametrize("kind", ["plain", "dependent columns"])
+@pytest.mark.parametrize("heavy", [1e8, 1e12])
+def test_heavy_rows_leave_the_light_ones_their_digits(heavy, kind, fit_intercept):
     x, y, weights = data(24, 11)
-    weights[[4, 9]] = 1e8
+    spoil(kind, x, weights)
+    weights[[4, 9]] = heavy
     wanted = by_fits(x, y, weights, fit_intercept)
     assert_allclose(y[:, None] - stored(x, y, weights, fit_intercept=fit_intercept), wanted, rtol=1e-9)
