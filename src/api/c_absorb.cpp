@@ -7,22 +7,18 @@ using namespace linreg::c_api;  // NOLINT(google-build-using-namespace)
 
 linreg_status linreg_get_absorbed_model(const linreg_result* result, linreg_model* model, linreg_effects* effects,
                                         int64_t count) {
-  const auto take = [&]<class T>(const T& value) {
-    if constexpr (std::is_base_of_v<Model, T>) {
-      if (count != std::ssize(value.effects))
-        fail(ErrorCode::invalid_argument, "the model has the effects of ", value.effects.size(), " categories, not ",
-             count);
-      linreg_model& place = required(model);
-      for (Index c = 0; c < count; ++c) {
-        const Effects& own = value.effects[c];
-        (&required(effects))[c] = {own.levels.data(), own.values.data(), std::ssize(own.levels)};
-      }
-      place = from_model(value);
-    } else {
-      fail(ErrorCode::invalid_argument, "a gradient or the fits of groups are not one model");
+  return call_from_c([&] {
+    const Model& found = model_in(result);
+    if (count != std::ssize(found.effects))
+      fail(ErrorCode::invalid_argument, "the model has the effects of ", found.effects.size(), " categories, not ",
+           count);
+    linreg_model& place = required(model);
+    for (Index c = 0; c < count; ++c) {
+      const Effects& own = found.effects[c];
+      (&required(effects))[c] = {own.levels.data(), own.values.data(), std::ssize(own.levels)};
     }
-  };
-  return call_from_c([&] { std::visit(take, required(result).value); });
+    place = from_model(found);
+  });
 }
 
 linreg_status linreg_predict_absorbed(linreg_view x, linreg_model model, const linreg_effects* effects, linreg_view out,

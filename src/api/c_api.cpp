@@ -179,16 +179,12 @@ const char* linreg_member_name(const linreg_result* result, int64_t index) {
 }
 
 linreg_status linreg_get_model(const linreg_result* result, linreg_model* model) {
-  const auto take = [&]<class T>(const T& value) {
-    if constexpr (std::is_base_of_v<Model, T>) {
-      if (!value.effects.empty())
-        fail(ErrorCode::invalid_argument, "the model has absorbed effects: use linreg_get_absorbed_model");
-      required(model) = from_model(value);
-    } else {
-      fail(ErrorCode::invalid_argument, "a gradient or the fits of groups are not one model");
-    }
-  };
-  return call_from_c([&] { std::visit(take, required(result).value); });
+  return call_from_c([&] {
+    const Model& found = model_in(result);
+    if (!found.effects.empty())
+      fail(ErrorCode::invalid_argument, "the model has absorbed effects: use linreg_get_absorbed_model");
+    required(model) = from_model(found);
+  });
 }
 
 linreg_status linreg_get_labels(const linreg_result* groups, linreg_labels* labels) {

@@ -67,6 +67,17 @@ const T& held(const linreg_result* result, const char* maker) {
   return *found;
 }
 
+inline const Model& model_in(const linreg_result* result) {
+  const auto take = []<class T>(const T& value) -> const Model& {
+    if constexpr (std::is_base_of_v<Model, T>) {
+      return value;
+    } else {
+      fail(ErrorCode::invalid_argument, "a gradient or the fits of groups are not one model");
+    }
+  };
+  return std::visit(take, required(result).value);
+}
+
 /// The accumulator, once it is clear that `options` repeats what was given to `add`.
 inline const Accumulator& to_solve(const linreg_accumulator* accumulator, const Options& options,
                                    bool chooses_ridge = false) {

@@ -101,10 +101,11 @@ class InPlace {
  private:
   static constexpr Index kSize = sizeof(T);
   static constexpr Index kTotals = Index{3} * kLanes;  // The sums start with those of a Block.
-  /// From so many columns on, a column-major block and the one that is being fetched no longer fit the second cache.
-  /// Strips of a few columns, in runs of 2 to 3 KB, then measured twice as fast on Zen 4.
-  static constexpr Index kFewestInStrips = 2048 / kSize;
-  static constexpr Index kStripRows = 2560 / kSize / kBlockRows * kBlockRows;
+  /// From so many columns on, a column-major X goes in strips of a few columns, which measured up to twice as fast.
+  /// With AVX-512 (Zen 4 and 5), that is where a block and the one being fetched no longer fit the second cache. With
+  /// AVX2 (Zen 3), the hardware follows only about 16 columns, fetches faster than software can, and wants longer runs.
+  static constexpr Index kFewestInStrips = kLanes == 8 ? 2048 / kSize : 18;
+  static constexpr Index kStripRows = (kLanes == 8 ? 2560 : 8192) / kSize / kBlockRows * kBlockRows;
   static constexpr int kStripWidth = 8;
   static constexpr Index kLongRowBytes = 32768;
 
@@ -279,15 +280,23 @@ class InPlace {
   void run_in_strips(Index top) {
     const Index height = height_at(top);
     const Index whole = width_ / kStripWidth * kStripWidth;
-    HWY_ALIGN double r[kStripRows] = {};
+    HWY_ALIGN double r[kStripRows];
+    std::fill_n(r, round_up(height, kLanes), 0.0);
     for (Index j = 0; j < whole; j += kStripWidth) add_strip<kStripWidth>(top, height, j, r);
-    for (Index j = whole; j < width_; ++j) add_strip<1>(top, height, j, r);
+    with_width(width_ - whole, [&](auto rest) HWY_ATTR { add_strip<rest>(top, height, whole, r); });
     Block block = start_block(top);
     for (Index i = 0; i < height; i += kLanes) hn::Store(block.weigh(hn::Load(kTag, r + i), i), kTag, r + i);
     end_block(block);
     if constexpr (!WithGradient) return;
-    for (Index j = whole; j < width_; ++j) multiply_strip<1>(top, height, j, r);
+    with_width(width_ - whole, [&](auto rest) HWY_ATTR { multiply_strip<rest>(top, height, whole, r); });
     for (Index j = whole - kStripWidth; j >= 0; j -= kStripWidth) multiply_strip<kStripWidth>(top, height, j, r);
+  }
+
+  /// Calls `use` with the width of a last, narrower strip as a constant, unless it is 0.
+  template <int Width = kStripWidth - 1, class Use>
+  static void with_width(Index width, Use use) {
+    if (width == Width) return use(std::integral_constant<int, Width>());
+    if constexpr (Width > 1) with_width<Width - 1>(width, use);
   }
 
   /// Adds the terms of Width columns from `left` on to r.

@@ -249,7 +249,7 @@ TEST_P(Agreement, OneTargetIsPredictedAtEveryShortWidthAndABadRowSpoilsNoOther) 
 }
 
 TEST_P(Agreement, LongColumnMajorRowsAreReadInStrips) {
-  const Problem problem = random_problem(kEmulated ? 331 : 2531, 515, 1, true).stored_as(ElementType::f32);
+  const Problem problem = random_problem(kEmulated ? 331 : 4531, 515, 1, true).stored_as(ElementType::f32);
   const Model model = random_model(515, 1);
   const Gradient wanted = oracle_gradient(problem, model);
   for (const ElementType type : {ElementType::f32, ElementType::f64}) {
