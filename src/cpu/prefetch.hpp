@@ -36,7 +36,10 @@ class Fetches {
   /// A slow pace asks for a line several times, which costs less than a branch.
   void step() {
     prefetch(next_);
-    for (Index further = kLineBytes; further < pace_; further += kLineBytes) prefetch(next_ + further);
+    // Without the hint, a tile's loop jumps over this at each step, which can cost it a twentieth.
+    if (pace_ > kLineBytes) [[unlikely]] {
+      for (Index further = kLineBytes; further < pace_; further += kLineBytes) prefetch(next_ + further);
+    }
     next_ += pace_;
     if (next_ >= end_) [[unlikely]]
       start_run();

@@ -77,7 +77,26 @@ HWY_INLINE V sum_each(const V* v) {
   }
 }
 
-/// The same for kLanes vectors of f64 or of f32, which has twice the lanes on all but the scalar target.
+#if HWY_TARGET == HWY_AVX2
+// AVX2 is slow to move values between the halves of a vector, so these two do it last, and once.
+
+template <>
+HWY_INLINE Vec sum_each<4>(const Vec* v) {
+  const Vec low = InterleaveLower(kTag, v[0], v[1]) + InterleaveUpper(kTag, v[0], v[1]);
+  const Vec high = InterleaveLower(kTag, v[2], v[3]) + InterleaveUpper(kTag, v[2], v[3]);
+  return ConcatUpperLower(kTag, high, low) + ConcatLowerUpper(kTag, high, low);
+}
+
+HWY_INLINE Vec sum_each_as_double(const hn::Vec<hn::ScalableTag<float>>* v) {
+  const hn::ScalableTag<float> d;
+  const Vec low = BitCast(kTag, InterleaveLower(d, v[0], v[1]) + InterleaveUpper(d, v[0], v[1]));
+  const Vec high = BitCast(kTag, InterleaveLower(d, v[2], v[3]) + InterleaveUpper(d, v[2], v[3]));
+  const auto halves = BitCast(d, InterleaveLower(kTag, low, high)) + BitCast(d, InterleaveUpper(kTag, low, high));
+  return PromoteTo(kTag, LowerHalf(halves) + UpperHalf(hn::Rebind<float, Tag>(), halves));
+}
+#endif
+
+/// As `sum_each`, for kLanes vectors of f64 or of f32, which has twice the lanes on all but the scalar target.
 template <class V>
 HWY_INLINE Vec sum_each_as_double(const V* v) {
   const V sums = sum_each<kLanes>(v);
