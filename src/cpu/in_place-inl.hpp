@@ -103,7 +103,7 @@ class InPlace {
   static constexpr Index kTotals = Index{3} * kLanes;  // The sums start with those of a Block.
   /// From so many columns on, a column-major X goes in strips of a few columns, which measured up to twice as fast.
   /// With AVX-512 (Zen 4 and 5), that is where a block and the one being fetched no longer fit the second cache. With
-  /// AVX2 (Zen 3), the hardware follows only about 16 columns, fetches faster than software can, and wants longer runs.
+  /// AVX2 (Zen 3), blocks fall behind memory past 17 columns, and strips are fastest with runs of 8 KB.
   static constexpr Index kFewestInStrips = kLanes == 8 ? 2048 / kSize : 18;
   static constexpr Index kStripRows = (kLanes == 8 ? 2560 : 8192) / kSize / kBlockRows * kBlockRows;
   static constexpr int kStripWidth = 8;
