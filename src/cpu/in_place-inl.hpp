@@ -283,20 +283,14 @@ class InPlace {
     HWY_ALIGN double r[kStripRows];
     std::fill_n(r, round_up(height, kLanes), 0.0);
     for (Index j = 0; j < whole; j += kStripWidth) add_strip<kStripWidth>(top, height, j, r);
-    with_width(width_ - whole, [&](auto rest) HWY_ATTR { add_strip<rest>(top, height, whole, r); });
+    with_width<kStripWidth - 1>(width_ - whole, [&](auto rest) HWY_ATTR { add_strip<rest>(top, height, whole, r); });
     Block block = start_block(top);
     for (Index i = 0; i < height; i += kLanes) hn::Store(block.weigh(hn::Load(kTag, r + i), i), kTag, r + i);
     end_block(block);
     if constexpr (!WithGradient) return;
-    with_width(width_ - whole, [&](auto rest) HWY_ATTR { multiply_strip<rest>(top, height, whole, r); });
+    with_width<kStripWidth - 1>(width_ - whole,
+                                [&](auto rest) HWY_ATTR { multiply_strip<rest>(top, height, whole, r); });
     for (Index j = whole - kStripWidth; j >= 0; j -= kStripWidth) multiply_strip<kStripWidth>(top, height, j, r);
-  }
-
-  /// Calls `use` with the width of a last, narrower strip as a constant, unless it is 0.
-  template <int Width = kStripWidth - 1, class Use>
-  static void with_width(Index width, Use use) {
-    if (width == Width) return use(std::integral_constant<int, Width>());
-    if constexpr (Width > 1) with_width<Width - 1>(width, use);
   }
 
   /// Adds the terms of Width columns from `left` on to r.

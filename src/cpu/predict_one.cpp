@@ -3,7 +3,6 @@
 #include "cpu/predict_one.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "cpu/prefetch.hpp"
 
@@ -49,7 +48,8 @@ class OneTarget {
       }
       for (Index strips = divide_up(x_.cols - left, kMostColumns); strips > 0; --strips) {
         const Index width = (x_.cols - left) / strips;
-        add_narrow_strip<kMostColumns>(rows, {std::exchange(left, left + width), width}, sums);
+        with_width<kMostColumns>(width, [&](auto fixed) HWY_ATTR { add_strip<fixed>(rows, left, sums); });
+        left += width;
       }
     }
     return whole;
@@ -98,14 +98,6 @@ class OneTarget {
       }
       return sum_each<kLanes>(dots);
     });
-  }
-
-  template <int Width>
-  void add_narrow_strip(Range rows, Range columns, double* sums) {
-    if constexpr (Width > 1) {
-      if (columns.count < Width) return add_narrow_strip<Width - 1>(rows, columns, sums);
-    }
-    add_strip<Width>(rows, columns.first, sums);
   }
 
   /// Adds the terms of Width columns from `left` on to the sums. The last strip writes the predictions instead.

@@ -48,6 +48,13 @@ HWY_INLINE hn::Vec<D> store_from_double(hn::Vec<D> value, D d, T* to) {
   return hn::IfThenZeroElse(hn::Abs(value) <= hn::Set(d, std::numeric_limits<T>::max()), hn::Set(d, 1));
 }
 
+/// Calls `use` with a width of 1 to Most as a constant, so that its loops unroll. A width of 0 makes no call.
+template <int Most, class Use>
+void with_width(Index width, Use use) {
+  if (width == Most) return use(std::integral_constant<int, Most>());
+  if constexpr (Most > 1) with_width<Most - 1>(width, use);
+}
+
 // ConcatEven and ConcatOdd go unqualified, since the scalar target neither has nor needs them.
 
 /// Each round moves the lowest bit of an element's index to the top.
