@@ -22,6 +22,11 @@ LEAVE_ONE_OUT, K_FOLD_R_SQUARED, NO_VALIDATION = 2, 3, 4
 _MOST_FACTORED_COLUMNS = 4096
 
 
+def fit_own_penalties(problem: _core.Problem, penalties: Any) -> dict[str, Any]:
+    """A ridge fit in which each target has a penalty of its own, and all share one decomposition."""
+    return _core.fit_ridge(problem, {"penalties": penalties, "validation": NO_VALIDATION})
+
+
 def _require_no_categories(absorb: Any) -> None:
     if absorb is not None:
         raise ValueError("absorbed categories take no bounds, equalities or general ridge: use dummies")
@@ -197,8 +202,8 @@ class Ridge(Streaming):
             )
         require_value_order("alpha", self.alpha, "y", self._target_columns)
         if not absorbed and (not is_sparse(x) or x.shape[1] < min(x.shape[0], _MOST_FACTORED_COLUMNS)):
-            options = {"penalties": to_parameters(self.alpha, "alpha"), "validation": NO_VALIDATION}
-            self._keep(_core.fit_ridge(self._problem(x, y, sample_weight, mask), options), y)
+            penalties = to_parameters(self.alpha, "alpha")
+            self._keep(fit_own_penalties(self._problem(x, y, sample_weight, mask), penalties), y)
             return self
         labels = codes_of(absorbed)
         fits = [

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from . import _core
 from ._arrays import Floats, to_problem
-from ._estimators import NO_VALIDATION
+from ._estimators import fit_own_penalties
 from ._libraries import as_doubles, export, is_bfloat16, on_gpu, to_host
 from ._sparse import is_sparse, parts_of
 
@@ -106,8 +106,8 @@ class LeftOutRows:
     def _refined_fits(self, x: Any, alphas: Floats) -> tuple[Floats, Floats]:
         """The coefficients and intercepts of all targets, for each penalty in turn."""
         y = np.tile(self._y, len(alphas))
-        options = {"penalties": np.repeat(alphas, self._y.shape[1]), "validation": NO_VALIDATION}
-        fit = _core.fit_ridge(to_problem(x, y, self._weights, 0.0, self._intercept, self._device), options)
+        problem = to_problem(x, y, self._weights, 0.0, self._intercept, self._device)
+        fit = fit_own_penalties(problem, np.repeat(alphas, self._y.shape[1]))
         return fit["coefficients"].reshape(y.shape[1], -1), fit["intercepts"]
 
     def _by_columns(self, alphas: Floats) -> Iterator[Floats]:
@@ -120,16 +120,18 @@ class LeftOutRows:
         slopes, offsets = np.ascontiguousarray(basis[1:].T), basis[0] - centre @ basis[1:]
 
         (n, k), width = y.shape, len(offsets)
+        is_even = weights.max() <= _MOST_WEIGHT_RATIO * weights[weights > 0].min()
         gaps, products = np.ones((n, len(alphas))), np.zeros((width, k))
         step = max(_BLOCK_VALUES // max(width, 1), width)
         for first in range(0, n if width else 0, step):
             block = slice(first, first + step)
             q = self._predict(x[block], slopes, offsets)
-            products += q.T @ (weights[block, None] * y[block])
+            if is_even:
+                products += q.T @ (weights[block, None] * y[block])
             gaps[block] -= weights[block, None] * (np.square(q, out=q) @ filters)
 
         def models(chosen: slice) -> tuple[Floats, Floats]:
-            if weights.max() > _MOST_WEIGHT_RATIO * weights[weights > 0].min():
+            if not is_even:
                 return self._refined_fits(x, alphas[chosen])
             coordinates = np.concatenate([products.T * each for each in filters.T[chosen]])
             return coordinates @ slopes, coordinates @ offsets

@@ -12,7 +12,7 @@ from sklearn.model_selection import check_cv
 from . import _core
 from ._arrays import Floats, to_mask, to_weights
 from ._base import LinearModel
-from ._estimators import K_FOLD_R_SQUARED, LEAVE_ONE_OUT, NO_VALIDATION, Ridge
+from ._estimators import K_FOLD_R_SQUARED, LEAVE_ONE_OUT, Ridge, fit_own_penalties
 from ._folds import Splits, as_folds, as_runs, list_splits
 from ._libraries import to_host
 from ._parameters import checker
@@ -120,8 +120,7 @@ class RidgeCV(PenaltySearch, LinearModel):
     def _fit_chosen(self, x: Any, y: Any, weights: Any, mask: Any) -> None:
         if np.ndim(self.alpha_) == 0:
             return self._keep(_core.fit(self._problem(x, y, weights, mask, self.alpha_)), y)
-        options = {"penalties": self.alpha_, "validation": NO_VALIDATION}
-        self._keep(_core.fit_ridge(self._problem(x, y, weights, mask), options), y)
+        self._keep(fit_own_penalties(self._problem(x, y, weights, mask), self.alpha_), y)
 
     def _split(
         self,
